@@ -1,0 +1,116 @@
+project(
+  'lateen',
+  'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu17', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized', 'b_pie=true'],
+)
+
+cc = meson.get_compiler('c')
+sanitized = get_option('b_sanitize') != 'none'
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DLATEEN_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-Wformat=2',
+    '-Wimplicit-fallthrough',
+    '-Wmissing-prototypes',
+    '-Wshadow',
+    '-Wstrict-prototypes',
+    '-Wvla',
+    '-Wwrite-strings',
+    '-ffunction-sections',
+    '-fdata-sections',
+  ),
+  language: 'c',
+)
+add_project_link_arguments('-Wl,--gc-sections', language: 'c')
+
+if sanitized
+  add_project_arguments('-fno-sanitize-recover=all', language: 'c')
+else
+  hardening = cc.get_supported_arguments(
+    '-fstack-protector-strong',
+    '-fstack-clash-protection',
+    '-fcf-protection=full',
+    '-mbranch-protection=standard',
+    '-ftrivial-auto-var-init=zero',
+  )
+  if get_option('optimization') not in ['0', 'plain']
+    hardening += ['-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=3']
+  endif
+  add_project_arguments(hardening, language: 'c')
+  add_project_link_arguments('-Wl,-z,relro', '-Wl,-z,now', '-Wl,-z,noexecstack', language: 'c')
+endif
+
+threads = dependency('threads')
+gcrypt = dependency('libgcrypt', version: '>= 1.10', required: get_option('libgcrypt'))
+libraries = [
+  dependency('jansson'),
+  dependency('libcap'),
+  dependency('libevent'),
+  dependency('libevent_openssl'),
+  dependency('libmnl'),
+  dependency('libnghttp2'),
+  dependency('libprotobuf-c'),
+  dependency('openssl', version: '>= 3.0'),
+  dependency('yaml-0.1'),
+  gcrypt,
+  threads,
+]
+
+includes = include_directories('.', 'src')
+library_sources = []
+
+subdir('proto')
+foreach folder : [
+  'base',
+  'net',
+  'hbone',
+  'mesh',
+  'kube',
+  'translate',
+  'control',
+  'proxy',
+  'agent',
+  'plugin',
+  'sandbox',
+  'cli',
+]
+  subdir('src' / folder)
+endforeach
+
+lateen = declare_dependency(
+  link_with: static_library(
+    'lateen',
+    library_sources,
+    generated_sources,
+    generated_headers,
+    include_directories: includes,
+    dependencies: libraries,
+  ),
+  sources: generated_headers,
+  include_directories: includes,
+  dependencies: libraries,
+)
+
+executable('lateen', cli_main, dependencies: lateen, install: true)
+
+# The plugin runs on the host, whatever its C library, so it is static. The sanitizers need dynamic linking.
+executable(
+  'lateen-cni',
+  plugin_main,
+  plugin_sources,
+  base_sources,
+  include_directories: includes,
+  dependencies: [dependency('jansson', static: not sanitized), threads],
+  link_args: sanitized ? [] : ['-static'],
+  pie: sanitized,
+  install: true,
+)
+
+if get_option('tests')
+  subdir('tests/unit')
+endif

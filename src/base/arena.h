@@ -1,0 +1,21 @@
+/* Memory for things that die together. Zeroed is empty. */
+#pragma once
+
+#include "base/memory.h"
+#include "base/slice.h"
+
+struct arena_block;
+
+struct arena {
+    struct arena_block *newest;
+};
+
+void arena_done(struct arena *arena); /* Frees everything and leaves the arena usable. */
+#define AUTO_ARENA __attribute__((cleanup(arena_done)))
+
+/* Zeroed, and aligned for any type that holds nothing wider than a pointer. */
+void *arena_alloc(struct arena *arena, size_t count, size_t size) ALLOCATES;
+char *arena_dup(struct arena *arena, struct slice text) ALLOCATES;
+char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2, 3) ALLOCATES;
+
+#define ARENA_NEW(arena, type, count) ((type *)arena_alloc(arena, count, sizeof(type)))

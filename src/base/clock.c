@@ -1,0 +1,130 @@
+#include "base/clock.h"
+
+#include <time.h>
+
+static int64_t read_clock(clockid_t id)
+{
+    struct timespec now;
+    clock_gettime(id, &now);
+    return SECONDS(now.tv_sec) + now.tv_nsec / 1000000;
+}
+
+int64_t clock_monotonic_ms(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+int64_t clock_wall_ms(void)
+{
+    return read_clock(CLOCK_REALTIME);
+}
+
+struct time_text time_to_text(int64_t wall_ms)
+{
+    struct time_text out = {""};
+    time_t seconds = wall_ms / 1000;
+    struct tm parts;
+    if (!gmtime_r(&seconds, &parts) || strftime(out.text, sizeof(out.text), "%Y-%m-%dT%H:%M:%SZ", &parts) == 0)
+        out.text[0] = '\0';
+    return out;
+}
+
+static struct slice take_digits(struct slice *in)
+{
+    size_t len = 0;
+    while (len < in->len && in->data[len] >= '0' && in->data[len] <= '9')
+        len++;
+    return slice_take_at_most(in, len);
+}
+
+/* Takes ".25", if it is there, as 0.25. */
+static double take_fraction(struct slice *in)
+{
+    if (!slice_take_prefix(in, "."))
+        return 0;
+    struct slice digits = take_digits(in);
+    double value = 0, scale = 1;
+    for (size_t i = 0; i < digits.len && i < 9; i++) {
+        value = value * 10 + (digits.data[i] - '0');
+        scale *= 10;
+    }
+    return value / scale;
+}
+
+static bool take_part(struct slice *in, size_t width, int max, const char *separator, int *ret)
+{
+    struct slice digits;
+    uint64_t value;
+    if (!slice_take(in, width, &digits) || !slice_parse_uint(digits, (uint64_t)max, &value))
+        return false;
+    *ret = (int)value;
+    return slice_take_prefix(in, separator);
+}
+
+static bool parse_zone(struct slice text, int64_t *ret_offset_ms)
+{
+    *ret_offset_ms = 0;
+    if (slice_is(text, "Z"))
+        return true;
+    bool west = slice_take_prefix(&text, "-");
+    int hours, minutes;
+    if ((!west && !slice_take_prefix(&text, "+")) || !take_part(&text, 2, 23, ":", &hours) ||
+        !take_part(&text, 2, 59, "", &minutes) || text.len > 0)
+        return false;
+    *ret_offset_ms = (west ? -1 : 1) * (HOURS(hours) + MINUTES(minutes));
+    return true;
+}
+
+bool time_parse(struct slice text, int64_t *ret_wall_ms)
+{
+    struct tm parts = {0};
+    if (!take_part(&text, 4, 9999, "-", &parts.tm_year) || !take_part(&text, 2, 12, "-", &parts.tm_mon) ||
+        !take_part(&text, 2, 31, "T", &parts.tm_mday) || !take_part(&text, 2, 23, ":", &parts.tm_hour) ||
+        !take_part(&text, 2, 59, ":", &parts.tm_min) || !take_part(&text, 2, 60, "", &parts.tm_sec))
+        return false;
+    double fraction = take_fraction(&text);
+    int64_t offset_ms;
+    if (parts.tm_mon == 0 || parts.tm_mday == 0 || !parse_zone(text, &offset_ms))
+        return false;
+    parts.tm_year -= 1900;
+    parts.tm_mon -= 1;
+    *ret_wall_ms = SECONDS(timegm(&parts)) + (int64_t)(fraction * 1000) - offset_ms;
+    return true;
+}
+
+static bool take_unit(struct slice *in, double *ret_ms)
+{
+    static const struct {
+        const char *name;
+        double ms;
+    } units[] = {{"ns", 1e-6}, {"us", 1e-3}, {"ms", 1}, {"s", 1e3}, {"m", 60e3}, {"h", 3600e3}};
+    for (size_t i = 0; i < ARRAY_LEN(units); i++) {
+        if (slice_take_prefix(in, units[i].name)) {
+            *ret_ms = units[i].ms;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool duration_parse(struct slice text, int64_t *ret_ms)
+{
+    static const double longest_ms = 9e12; /* Go's own bound, some 290 years. */
+    double total = 0;
+    if (slice_is(text, "0"))
+        text = SLICE_LITERAL("0s");
+    do {
+        uint64_t whole;
+        double unit_ms;
+        if (!slice_parse_uint(take_digits(&text), UINT64_MAX, &whole))
+            return false;
+        double count = (double)whole + take_fraction(&text);
+        if (!take_unit(&text, &unit_ms))
+            return false;
+        total += count * unit_ms;
+    } while (text.len > 0);
+    if (total > longest_ms)
+        return false;
+    *ret_ms = (int64_t)(total + 0.5);
+    return true;
+}

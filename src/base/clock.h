@@ -1,0 +1,21 @@
+/* Time, in milliseconds. Safe on any thread. */
+#pragma once
+
+#include "base/slice.h"
+
+#define SECONDS(count) ((int64_t)(count)*1000)
+#define MINUTES(count) (SECONDS(count) * 60)
+#define HOURS(count) (MINUTES(count) * 60)
+
+int64_t clock_monotonic_ms(void);
+int64_t clock_wall_ms(void); /* Since 1970; it can step. */
+
+struct time_text {
+    char text[32];
+};
+/* RFC 3339 in UTC, in whole seconds: "2030-01-02T03:04:05Z". */
+struct time_text time_to_text(int64_t wall_ms);
+/* RFC 3339, with any fraction and offset. */
+bool time_parse(struct slice text, int64_t *ret_wall_ms);
+/* Go's syntax without a sign: "5s", "1h30m", "1.5s", "250ms", "0". */
+bool duration_parse(struct slice text, int64_t *ret_ms);

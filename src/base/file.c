@@ -1,0 +1,93 @@
+#include "base/file.h"
+
+#include "base/fd.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+struct error *file_read_fd(int fd, const char *name, size_t limit, struct buffer *out)
+{
+    for (size_t total = 0;;) {
+        size_t step = max_size(4 * KIB, min_size(total, MIB));
+        ssize_t got = read(fd, buffer_reserve(out, step), step);
+        if (got < 0 && errno == EINTR)
+            continue;
+        buffer_commit(out, got < 0 ? 0 : (size_t)got);
+        if (got < 0)
+            return error_from_errno(errno, "read %s", name);
+        if (got == 0)
+            return NULL;
+        total += (size_t)got;
+        if (total > limit)
+            return error_new(EFBIG, "%s is larger than the limit of %zu bytes", name, limit);
+    }
+}
+
+struct error *file_read(const char *path, size_t limit, struct buffer *out)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_from_errno(errno, "open %s", path);
+    return file_read_fd(fd, path, limit, out);
+}
+
+struct error *file_write_fd(int fd, const char *name, struct slice content)
+{
+    while (content.len > 0) {
+        ssize_t written = write(fd, content.data, content.len);
+        if (written >= 0)
+            slice_skip(&content, (size_t)written);
+        else if (errno != EINTR)
+            return error_from_errno(errno, "write %s", name);
+    }
+    return NULL;
+}
+
+struct error *file_write_existing(const char *path, struct slice content)
+{
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_from_errno(errno, "open %s", path);
+    return file_write_fd(fd, path, content);
+}
+
+static struct error *fill(int fd, const char *path, struct slice content, mode_t mode, enum file_durability durability)
+{
+    TRY(file_write_fd(fd, path, content));
+    if (fchmod(fd, mode) < 0)
+        return error_from_errno(errno, "set the mode of %s", path);
+    if (durability == FILE_SURVIVES_POWER_LOSS && fsync(fd) < 0)
+        return error_from_errno(errno, "flush %s", path);
+    return NULL;
+}
+
+struct error *file_replace(const char *path, struct slice content, mode_t mode, enum file_durability durability)
+{
+    AUTO_FREE char *temporary = xasprintf("%s.tmp.XXXXXX", path);
+    AUTO_CLOSE int fd = mkostemp(temporary, O_CLOEXEC);
+    if (fd < 0)
+        return error_from_errno(errno, "create a file beside %s", path);
+    struct error *error = fill(fd, path, content, mode, durability);
+    close_fd(&fd); /* A program that is still open for writing cannot be run. */
+    if (!error && rename(temporary, path) < 0)
+        error = error_from_errno(errno, "replace %s", path);
+    if (error)
+        unlink(temporary);
+    return error;
+}
+
+struct error *file_make_directories(const char *path, mode_t mode)
+{
+    AUTO_FREE char *partial = xstrdup(path);
+    for (char *end = partial + strspn(partial, "/");; end++) {
+        end = strchrnul(end, '/');
+        char separator = *end;
+        *end = '\0';
+        if (mkdir(partial, mode) < 0 && errno != EEXIST)
+            return error_from_errno(errno, "create directory %s", partial);
+        if (separator == '\0')
+            return NULL;
+        *end = separator;
+    }
+}

@@ -1,0 +1,25 @@
+/* Conveniences over jansson. Readers accept NULL and values of the wrong type, and treat both as absent. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+#include <jansson.h>
+
+DEFINE_AUTO(json_t *, json_decref)
+#define AUTO_JSON AUTO(json_decref)
+
+/* JSON_AT(pod, "spec", "nodeName") follows object keys, and gives a borrowed value or NULL. */
+#define JSON_AT(root, ...) json_follow(root, (const char *const[]){__VA_ARGS__, NULL})
+/* The same for a string, with "" for an absent one. */
+#define JSON_TEXT(root, ...) json_text(JSON_AT(root, __VA_ARGS__))
+
+json_t *json_follow(const json_t *root, const char *const *keys);
+const char *json_text(const json_t *value) __attribute__((returns_nonnull));
+/* The object under `key`, which is created if need be. Borrowed. */
+json_t *json_ensure_object(json_t *parent, const char *key);
+
+/* Refuses duplicate keys and NUL in strings. The error has the line and the cause. */
+struct error *json_parse(struct slice text, json_t **ret) MUST_USE;
+/* `flags` are those of json_dumps. */
+void json_add_to_buffer(struct buffer *out, const json_t *value, size_t flags);

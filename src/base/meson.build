@@ -1,0 +1,20 @@
+base_sources = files(
+  'address.c',
+  'arena.c',
+  'backoff.c',
+  'buffer.c',
+  'clock.c',
+  'environment.c',
+  'error.c',
+  'file.c',
+  'hash.c',
+  'json.c',
+  'log.c',
+  'map.c',
+  'memory.c',
+  'metrics.c',
+  'random.c',
+  'slice.c',
+  'text.c',
+)
+library_sources += base_sources

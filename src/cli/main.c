@@ -1,0 +1,28 @@
+#include "cli/command.h"
+
+#include <stdio.h>
+
+static const struct command commands[] = {
+    {"sandbox", "Run a whole mesh on this machine, with no cluster", command_sandbox},
+    {"get", "List what the mesh holds", command_get},
+    {"why", "Explain how a connection is routed, and whether it is allowed", command_why},
+    {"control", "Run the control plane", command_control},
+    {"agent", "Run the node agent", command_agent},
+    {"proxy", "Run the node proxy", command_proxy},
+    {"version", "Print the version", command_version},
+};
+
+int main(int argc, char **argv)
+{
+    static const struct usage usage = {
+        .name = "lateen",
+        .description = "Lateen is an Istio-compatible ambient service mesh.",
+        .example = "lateen sandbox up -f examples/shop",
+    };
+    int exit_code = argc == 2 && text_equal(argv[1], "--version")
+                        ? command_version(1, argv + 1)
+                        : command_dispatch(&usage, commands, ARRAY_LEN(commands), argc, argv);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return command_failed(error_from_errno(errno, "write the output"));
+    return exit_code;
+}

@@ -1,0 +1,3 @@
+subdir('kernel')
+
+library_sources += files()

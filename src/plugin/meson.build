@@ -1,0 +1,3 @@
+plugin_sources = files()
+plugin_main = files('main.c')
+library_sources += plugin_sources

@@ -1,0 +1,3 @@
+subdir('path')
+
+library_sources += files()
