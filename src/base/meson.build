@@ -15,6 +15,7 @@ base_sources = files(
   'metrics.c',
   'random.c',
   'slice.c',
+  'spiffe.c',
   'text.c',
 )
 library_sources += base_sources
