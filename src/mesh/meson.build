@@ -1,1 +1,1 @@
-library_sources += files()
+library_sources += files('dns_message.c')

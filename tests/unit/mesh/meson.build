@@ -1,1 +1,1 @@
-programs = []
+programs = ['dns_message']
