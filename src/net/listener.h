@@ -1,0 +1,19 @@
+/* Listening TCP sockets. */
+#pragma once
+
+#include "base/address.h"
+#include "base/error.h"
+
+/* Opens a non-blocking socket on "10.0.0.1:80", "[::1]:80", "localhost:80" (127.0.0.1) or ":80" (every address of
+ * every family that the kernel has). An address that cannot be read is EINVAL. */
+struct error *listen_tcp(const char *address, int *ret_fd) MUST_USE;
+/* Port 0 picks a free port. The IPv6 wildcard also takes IPv4. */
+struct error *listen_tcp_on(const struct ip_port *address, int *ret_fd) MUST_USE;
+/* Zero if `fd` is not an IP socket. */
+struct ip_port socket_local_address(int fd);
+struct ip_port socket_peer_address(int fd);
+
+struct evconnlistener;
+
+/* An error callback for libevent's listeners. Without it, a process that is out of descriptors spins on accept. */
+void listener_shed_connection(struct evconnlistener *listener, void *unused);

@@ -1,0 +1,18 @@
+/* TLS contexts for the control path: version 1.2 or later, AEAD ciphers, HTTP/2, and no resumption.
+ * Arguments are borrowed. */
+#pragma once
+
+#include "net/x509.h"
+
+#include <openssl/ssl.h>
+
+DEFINE_AUTO(SSL_CTX *, SSL_CTX_free)
+
+/* Servers must chain to `roots`, or to the system's roots if that is NULL. */
+struct error *tls_client_context_new(x509_list *roots, SSL_CTX **ret) MUST_USE;
+/* A connection that accepts only a certificate for `host`, which is a DNS name or an IP address. */
+struct error *tls_client_new(SSL_CTX *context, const char *host, SSL **ret) MUST_USE;
+
+/* `intermediates` may be NULL. With `client_roots`, a client may present a certificate, which must chain to them. */
+struct error *tls_server_context_new(EVP_PKEY *key, X509 *leaf, x509_list *intermediates, x509_list *client_roots,
+                                     SSL_CTX **ret) MUST_USE;
