@@ -1,0 +1,89 @@
+"""Fixtures, and the watch for sanitizer reports. harness.py shows how to write a test."""
+
+import contextlib
+import os
+import shutil
+import socket
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import PATIENCE, Sandbox
+
+LOG_LINES_SHOWN = 40
+
+sandboxes = []
+reports_key = pytest.StashKey[Path]()
+
+
+def pytest_configure(config):
+    socket.setdefaulttimeout(PATIENCE)  # For the sockets that accept() returns.
+    reports = config.stash[reports_key] = Path(tempfile.mkdtemp(prefix="lateen-sanitizers-"))
+    config.add_cleanup(lambda: shutil.rmtree(reports))
+    # Beside ASan, GCC's UBSan ignores log_path. It aborts instead, and ASan reports the abort with its stack.
+    os.environ["ASAN_OPTIONS"] = f"log_path={reports}/report:log_exe_name=1:handle_abort=1"
+    os.environ["UBSAN_OPTIONS"] = f"log_path={reports}/report:print_stacktrace=1:abort_on_error=1"
+
+
+def take_sanitizer_reports(config):
+    texts = []
+    for path in sorted(config.stash[reports_key].iterdir()):
+        texts.append(f"{path.name}:\n{path.read_text(errors='replace')}")
+        path.unlink()
+    return "\n".join(texts)
+
+
+def role_logs(sandbox):
+    with contextlib.suppress(AssertionError):  # It may not be up.
+        nodes = [node["name"] for node in sandbox.status()["nodes"]]
+        for role, node in [("control", None)] + [(role, node) for node in nodes for role in ("agent", "proxy")]:
+            lines = sandbox.logs(role, node).splitlines()[-LOG_LINES_SHOWN:]
+            yield f"Log of {role}" + (f" on {node}" if node else ""), "\n".join(lines)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    """Runs after set-up, test and tear-down alike, so that a leak found at a role's exit fails a test too."""
+    report = (yield).get_result()
+    if found := take_sanitizer_reports(item.config):
+        if not report.failed:
+            report.outcome, report.longrepr = "failed", "A sanitizer reported an error"
+        report.longrepr = f"{report.longrepr}\n\n{found}"
+    if report.failed:
+        for sandbox in sandboxes:
+            report.sections.extend(role_logs(sandbox))
+
+
+def sandbox_that_cleans_up():
+    sandboxes.append(sandbox := Sandbox())
+    yield sandbox
+    sandboxes.remove(sandbox)
+    sandbox.down()
+
+
+@pytest.fixture
+def sandbox():
+    """Not yet up."""
+    yield from sandbox_that_cleans_up()
+
+
+@pytest.fixture(scope="module")
+def module_sandbox():
+    """Not yet up, and shared by a module's tests. Sockets and spawned programs still last for one test only."""
+    yield from sandbox_that_cleans_up()
+
+
+@pytest.fixture(autouse=True)
+def release_sockets_and_programs():
+    yield
+    for sandbox in sandboxes:
+        sandbox.release()
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """The directory of Istio's own manifests, which are not part of this project."""
+    if not os.environ.get("LATEEN_SAMPLES"):
+        pytest.skip("LATEEN_SAMPLES is not set")
+    return Path(os.environ["LATEEN_SAMPLES"]).resolve() / "istio"

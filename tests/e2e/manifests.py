@@ -1,0 +1,75 @@
+"""Small Kubernetes objects, as dictionaries. A name is "namespace/name", or just "name" in `default`.
+
+A pod or deployment carries the label app=<name> and runs as the service account <name>, unless told otherwise.
+"""
+
+from typing import Any
+
+Object = dict[str, Any]
+Labels = dict[str, str]
+
+# Labels that keep a pod out of the mesh, whatever its namespace says.
+OUTSIDE = {"istio.io/dataplane-mode": "none"}
+
+
+def namespace(name: str, meshed: bool = True) -> Object:
+    labels = {"istio.io/dataplane-mode": "ambient"} if meshed else {}
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
+
+
+def pod(name: str, node: str | None = None, account: str | None = None, labels: Labels | None = None) -> Object:
+    metadata = _metadata(name)
+    metadata["labels"] = {"app": metadata["name"], **(labels or {})}
+    spec = {"serviceAccountName": account or metadata["name"], "containers": [{"name": "app", "image": "app"}]}
+    if node:
+        spec["nodeName"] = node
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def deployment(name: str, replicas: int = 1, **pod_options: Any) -> Object:
+    template = pod(name, **pod_options)
+    labels = template["metadata"]["labels"]
+    spec = {
+        "replicas": replicas,
+        "selector": {"matchLabels": labels.copy()},
+        "template": {"metadata": {"labels": labels}, "spec": template["spec"]},
+    }
+    return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": _metadata(name), "spec": spec}
+
+
+def service(name: str, port: int, target_port: int | None = None, app: str | None = None) -> Object:
+    """Selects the pods labelled app=<app>, by default those of its own name."""
+    metadata = _metadata(name)
+    spec = {"selector": {"app": app or metadata["name"]}, "ports": [{"port": port, "targetPort": target_port or port}]}
+    return {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}
+
+
+def policy(name: str, *rules: Object, action: str = "ALLOW", app: str | None = None) -> Object:
+    """An AuthorizationPolicy for the pods labelled app=<app>, or for the whole namespace."""
+    return _security("AuthorizationPolicy", name, app, {"action": action, "rules": list(rules)})
+
+
+def from_accounts(*accounts: str) -> Object:
+    """A rule that matches those service accounts."""
+    principals = ["cluster.local/ns/{namespace}/sa/{name}".format(**_metadata(account)) for account in accounts]
+    return {"from": [{"source": {"principals": principals}}]}
+
+
+def to_ports(*ports: int) -> Object:
+    """A rule that matches those ports."""
+    return {"to": [{"operation": {"ports": [str(port) for port in ports]}}]}
+
+
+def peer_authentication(name: str, mode: str, app: str | None = None) -> Object:
+    return _security("PeerAuthentication", name, app, {"mtls": {"mode": mode}})
+
+
+def _security(kind: str, name: str, app: str | None, spec: Object) -> Object:
+    if app:
+        spec["selector"] = {"matchLabels": {"app": app}}
+    return {"apiVersion": "security.istio.io/v1", "kind": kind, "metadata": _metadata(name), "spec": spec}
+
+
+def _metadata(name: str) -> Object:
+    namespace_name, _, short_name = name.rpartition("/")
+    return {"namespace": namespace_name or "default", "name": short_name}
