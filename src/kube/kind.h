@@ -1,0 +1,85 @@
+/* The kinds of Kubernetes object that Lateen uses, and how one object is named. Safe on any thread. */
+#pragma once
+
+#include "base/json.h"
+
+enum kind {
+    KIND_NAMESPACE,
+    KIND_NODE,
+    KIND_POD,
+    KIND_SERVICE,
+    KIND_SERVICE_ACCOUNT,
+    KIND_CONFIG_MAP,
+    KIND_SECRET,
+    KIND_DEPLOYMENT,
+    KIND_STATEFUL_SET,
+    KIND_DAEMON_SET,
+    KIND_REPLICA_SET,
+    KIND_REPLICATION_CONTROLLER,
+    KIND_JOB,
+    KIND_CRON_JOB,
+    KIND_AUTHORIZATION_POLICY,
+    KIND_PEER_AUTHENTICATION,
+};
+enum { KIND_COUNT = KIND_PEER_AUTHENTICATION + 1 };
+
+struct kind_info {
+    const char *name;          /* "AuthorizationPolicy" */
+    const char *plural;        /* "authorizationpolicies" */
+    const char *api_version;   /* "security.istio.io/v1" */
+    const char *older_version; /* Another apiVersion with the same fields, or NULL. */
+    bool namespaced;
+};
+
+const struct kind_info *kind_info(enum kind kind) __attribute__((returns_nonnull));
+/* By name alone, whatever the API group. */
+bool kind_parse(const char *name, enum kind *ret);
+
+/* The strings are borrowed. A kind without namespaces has NULL or "" for one. */
+struct object_ref {
+    enum kind kind;
+    const char *namespace;
+    const char *name;
+};
+
+struct object_ref object_ref_of(enum kind kind, const json_t *object);
+
+struct object_text {
+    char text[360];
+};
+/* "Pod shop/cart-0" or "Node node1", safe to print. */
+struct object_text object_ref_to_text(struct object_ref ref);
+
+/* A new object that has only apiVersion, kind and its name. */
+json_t *object_new(struct object_ref ref) ALLOCATES;
+
+/* These give "" for what is absent. */
+static inline const char *object_name(const json_t *object)
+{
+    return JSON_TEXT(object, "metadata", "name");
+}
+
+static inline const char *object_namespace(const json_t *object)
+{
+    return JSON_TEXT(object, "metadata", "namespace");
+}
+
+static inline const char *object_uid(const json_t *object)
+{
+    return JSON_TEXT(object, "metadata", "uid");
+}
+
+static inline const char *object_label(const json_t *object, const char *key)
+{
+    return JSON_TEXT(object, "metadata", "labels", key);
+}
+
+static inline const char *object_annotation(const json_t *object, const char *key)
+{
+    return JSON_TEXT(object, "metadata", "annotations", key);
+}
+
+/* The account that a pod with this spec runs as, with Kubernetes' defaults. */
+const char *pod_spec_service_account(const json_t *spec);
+/* The {"metadata", "spec"} from which a Deployment, a CronJob or the like makes pods; NULL for other kinds. */
+json_t *object_pod_template(enum kind kind, const json_t *object);
