@@ -1,0 +1,84 @@
+/* Everything that the mesh holds, by each key that a connection needs.
+ *
+ * An index takes no locks. Functions that take it const change nothing, so any number of threads may call them
+ * while none changes it. What they return is borrowed until the next change; hold a resource to keep it longer.
+ * A change costs what it touches, and the result never depends on the order in which resources arrived. */
+#pragma once
+
+#include "mesh/codec.h"
+
+struct mesh_index;
+
+struct mesh_index *mesh_index_new(void) ALLOCATES;
+void mesh_index_free(struct mesh_index *mesh); /* Accepts NULL. */
+
+DEFINE_AUTO(struct mesh_index *, mesh_index_free)
+
+/* Each takes over the caller's reference, and replaces any resource with the same uid or key. */
+void mesh_put_workload(struct mesh_index *mesh, const struct workload *workload);
+void mesh_put_service(struct mesh_index *mesh, const struct service *service);
+void mesh_put_address(struct mesh_index *mesh, struct mesh_address address);
+void mesh_put_policy(struct mesh_index *mesh, const struct policy *policy);
+/* Unknown names are harmless. An address is named by a workload's uid, or else a service's key. */
+void mesh_remove_address(struct mesh_index *mesh, const char *name);
+void mesh_remove_policy(struct mesh_index *mesh, const char *key);
+
+/* Look-ups give NULL for what is not there. */
+const struct workload *mesh_workload(const struct mesh_index *mesh, const char *uid);
+const struct service *mesh_service(const struct mesh_index *mesh, const char *key);
+const struct policy *mesh_policy(const struct mesh_index *mesh, const char *key);
+
+/* The record of a pod that this proxy serves. An empty `node` matches any. */
+const struct workload *mesh_local_workload(const struct mesh_index *mesh, const char *namespace, const char *name,
+                                           const char *service_account, const char *node);
+/* Never one on the host's network. Of several, a pod wins, then one in the mesh. */
+const struct workload *mesh_workload_at(const struct mesh_index *mesh, const char *network, const struct ip_addr *ip);
+/* Among the services that the client's namespace sees: one with exactly this address, else one with a range that
+ * holds it. The client's own namespace wins, then the longest prefix, then a canonical service. */
+const struct service *mesh_service_at(const struct mesh_index *mesh, const char *network, const struct ip_addr *ip,
+                                      const char *client_namespace);
+/* The same by host name, with no wildcard matching. */
+const struct service *mesh_service_named(const struct mesh_index *mesh, struct slice hostname,
+                                         const char *client_namespace);
+
+/* As mesh_service_named, among the services that `accepts` does. `preferred_namespace` ranks after canonical. */
+struct service_search {
+    const char *client_namespace;
+    const char *preferred_namespace;                                     /* May be NULL. */
+    bool (*accepts)(const struct service *service, const void *context); /* May be NULL. */
+    const void *context;
+};
+const struct service *mesh_search_services(const struct mesh_index *mesh, struct slice hostname,
+                                           const struct service_search *search);
+
+/* The service that a waypoint or gateway stands for, or else the workload, or neither. Both are borrowed. */
+struct mesh_address mesh_gateway(const struct mesh_index *mesh, const struct gateway *gateway,
+                                 const char *client_namespace);
+
+struct endpoint {
+    const struct workload *workload;
+    const struct membership *membership;
+};
+
+struct endpoints {
+    const struct endpoint *items;
+    size_t count;
+    uint32_t capacity_bound; /* No endpoint's capacity is above this. */
+};
+
+/* Every workload that names the service, healthy or not, in no particular order. */
+struct endpoints mesh_endpoints(const struct mesh_index *mesh, const struct service *service);
+
+struct policies {
+    const struct policy *const *items;
+    size_t count;
+};
+
+/* Sorted by key. */
+struct policies mesh_global_policies(const struct mesh_index *mesh);
+struct policies mesh_namespace_policies(const struct mesh_index *mesh, const char *namespace);
+
+/* Each gives the next resource, in no particular order, or NULL at the end. `*cursor` starts at zero. */
+const struct workload *mesh_next_workload(const struct mesh_index *mesh, size_t *cursor);
+const struct service *mesh_next_service(const struct mesh_index *mesh, size_t *cursor);
+const struct policy *mesh_next_policy(const struct mesh_index *mesh, size_t *cursor);
