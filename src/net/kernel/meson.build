@@ -1,1 +1,1 @@
-library_sources += files()
+library_sources += files('netlink.c', 'netns.c', 'nft.c', 'unix_socket.c')
