@@ -1,0 +1,60 @@
+/* Kubernetes objects in, mesh resources out. Put and delete objects in any order, then flush: the work is in proportion
+ * to what the changes touch. A translator does no I/O, belongs to one thread, and keeps none of the JSON it is given.
+ */
+#pragma once
+
+#include "kube/kind.h"
+
+struct translator;
+
+/* The strings are copied. NULL gives the default. */
+struct translator_settings {
+    const char *cluster_id;       /* "Kubernetes" */
+    const char *cluster_domain;   /* "cluster.local" */
+    const char *trust_domain;     /* "cluster.local" */
+    const char *system_namespace; /* "istio-system". Its label names the local network. */
+    const char *root_namespace;   /* "istio-system". Its policies apply to the whole mesh. */
+    const char *revision;         /* "default". Policies labelled for another are ignored. */
+    bool send_dry_run;            /* Off by default, because ztunnel before 1.29 would enforce such policies. */
+};
+
+struct translator *translator_new(const struct translator_settings *settings) ALLOCATES;
+void translator_free(struct translator *translator); /* Accepts NULL. */
+DEFINE_AUTO(struct translator *, translator_free)
+#define AUTO_TRANSLATOR AUTO(translator_free)
+
+/* Whether objects of this kind matter: the kinds to watch. The others are ignored. */
+bool translator_reads(enum kind kind);
+
+/* Adds or replaces an object. One that is invalid gives an EINVAL that names it and the field; report it and go on.
+ * Its last good version stays in force. A policy that never had one is replaced by the closest that lets nothing more
+ * through than it could have meant, and the error says so. */
+struct error *translator_put(struct translator *translator, enum kind kind, const json_t *object) MUST_USE;
+void translator_delete(struct translator *translator, struct object_ref ref); /* Harmless if there is none. */
+
+enum translated_type { TRANSLATED_WORKLOAD, TRANSLATED_SERVICE, TRANSLATED_POLICY };
+
+/* The arguments are borrowed, and the callbacks must not change the translator. */
+struct translator_output {
+    /* `name` is the xDS resource name. `encoding` is an istio.workload.Address for a workload or a service, and an
+     * istio.security.Authorization for a policy. */
+    void (*changed)(void *context, enum translated_type type, const char *name, struct slice encoding);
+    void (*removed)(void *context, enum translated_type type, const char *name);
+    void *context;
+};
+
+/* Reports each resource whose encoding differs from that at the last flush, once, in an order that is safe to apply:
+ * changed policies, changed services, workloads, removed services, removed policies. */
+void translator_flush(struct translator *translator, const struct translator_output *output);
+
+/* For the CA. These follow puts and deletes at once, and count every pod that has not failed, with or without an IP.
+ * The strings are borrowed until the translator next changes. */
+struct pod_placement {
+    const char *uid;
+    const char *service_account;
+    const char *node; /* "" until it is scheduled. */
+};
+bool translator_find_pod(const struct translator *translator, const char *namespace, const char *name,
+                         struct pod_placement *ret);
+bool translator_node_runs(const struct translator *translator, const char *node, const char *namespace,
+                          const char *service_account);
