@@ -75,6 +75,14 @@ static bool parse_zone(struct slice text, int64_t *ret_offset_ms)
     return true;
 }
 
+/* timegm moves a day such as 30 February into another month. */
+static bool day_exists(const struct tm *parts)
+{
+    struct tm day = {.tm_year = parts->tm_year, .tm_mon = parts->tm_mon, .tm_mday = parts->tm_mday};
+    timegm(&day);
+    return day.tm_mon == parts->tm_mon;
+}
+
 bool time_parse(struct slice text, int64_t *ret_wall_ms)
 {
     struct tm parts = {0};
@@ -84,10 +92,10 @@ bool time_parse(struct slice text, int64_t *ret_wall_ms)
         return false;
     double fraction = take_fraction(&text);
     int64_t offset_ms;
-    if (parts.tm_mon == 0 || parts.tm_mday == 0 || !parse_zone(text, &offset_ms))
-        return false;
     parts.tm_year -= 1900;
     parts.tm_mon -= 1;
+    if (!day_exists(&parts) || !parse_zone(text, &offset_ms))
+        return false;
     *ret_wall_ms = SECONDS(timegm(&parts)) + (int64_t)(fraction * 1000) - offset_ms;
     return true;
 }

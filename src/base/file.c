@@ -87,7 +87,11 @@ struct error *file_make_directories(const char *path, mode_t mode)
         if (mkdir(partial, mode) < 0 && errno != EEXIST)
             return error_from_errno(errno, "create directory %s", partial);
         if (separator == '\0')
-            return NULL;
+            break;
         *end = separator;
     }
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return error_from_errno(errno, "create directory %s", path);
+    return S_ISDIR(status.st_mode) ? NULL : error_from_errno(ENOTDIR, "create directory %s", path);
 }

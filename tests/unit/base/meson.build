@@ -1,1 +1,17 @@
-programs = []
+programs = [
+  'address',
+  'arena',
+  'buffer',
+  'clock',
+  'environment',
+  'file',
+  'json',
+  'list',
+  'log',
+  'map',
+  'metrics',
+  'random',
+  'slice',
+  'spiffe',
+  'text',
+]
