@@ -1,0 +1,20 @@
+/* How the CNI plugin asks the agent about a pod. The two are upgraded apart, so both ignore fields that they do not
+ * know, and the version changes only when that is not enough.
+ *
+ * A connection to the SOCK_SEQPACKET socket carries one JSON packet each way:
+ *   {"version": 1, "command": "add", "namespace": "shop", "name": "cart-0", "uid": "<or empty>",
+ *    "netns": "<path on the host>", "ips": ["10.0.0.7"]}
+ *   {"version": 1, "ok": true}  or  {"version": 1, "ok": false, "error": "<for people>"}
+ * Each side talks only to root and to its own user. */
+#pragma once
+
+/* Where Istio's chart mounts a directory of the host. */
+#define PLUGIN_DEFAULT_RUN_DIR "/var/run/istio-cni"
+#define PLUGIN_SOCKET_NAME "lateen-agent.sock"
+
+enum {
+    PLUGIN_PROTOCOL_VERSION = 1,
+    PLUGIN_MAX_MESSAGE = 32768, /* Room for the longest path and some 500 addresses. */
+    /* The agent answers within this time, if only to give up. The plugin waits a little longer. */
+    PLUGIN_ANSWER_LIMIT_MS = 25000,
+};
