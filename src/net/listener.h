@@ -15,5 +15,6 @@ struct ip_port socket_peer_address(int fd);
 
 struct evconnlistener;
 
-/* An error callback for libevent's listeners. Without it, a process that is out of descriptors spins on accept. */
-void listener_shed_connection(struct evconnlistener *listener, void *unused);
+/* Makes one of libevent's listeners close the connections for which the process has no descriptor. Without this, it
+ * would spin on accept. */
+void listener_shed_when_exhausted(struct evconnlistener *listener);

@@ -33,6 +33,8 @@ struct error *x509_request_parse(struct slice pem, X509_REQ **ret) MUST_USE;
  * none or one is damaged. */
 struct error *x509_list_parse(struct slice pem, x509_list **list) MUST_USE;
 void x509_add_pem(struct buffer *out, const X509 *certificate);
+/* A store that trusts `roots`, which the caller frees. */
+X509_STORE *x509_store_new(x509_list *roots) ALLOCATES;
 /* Checks the path and its dates. `intermediates` may be NULL. */
 struct error *x509_verify(X509 *certificate, x509_list *intermediates, x509_list *roots) MUST_USE;
 

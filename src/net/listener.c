@@ -1,0 +1,108 @@
+#include "net/listener.h"
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/log.h"
+
+#include <event2/listener.h>
+#include <fcntl.h>
+#include <pthread.h>
+
+enum { SHED_LOG_INTERVAL_MS = 10000 };
+
+/* Given up for a moment when descriptors run out, so that a waiting connection can be accepted and closed. */
+static struct {
+    pthread_mutex_t lock;
+    int fd;
+    int64_t next_log_ms;
+} spare = {PTHREAD_MUTEX_INITIALIZER, -1, 0};
+
+static void keep_spare_locked(void)
+{
+    if (spare.fd < 0)
+        spare.fd = open("/", O_PATH | O_CLOEXEC);
+}
+
+static void shed_connection(struct evconnlistener *listener, void *unused UNUSED)
+{
+    int cause = errno;
+    pthread_mutex_lock(&spare.lock);
+    if (cause == EMFILE || cause == ENFILE) {
+        close_fd(&spare.fd);
+        int shed = accept4(evconnlistener_get_fd(listener), NULL, NULL, SOCK_CLOEXEC);
+        close_fd(&shed);
+        keep_spare_locked();
+    }
+    int64_t now_ms = clock_monotonic_ms();
+    if (now_ms >= spare.next_log_ms) {
+        spare.next_log_ms = now_ms + SHED_LOG_INTERVAL_MS;
+        log_failure(LOG_LEVEL_WARN, "net", error_from_errno(cause, "accept a connection"));
+    }
+    pthread_mutex_unlock(&spare.lock);
+}
+
+void listener_shed_when_exhausted(struct evconnlistener *listener)
+{
+    pthread_mutex_lock(&spare.lock);
+    keep_spare_locked();
+    pthread_mutex_unlock(&spare.lock);
+    evconnlistener_set_error_cb(listener, shed_connection);
+}
+
+struct error *listen_tcp_on(const struct ip_port *address, int *ret_fd)
+{
+    static const int on = 1, off = 0;
+    int family = ip_addr_family(&address->ip);
+    union socket_address local;
+    socklen_t local_len = ip_port_to_socket(address, &local);
+    AUTO_CLOSE int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
+        (family == AF_INET6 && setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof(off)) < 0) ||
+        bind(fd, &local.any, local_len) < 0 || listen(fd, SOMAXCONN) < 0) {
+        int cause = errno;
+        return error_from_errno(cause, "listen on %s", ip_port_to_text(address).text);
+    }
+    *ret_fd = take_fd(&fd);
+    return NULL;
+}
+
+struct error *listen_tcp(const char *address, int *ret_fd)
+{
+    struct slice port = slice_of_text(address), host = {0};
+    struct ip_port local = {0};
+    bool has_port = slice_take_until(&port, ':', &host) && port_parse(port, &local.port);
+    if (has_port && host.len == 0) {
+        local.ip = ip_addr_any(AF_INET6);
+        struct error *error = listen_tcp_on(&local, ret_fd);
+        if (!error || (error->code != EAFNOSUPPORT && error->code != EADDRNOTAVAIL))
+            return error;
+        error_free(error);
+        local.ip = ip_addr_any(AF_INET);
+    } else if (has_port && slice_is(host, "localhost")) {
+        local.ip = ip_addr_loopback(AF_INET);
+    } else if (!ip_port_parse(slice_of_text(address), &local)) {
+        return error_new(EINVAL, "\"%s\" is not an address to listen on, such as :8080 or 127.0.0.1:8080", address);
+    }
+    return listen_tcp_on(&local, ret_fd);
+}
+
+static struct ip_port socket_end(int fd, bool peer)
+{
+    union socket_address address = {0};
+    socklen_t len = sizeof(address);
+    struct ip_port end;
+    if ((peer ? getpeername(fd, &address.any, &len) : getsockname(fd, &address.any, &len)) < 0 ||
+        !ip_port_from_socket(&address, &end))
+        return (struct ip_port){0};
+    return end;
+}
+
+struct ip_port socket_local_address(int fd)
+{
+    return socket_end(fd, false);
+}
+
+struct ip_port socket_peer_address(int fd)
+{
+    return socket_end(fd, true);
+}
