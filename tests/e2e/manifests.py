@@ -10,6 +10,8 @@ Labels = dict[str, str]
 
 # Labels that keep a pod out of the mesh, whatever its namespace says.
 OUTSIDE = {"istio.io/dataplane-mode": "none"}
+# Labels of a pod that has no proxy, and answers HBONE itself.
+SPEAKS_HBONE = {**OUTSIDE, "networking.istio.io/tunnel": "http"}
 
 
 def namespace(name: str, meshed: bool = True) -> Object:

@@ -1,0 +1,78 @@
+"""A certificate authority that shares no code with Lateen's. A sandbox adopts it when `up` is given `secret()`."""
+
+import base64
+import uuid
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
+from typing import Any, Sequence
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+CLIENT = ExtendedKeyUsageOID.CLIENT_AUTH
+SERVER = ExtendedKeyUsageOID.SERVER_AUTH
+
+
+@dataclass(frozen=True)
+class Credentials:
+    """In PEM."""
+
+    roots: str
+    certificate_and_key: str = ""
+
+
+class Authority:
+    def __init__(self, name: str = "") -> None:
+        self.name = name or uuid.uuid4().hex
+        self._subject = x509.Name([x509.NameAttribute(NameOID.ORGANIZATION_NAME, self.name)])
+        self._key = ec.generate_private_key(ec.SECP256R1())
+        builder = self._builder(self._subject, self._key, (-48, 48))
+        builder = builder.add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
+        builder = builder.add_extension(_key_usage(signs_certificates=True), critical=True)
+        self.root = self._sign(builder)
+
+    def secret(self) -> dict[str, Any]:
+        files = {"ca-cert.pem": self.root, "root-cert.pem": self.root, "ca-key.pem": _key_pem(self._key)}
+        return {
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "type": "istio.io/ca-root",
+            "metadata": {"namespace": "istio-system", "name": "istio-ca-secret"},
+            "data": {name: base64.b64encode(text.encode()).decode() for name, text in files.items()},
+        }
+
+    def issue(self, identity: str, hours: tuple[float, float] = (-1, 24),
+              usages: Sequence[x509.ObjectIdentifier] = (CLIENT, SERVER)) -> Credentials:
+        """`hours` are the start and the end of its validity, counted from now."""
+        key = ec.generate_private_key(ec.SECP256R1())
+        builder = self._builder(x509.Name([]), key, hours)
+        builder = builder.add_extension(x509.SubjectAlternativeName([x509.UniformResourceIdentifier(identity)]), True)
+        builder = builder.add_extension(_key_usage(signs_certificates=False), critical=True)
+        builder = builder.add_extension(x509.ExtendedKeyUsage(usages), critical=False)
+        return Credentials(self.root, self._sign(builder) + _key_pem(key))
+
+    def _builder(self, subject: x509.Name, key: ec.EllipticCurvePrivateKey,
+                 hours: tuple[float, float]) -> x509.CertificateBuilder:
+        start, end = (datetime.now(timezone.utc) + timedelta(hours=count) for count in hours)
+        builder = x509.CertificateBuilder().issuer_name(self._subject).subject_name(subject)
+        builder = builder.public_key(key.public_key()).serial_number(x509.random_serial_number())
+        builder = builder.add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
+        builder = builder.add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()),
+                                        False)
+        return builder.not_valid_before(start).not_valid_after(end)
+
+    def _sign(self, builder: x509.CertificateBuilder) -> str:
+        return builder.sign(self._key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM).decode()
+
+
+def _key_usage(signs_certificates: bool) -> x509.KeyUsage:
+    return x509.KeyUsage(digital_signature=True, key_cert_sign=signs_certificates, crl_sign=signs_certificates,
+                         content_commitment=False, key_encipherment=False, data_encipherment=False,
+                         key_agreement=False, encipher_only=False, decipher_only=False)
+
+
+def _key_pem(key: ec.EllipticCurvePrivateKey) -> str:
+    return key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8,
+                             serialization.NoEncryption()).decode()
