@@ -1,1 +1,3 @@
-library_sources += files()
+subdir('plan')
+
+library_sources += files('location.c')

@@ -1,0 +1,1 @@
+library_sources += files('layout.c', 'nodes.c', 'plan.c', 'services.c', 'workloads.c')
