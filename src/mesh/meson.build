@@ -1,1 +1,11 @@
-library_sources += files('dns_message.c')
+library_sources += files(
+  'codec/address_decode.c',
+  'codec/address_encode.c',
+  'codec/authorization.c',
+  'codec/fields.c',
+  'dns_message.c',
+  'index.c',
+  'model.c',
+  'policy.c',
+  'struct_codec.c',
+)

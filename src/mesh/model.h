@@ -13,6 +13,8 @@
 #define MESH_DEFAULT_SERVICE_ACCOUNT "default"
 #define MESH_DEFAULT_CLUSTER "Kubernetes"
 
+enum { MESH_MAX_HOSTNAME_LEN = 255 };
+
 enum app_protocol {
     APP_PROTOCOL_UNKNOWN,
     APP_PROTOCOL_HTTP11,
@@ -167,10 +169,17 @@ const char *workload_type_name(enum workload_type type); /* In lower case: "depl
 const struct port_mapping *service_port(const struct service *service, uint16_t port);
 /* Where a port of the service leads on one endpoint, or 0 for nowhere. `membership` may be NULL. */
 uint16_t service_target_port(const struct service *service, const struct membership *membership, uint16_t port);
+/* As one host, not within a range. */
+bool service_has_address(const struct service *service, const char *network, const struct ip_addr *ip);
 bool service_allows_family(const struct service *service, int family);
 bool service_is_visible(const struct service *service, const char *client_namespace);
 
 static inline bool network_address_is_host(const struct network_address *address)
 {
     return address->range.prefix_len == address->range.addr.len * 8;
+}
+
+static inline bool balancing_is_default(const struct balancing *balancing)
+{
+    return balancing->mode == BALANCING_STANDARD && !balancing->allow_unhealthy && balancing->preference_count == 0;
 }
