@@ -12,7 +12,7 @@ struct http2_server;
 struct http2_server_limits {
     uint32_t max_connections;     /* 20,000. At the limit, the oldest that has no stream makes room. */
     uint32_t max_streams;         /* 256 for each connection. */
-    int64_t handshake_timeout_ms; /* 10 s. */
+    int64_t handshake_timeout_ms; /* 10 s; also for each header block. */
     int64_t idle_timeout_ms;      /* 30 min with no stream. */
     int64_t ping_after_ms;        /* 30 s of silence; the answer may take a third as long. */
 };
@@ -36,4 +36,6 @@ struct http2_server *http2_server_new(struct event_base *loop, int listening_fd,
                                       const struct http2_server_options *options) ALLOCATES;
 /* Accepts NULL. Streams that are still attached get on_closed from inside this call, which a callback must not make. */
 void http2_server_free(struct http2_server *server);
+/* For connections that are accepted from now on. The server takes its own reference. */
+void http2_server_set_tls(struct http2_server *server, SSL_CTX *tls);
 struct http2_server_counters http2_server_counters(const struct http2_server *server);

@@ -1,0 +1,141 @@
+#include "net/http2/client.h"
+
+#include "base/clock.h"
+#include "net/http2/connection.h"
+#include "net/tls_socket.h"
+
+enum { DEFAULT_CONNECT_TIMEOUT_MS = SECONDS(5) };
+
+struct http2_client {
+    struct event_base *loop;
+    struct arena arena;
+    struct tls_target target;
+    const char *authority;
+    struct list channels;
+    struct channel *current; /* The others are retired. */
+};
+
+struct channel {
+    struct list link;
+    struct http2_client *client;
+    struct tls_dial *dial;
+    struct http2_connection *connection;
+};
+
+static void channel_free(void *context)
+{
+    struct channel *channel = context;
+    if (channel->client->current == channel)
+        channel->client->current = NULL;
+    list_remove(&channel->link);
+    tls_dial_cancel(channel->dial);
+    free(channel);
+}
+
+static const struct http2_connection_options connection_options = {
+    .stream_window = 4 * MIB,
+    .header_timeout_ms = SECONDS(10),
+    .ping_after_ms = SECONDS(30),
+    .on_closed = channel_free,
+};
+
+static void on_dialled(void *context, const struct error *error, SSL *tls)
+{
+    struct channel *channel = context;
+    channel->dial = NULL;
+    if (tls)
+        http2_connection_start(channel->connection, tls);
+    else
+        http2_connection_fail(channel->connection, error_new(error->code, "%s", error->text));
+}
+
+static struct http2_connection *usable_connection(struct http2_client *client)
+{
+    if (client->current) {
+        struct http2_connection *connection = client->current->connection;
+        if (!connection->failure && nghttp2_session_check_request_allowed(connection->session))
+            return connection;
+        http2_client_retire_connection(client);
+    }
+    struct channel *channel = NEW(struct channel);
+    *channel = (struct channel){
+        .client = client,
+        .dial = tls_dial_start(client->loop, &client->target, on_dialled, channel),
+        .connection = http2_connection_new(client->loop, &connection_options, channel),
+    };
+    list_append(&client->channels, &channel->link);
+    client->current = channel;
+    return channel->connection;
+}
+
+static const char *copy_if_set(struct arena *arena, const char *text)
+{
+    return text_is_empty(text) ? NULL : arena_dup(arena, slice_of_text(text));
+}
+
+struct http2_client *http2_client_new(struct event_base *loop, const struct http2_client_options *options)
+{
+    struct http2_client *client = NEW(struct http2_client);
+    struct arena *arena = &client->arena;
+    client->loop = loop;
+    client->target = (struct tls_target){
+        .host = arena_dup(arena, slice_of_text(options->host)),
+        .port = options->port,
+        .expected_host = copy_if_set(arena, options->expected_host),
+        .roots_file = copy_if_set(arena, options->roots_file),
+        .roots_pem = copy_if_set(arena, options->roots_pem),
+        .timeout_ms = options->connect_timeout_ms ? options->connect_timeout_ms : DEFAULT_CONNECT_TIMEOUT_MS,
+    };
+    const char *host = client->target.host;
+    client->authority = strchr(host, ':') ? arena_printf(arena, "[%s]:%u", host, options->port)
+                                          : arena_printf(arena, "%s:%u", host, options->port);
+    list_init(&client->channels);
+    return client;
+}
+
+void http2_client_free(struct http2_client *client)
+{
+    if (!client)
+        return;
+    LIST_FOR_EACH (struct channel, channel, &client->channels, link) {
+        http2_connection_close(channel->connection);
+        channel_free(channel);
+    }
+    arena_done(&client->arena);
+    free(client);
+}
+
+void http2_client_retire_connection(struct http2_client *client)
+{
+    if (client->current)
+        http2_connection_retire(TAKE_PTR(client->current)->connection);
+}
+
+struct event_base *http2_client_loop(const struct http2_client *client)
+{
+    return client->loop;
+}
+
+struct http2_stream *http2_client_request(struct http2_client *client, const struct http2_request *request,
+                                          const struct http2_stream_handler *handler, void *context)
+{
+    struct http2_connection *connection = usable_connection(client);
+    struct http2_stream *stream = http2_stream_new(connection);
+    http2_stream_use(stream);
+    http2_stream_attach(stream, handler, context);
+    stream->finished = !request->has_body;
+
+    struct http2_headers pseudo = HTTP2_HEADERS({":method", request->method}, {":scheme", "https"},
+                                                {":authority", client->authority}, {":path", request->path});
+    size_t count = pseudo.len + request->headers.len;
+    nghttp2_nv *headers = ARENA_NEW(&stream->arena, nghttp2_nv, count);
+    http2_stream_convert_headers(stream, pseudo, headers);
+    http2_stream_convert_headers(stream, request->headers, &headers[pseudo.len]);
+    nghttp2_data_provider body = http2_session_body_of(stream);
+    stream->id =
+        nghttp2_submit_request(connection->session, NULL, headers, count, request->has_body ? &body : NULL, stream);
+    if (stream->id < 0)
+        http2_stream_leave_session(stream, error_new(EPROTO, "HTTP/2: %s", nghttp2_strerror(stream->id)));
+    http2_connection_wake(connection);
+    return stream;
+}

@@ -1,0 +1,261 @@
+#include "net/http2/connection.h"
+
+#include "base/clock.h"
+#include "net/listener.h"
+#include "net/tls_socket.h"
+
+enum {
+    TLS_RECORD_BYTES = 16 * KIB,
+    /* Each way, after which the loop's other connections get their turn. */
+    RECORDS_PER_PASS = 16,
+    /* Replies to a peer that sends and does not read. */
+    MAX_QUEUED_FRAMES = 10000,
+};
+
+static void note_failure(struct http2_connection *connection, struct error *error)
+{
+    if (connection->failure)
+        error_free(error);
+    else
+        connection->failure = error;
+}
+
+static struct error *wait_or_fail(struct http2_connection *connection, int result)
+{
+    short wait = 0;
+    TRY(tls_socket_explain(connection->tls, result, &wait));
+    if (wait == EV_WRITE)
+        event_add(connection->writable, NULL);
+    return NULL;
+}
+
+static struct error *receive(struct http2_connection *connection)
+{
+    for (int i = 0; i < RECORDS_PER_PASS; i++) {
+        uint8_t record[TLS_RECORD_BYTES];
+        tls_socket_begin();
+        int len = SSL_read(connection->tls, record, sizeof(record));
+        if (len <= 0)
+            return wait_or_fail(connection, len);
+        connection->last_heard_ms = clock_monotonic_ms();
+        connection->ping_is_unanswered = false;
+        ssize_t result = nghttp2_session_mem_recv(connection->session, record, (size_t)len);
+        if (result < 0)
+            return error_new(EPROTO, "HTTP/2: %s", nghttp2_strerror((int)result));
+        if (nghttp2_session_get_outbound_queue_size(connection->session) > MAX_QUEUED_FRAMES)
+            return error_new(EPROTO, "HTTP/2: the peer sends requests and does not read the answers");
+    }
+    return NULL;
+}
+
+/* Frames are taken from the session only as the socket accepts them, which is what holds senders back. */
+static struct error *transmit(struct http2_connection *connection)
+{
+    struct buffer *output = &connection->output;
+    for (int i = 0; i < RECORDS_PER_PASS; i++) {
+        while (output->len < TLS_RECORD_BYTES) {
+            const uint8_t *frame;
+            ssize_t len = nghttp2_session_mem_send(connection->session, &frame);
+            if (len < 0)
+                return error_new(EPROTO, "HTTP/2: %s", nghttp2_strerror((int)len));
+            if (len == 0)
+                break;
+            buffer_add(output, slice_of(frame, (size_t)len));
+        }
+        if (output->len == 0) {
+            buffer_done(output);
+            return NULL;
+        }
+        tls_socket_begin();
+        int written = SSL_write(connection->tls, output->data, (int)output->len);
+        if (written <= 0)
+            return wait_or_fail(connection, written);
+        buffer_drop_front(output, (size_t)written);
+    }
+    event_add(connection->writable, NULL);
+    return NULL;
+}
+
+static void tell_streams(struct http2_connection *connection)
+{
+    struct list *news = &connection->streams_with_news;
+    while (!list_is_empty(news))
+        http2_stream_tell(CONTAINER_OF(news->next, struct http2_stream, news_link));
+}
+
+static void destroy(struct http2_connection *connection)
+{
+    connection->is_running = true;
+    nghttp2_session_del(TAKE_PTR(connection->session));
+    LIST_FOR_EACH (struct http2_stream, stream, &connection->streams, link) {
+        if (stream->is_in_session)
+            http2_stream_leave_session(stream, error_new(connection->failure->code, "%s", connection->failure->text));
+    }
+    tell_streams(connection);
+    if (connection->owner)
+        connection->options->on_closed(connection->owner);
+
+    if (connection->tls) {
+        event_free(connection->readable);
+        event_free(connection->writable);
+        SSL_free(connection->tls);
+    }
+    timer_free(connection->wake);
+    timer_free(connection->header_deadline);
+    timer_free(connection->idle_deadline);
+    timer_free(connection->liveness);
+    buffer_done(&connection->output);
+    error_free(connection->failure);
+    free(connection);
+}
+
+/* Sends what is queued and then GOAWAY, as far as the socket takes them now. */
+static void say_goodbye(struct http2_connection *connection, struct error *reason)
+{
+    if (connection->tls && !connection->failure) {
+        note_failure(connection, transmit(connection));
+        nghttp2_session_terminate_session(connection->session, NGHTTP2_NO_ERROR);
+        if (!connection->failure)
+            error_free(transmit(connection));
+    }
+    note_failure(connection, reason);
+}
+
+static void run(struct http2_connection *connection, bool may_read)
+{
+    connection->is_running = true;
+    if (may_read && !connection->failure)
+        note_failure(connection, receive(connection));
+    tell_streams(connection);
+    /* What the users have just queued goes out below; whatever that leads to wakes the connection again. */
+    timer_stop(connection->wake);
+    if (connection->tls && !connection->failure)
+        note_failure(connection, transmit(connection));
+    connection->is_running = false;
+
+    if (connection->is_retired && connection->used_stream_count == 0)
+        say_goodbye(connection, error_new(ECONNABORTED, "the connection was retired"));
+    else if (connection->output.len == 0 && !nghttp2_session_want_read(connection->session) &&
+             !nghttp2_session_want_write(connection->session))
+        note_failure(connection, error_new(ECONNRESET, "the HTTP/2 connection was ended with GOAWAY"));
+    if (connection->failure)
+        destroy(connection);
+}
+
+static void on_socket(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
+{
+    /* Even when it is only writable, because a read may have been waiting for that. */
+    run(context, true);
+}
+
+static void on_wake(void *context)
+{
+    run(context, false);
+}
+
+static void on_headers_late(void *context)
+{
+    http2_connection_fail(context, error_new(ETIMEDOUT, "the peer took too long over a header block"));
+}
+
+static void on_idle(void *context)
+{
+    http2_connection_retire(context);
+}
+
+static void on_liveness_due(void *context)
+{
+    struct http2_connection *connection = context;
+    int64_t interval_ms = connection->options->ping_after_ms;
+    int64_t silent_ms = clock_monotonic_ms() - connection->last_heard_ms;
+    if (connection->ping_is_unanswered) {
+        http2_connection_fail(connection, error_new(ETIMEDOUT, "the peer does not answer pings"));
+    } else if (silent_ms < interval_ms) {
+        timer_start(connection->liveness, interval_ms - silent_ms);
+    } else {
+        nghttp2_submit_ping(connection->session, NGHTTP2_FLAG_NONE, NULL);
+        connection->ping_is_unanswered = true;
+        timer_start(connection->liveness, interval_ms / 3);
+        http2_connection_wake(connection);
+    }
+}
+
+static void start_idle_deadline(struct http2_connection *connection)
+{
+    if (connection->options->idle_timeout_ms > 0)
+        timer_start(connection->idle_deadline, connection->options->idle_timeout_ms);
+}
+
+struct http2_connection *http2_connection_new(struct event_base *loop, const struct http2_connection_options *options,
+                                              void *owner)
+{
+    struct http2_connection *connection = NEW(struct http2_connection);
+    *connection = (struct http2_connection){
+        .loop = loop,
+        .options = options,
+        .owner = owner,
+        .wake = timer_new(loop, on_wake, connection),
+        .header_deadline = timer_new(loop, on_headers_late, connection),
+        .idle_deadline = timer_new(loop, on_idle, connection),
+        .liveness = timer_new(loop, on_liveness_due, connection),
+    };
+    list_init(&connection->streams);
+    list_init(&connection->streams_with_news);
+    connection->session = http2_session_new(connection);
+    start_idle_deadline(connection);
+    return connection;
+}
+
+void http2_connection_start(struct http2_connection *connection, SSL *tls)
+{
+    int fd = SSL_get_fd(tls);
+    connection->tls = tls;
+    connection->peer = socket_peer_address(fd);
+    connection->readable = must_allocate(event_new(connection->loop, fd, EV_READ | EV_PERSIST, on_socket, connection));
+    connection->writable = must_allocate(event_new(connection->loop, fd, EV_WRITE, on_socket, connection));
+    event_add(connection->readable, NULL);
+    connection->last_heard_ms = clock_monotonic_ms();
+    timer_start(connection->liveness, connection->options->ping_after_ms);
+    http2_connection_wake(connection);
+}
+
+void http2_connection_wake(struct http2_connection *connection)
+{
+    if (!timer_is_running(connection->wake))
+        timer_start(connection->wake, 0);
+}
+
+void http2_connection_fail(struct http2_connection *connection, struct error *error)
+{
+    note_failure(connection, error);
+    http2_connection_wake(connection);
+}
+
+void http2_connection_close(struct http2_connection *connection)
+{
+    connection->owner = NULL;
+    say_goodbye(connection, error_new(ESHUTDOWN, "the connection was closed on this side"));
+    if (!connection->is_running)
+        destroy(connection);
+}
+
+void http2_connection_retire(struct http2_connection *connection)
+{
+    connection->is_retired = true;
+    http2_connection_wake(connection);
+}
+
+void http2_connection_count_user(struct http2_connection *connection, int change)
+{
+    bool was_idle = connection->used_stream_count == 0;
+    connection->used_stream_count += (size_t)change;
+    bool idle = connection->used_stream_count == 0;
+    if (idle == was_idle)
+        return;
+    if (idle)
+        start_idle_deadline(connection);
+    else
+        timer_stop(connection->idle_deadline);
+    if (connection->owner && connection->options->on_idle_changed)
+        connection->options->on_idle_changed(connection->owner, idle);
+}

@@ -1,0 +1,238 @@
+#include "net/tls_socket.h"
+
+#include "base/fd.h"
+#include "base/file.h"
+#include "net/loop.h"
+#include "net/resolver.h"
+
+#include <netinet/tcp.h>
+#include <openssl/err.h>
+
+#define MAX_ROOTS_FILE_BYTES (4 * MIB)
+
+struct tls_handshake {
+    struct event_base *loop;
+    SSL *tls;
+    struct event *ready;
+    struct timer *deadline;
+    tls_ready_callback *on_ready;
+    void *context;
+};
+
+struct tls_dial {
+    struct event_base *loop;
+    const struct tls_target *target;
+    SSL_CTX *tls_context;
+    struct resolution *resolution;
+    struct timer *lookup_deadline;
+    struct ip_addr addresses[RESOLVER_MAX_ADDRESSES];
+    size_t address_count, tried_count;
+    struct tls_handshake *handshake;
+    struct error *failure; /* Of the first address, which is the one that the system prefers. */
+    tls_ready_callback *on_ready;
+    void *context;
+};
+
+void tls_socket_begin(void)
+{
+    ERR_clear_error();
+    errno = 0;
+}
+
+struct error *tls_socket_explain(SSL *tls, int result, short *ret_wait)
+{
+    int system_code = errno, reason = SSL_get_error(tls, result);
+    if (reason == SSL_ERROR_WANT_READ || reason == SSL_ERROR_WANT_WRITE) {
+        *ret_wait = reason == SSL_ERROR_WANT_READ ? EV_READ : EV_WRITE;
+        return NULL;
+    }
+    long verdict = SSL_get_verify_result(tls);
+    if (reason == SSL_ERROR_SSL && verdict == X509_V_OK)
+        return error_from_openssl(EPROTO, "TLS");
+    ERR_clear_error();
+    if (verdict != X509_V_OK)
+        return error_new(EACCES, "the peer's certificate: %s", X509_verify_cert_error_string(verdict));
+    if (reason == SSL_ERROR_SYSCALL && system_code != 0)
+        return error_from_errno(system_code, "TCP");
+    return error_new(ECONNRESET, "the peer closed the connection");
+}
+
+void tls_handshake_cancel(struct tls_handshake *handshake)
+{
+    if (!handshake)
+        return;
+    event_free(handshake->ready);
+    timer_free(handshake->deadline);
+    SSL_free(handshake->tls);
+    free(handshake);
+}
+
+static void handshake_end(struct tls_handshake *handshake, struct error *error)
+{
+    SSL *tls = error ? NULL : TAKE_PTR(handshake->tls);
+    tls_ready_callback *on_ready = handshake->on_ready;
+    void *context = handshake->context;
+    tls_handshake_cancel(handshake);
+    on_ready(context, error, tls);
+    error_free(error);
+}
+
+static void on_handshake_ready(evutil_socket_t fd, short what UNUSED, void *context)
+{
+    struct tls_handshake *handshake = context;
+    short wait = 0;
+    tls_socket_begin();
+    int result = SSL_do_handshake(handshake->tls);
+    struct error *error = result == 1 ? NULL : tls_socket_explain(handshake->tls, result, &wait);
+    if (!wait) {
+        handshake_end(handshake, error);
+        return;
+    }
+    event_assign(handshake->ready, handshake->loop, fd, wait, on_handshake_ready, handshake);
+    event_add(handshake->ready, NULL);
+}
+
+static void on_handshake_late(void *context)
+{
+    handshake_end(context, error_new(ETIMEDOUT, "timed out before the end of the TLS handshake"));
+}
+
+struct tls_handshake *tls_handshake_start(struct event_base *loop, SSL *tls, int fd, int64_t timeout_ms,
+                                          tls_ready_callback *on_ready, void *context)
+{
+    static const int on = 1;
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+    BIO *socket = must_allocate(BIO_new_socket(fd, BIO_CLOSE));
+    SSL_set_bio(tls, socket, socket);
+    SSL_set_mode(tls, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+
+    struct tls_handshake *handshake = NEW(struct tls_handshake);
+    *handshake = (struct tls_handshake){
+        .loop = loop,
+        .tls = tls,
+        .ready =
+            must_allocate(event_new(loop, fd, SSL_is_server(tls) ? EV_READ : EV_WRITE, on_handshake_ready, handshake)),
+        .deadline = timer_new(loop, on_handshake_late, handshake),
+        .on_ready = on_ready,
+        .context = context,
+    };
+    event_add(handshake->ready, NULL);
+    timer_start(handshake->deadline, timeout_ms);
+    return handshake;
+}
+
+void tls_dial_cancel(struct tls_dial *dial)
+{
+    if (!dial)
+        return;
+    resolution_cancel(dial->resolution);
+    timer_free(dial->lookup_deadline);
+    tls_handshake_cancel(dial->handshake);
+    SSL_CTX_free(dial->tls_context);
+    error_free(dial->failure);
+    free(dial);
+}
+
+static void dial_note(struct tls_dial *dial, const struct error *error)
+{
+    if (error && !dial->failure)
+        dial->failure =
+            error_new(error->code, "connect to %s port %u: %s", dial->target->host, dial->target->port, error->text);
+}
+
+static void dial_end(struct tls_dial *dial, SSL *tls)
+{
+    AUTO_ERROR struct error *error = tls ? NULL : TAKE_PTR(dial->failure);
+    tls_ready_callback *on_ready = dial->on_ready;
+    void *context = dial->context;
+    tls_dial_cancel(dial);
+    on_ready(context, error, tls);
+}
+
+static struct error *load_roots(const struct tls_target *target, SSL_CTX **ret)
+{
+    AUTO(x509_list_free) x509_list *roots = NULL;
+    if (target->roots_file) {
+        AUTO_BUFFER struct buffer pem = {0};
+        TRY(file_read(target->roots_file, MAX_ROOTS_FILE_BYTES, &pem));
+        TRY(error_wrap(x509_list_parse(buffer_slice(&pem), &roots), "%s", target->roots_file));
+    }
+    if (target->roots_pem)
+        TRY(error_wrap(x509_list_parse(slice_of_text(target->roots_pem), &roots), "the root certificates"));
+    return tls_client_context_new(roots, ret);
+}
+
+static void on_address_tried(void *context, const struct error *error, SSL *tls);
+
+static struct error *dial_address(struct tls_dial *dial, struct ip_addr ip)
+{
+    const struct tls_target *target = dial->target;
+    if (!dial->tls_context)
+        TRY(load_roots(target, &dial->tls_context));
+    struct ip_port remote = ip_port_of(ip, target->port);
+    union socket_address address;
+    socklen_t address_len = ip_port_to_socket(&remote, &address);
+    AUTO_CLOSE int fd = socket(ip_addr_family(&ip), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || (connect(fd, &address.any, address_len) < 0 && errno != EINPROGRESS))
+        return error_from_errno(errno, "TCP");
+    SSL *tls;
+    TRY(tls_client_new(dial->tls_context, text_or(target->expected_host, target->host), &tls));
+    dial->handshake = tls_handshake_start(dial->loop, tls, take_fd(&fd), target->timeout_ms, on_address_tried, dial);
+    return NULL;
+}
+
+static void dial_next(struct tls_dial *dial)
+{
+    while (dial->tried_count < dial->address_count) {
+        AUTO_ERROR struct error *error = dial_address(dial, dial->addresses[dial->tried_count++]);
+        if (!error)
+            return;
+        dial_note(dial, error);
+    }
+    dial_end(dial, NULL);
+}
+
+static void on_address_tried(void *context, const struct error *error, SSL *tls)
+{
+    struct tls_dial *dial = context;
+    dial->handshake = NULL;
+    dial_note(dial, error);
+    if (tls)
+        dial_end(dial, tls);
+    else
+        dial_next(dial);
+}
+
+static void on_resolved(void *context, const struct error *error, const struct ip_addr *addresses, size_t count)
+{
+    struct tls_dial *dial = context;
+    dial->resolution = NULL;
+    timer_stop(dial->lookup_deadline);
+    dial_note(dial, error);
+    for (size_t i = 0; i < count; i++)
+        dial->addresses[dial->address_count++] = addresses[i];
+    dial_next(dial);
+}
+
+static void on_lookup_late(void *context)
+{
+    AUTO_ERROR struct error *error = error_new(ETIMEDOUT, "timed out looking up the name");
+    dial_note(context, error);
+    dial_end(context, NULL);
+}
+
+struct tls_dial *tls_dial_start(struct event_base *loop, const struct tls_target *target, tls_ready_callback *on_ready,
+                                void *context)
+{
+    struct tls_dial *dial = NEW(struct tls_dial);
+    *dial = (struct tls_dial){
+        .loop = loop,
+        .target = target,
+        .resolution = resolution_start(loop, target->host, on_resolved, dial),
+        .lookup_deadline = timer_new(loop, on_lookup_late, dial),
+        .on_ready = on_ready,
+        .context = context,
+    };
+    timer_start(dial->lookup_deadline, target->timeout_ms);
+    return dial;
+}
