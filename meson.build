@@ -111,6 +111,8 @@ executable(
   install: true,
 )
 
+subdir('bench')
+
 if get_option('tests')
   subdir('tests/unit')
 endif

@@ -1,0 +1,107 @@
+"""The loads, and the figures that each gives. To add one, write a function of the same shape and list it in LOADS."""
+
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+from typing import Any, Callable, NamedTuple
+
+from harness import BUILD, PATIENCE
+from subjects import BULK_PORT, ECHO_PORT, Route, wait_for_listener
+
+LOAD = BUILD / "bench/lateen-load"
+REQUEST_SIZE = 1024
+CONNECTIONS = 64
+
+Figures = dict[str, float]
+
+
+class Figure(NamedTuple):
+    title: str
+    unit: str
+    less_direct: str = ""  # If set, this is that figure less its value for direct traffic in the same round.
+
+
+FIGURES = {
+    "bulk_proxy_cpu": Figure("Proxy CPU per GB", "s"),
+    "bulk_machine_cpu": Figure("Machine CPU per GB", "s"),
+    "bulk_rate": Figure("Throughput, one stream", "GB/s"),
+    "request_proxy_cpu": Figure(f"Proxy CPU per request, {CONNECTIONS} connections", "us"),
+    "request_machine_cpu": Figure("Machine CPU per request", "us"),
+    "request_rate": Figure("Requests", "1000/s"),
+    "round_trip_median": Figure("Round trip, one connection, median", "us"),
+    "round_trip_p99": Figure("Round trip, p99", "us"),
+    "added_round_trip_median": Figure("Added round trip, median", "us", less_direct="round_trip_median"),
+    "added_round_trip_p99": Figure("Added round trip, p99", "us", less_direct="round_trip_p99"),
+}
+
+
+def process_cpu_seconds(pid: int) -> float:
+    """User and system time of all its threads, from the clock that clock_getcpuclockid(3) would name."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
+def machine_cpu_seconds() -> float:
+    user, nice, system, _, _, irq, softirq = map(int, Path("/proc/stat").read_text(encoding="ascii").split()[1:8])
+    return (user + nice + system + irq + softirq) / os.sysconf("SC_CLK_TCK")
+
+
+class CpuMeter:
+    """Counts from when it is made."""
+
+    def __init__(self, route: Route):
+        self._pids = route.proxies
+        self._start = self._read()
+
+    def per(self, prefix: str, units: float) -> Figures:
+        return {f"{prefix}_{name}": (value - self._start[name]) / units for name, value in self._read().items()}
+
+    def _read(self) -> Figures:
+        proxies = {"proxy_cpu": sum(map(process_cpu_seconds, self._pids))} if self._pids else {}
+        return {"machine_cpu": machine_cpu_seconds(), **proxies}
+
+
+def start_servers(route: Route) -> None:
+    route.server.spawn("iperf3", "--server", "--port", BULK_PORT, stdout=subprocess.DEVNULL)
+    route.server.spawn(LOAD, "serve", f"0.0.0.0:{ECHO_PORT}")
+    for port in BULK_PORT, ECHO_PORT:
+        wait_for_listener(route.server, port)
+
+
+def bulk(route: Route, seconds: int) -> Figures:
+    meter = CpuMeter(route)
+    result = route.client.exec("iperf3", "--client", route.host, "--port", BULK_PORT, "--time", seconds, "--json",
+                               timeout=seconds + PATIENCE)
+    if "error" in (report := json.loads(result.stdout)):
+        raise RuntimeError(f"iperf3: {report['error']}")
+    received = report["end"]["sum_received"]
+    gigabytes = received["bytes"] / 1e9
+    return {**meter.per("bulk", gigabytes), "bulk_rate": gigabytes / received["seconds"]}
+
+
+def ask(route: Route, connections: int, seconds: int) -> tuple[Any, CpuMeter]:
+    """The meter starts once the connections are open and warm."""
+    load = route.client.spawn(LOAD, "ask", f"{route.host}:{ECHO_PORT}", connections, REQUEST_SIZE, seconds * 1000,
+                              stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    assert load.stdout
+    load.stdout.readline()
+    meter = CpuMeter(route)
+    output, _ = load.communicate(b"\n", timeout=seconds + PATIENCE)
+    if load.returncode != 0:
+        raise RuntimeError(f"{LOAD.name} exited with {load.returncode}")
+    return json.loads(output), meter
+
+
+def requests(route: Route, seconds: int) -> Figures:
+    report, meter = ask(route, CONNECTIONS, seconds)
+    count = report["requests"]
+    return {**meter.per("request", count / 1e6), "request_rate": count / 1e3 / report["seconds"]}
+
+
+def round_trip(route: Route, seconds: int) -> Figures:
+    report, _ = ask(route, 1, seconds)
+    return {"round_trip_median": report["median_us"], "round_trip_p99": report["p99_us"]}
+
+
+LOADS: dict[str, Callable[[Route, int], Figures]] = {"bulk": bulk, "requests": requests, "round-trip": round_trip}

@@ -1,0 +1,1 @@
+executable('lateen-load', 'load.c', dependencies: lateen, build_by_default: false)

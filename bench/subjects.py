@@ -1,0 +1,106 @@
+"""The things that are compared. Each sets up a way from a pod on one node to a pod on another, in a sandbox of its own.
+
+To add one, write a function of the same shape and list it in SUBJECTS.
+"""
+
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Callable
+
+import pki
+from harness import Host, Pod, Sandbox, wait_until
+from manifests import OUTSIDE, peer_authentication, pod
+
+# A route carries each of these ports of the server's pod.
+BULK_PORT, ECHO_PORT = PORTS = 5201, 7000
+
+CIPHER = "TLS_AES_256_GCM_SHA384"  # Lateen's first choice.
+TLS_PORT_OFFSET = 10000
+
+
+@dataclass
+class Route:
+    client: Pod
+    server: Pod
+    host: str  # What the client dials.
+    proxies: list[int] = field(default_factory=list)  # The processes whose CPU is charged to the subject.
+
+
+def wait_for_listener(host: Host, port: int) -> None:
+    wait_until(lambda: host.exec("ss", "-Htln", f"sport = :{port}").stdout, f"a listener on port {port}")
+
+
+def direct(sandbox: Sandbox, workers: int) -> Route:
+    sandbox.up(pod("client", "node1", labels=OUTSIDE), pod("server", "node2", labels=OUTSIDE))
+    return Route(sandbox.pod("client"), server := sandbox.pod("server"), server.ip)
+
+
+def lateen(sandbox: Sandbox, workers: int) -> Route:
+    sandbox.env["ZTUNNEL_WORKER_THREADS"] = str(workers)
+    # Under STRICT, traffic that missed the tunnel would fail, where it might otherwise look fast.
+    sandbox.up(pod("client", "node1"), pod("server", "node2"), peer_authentication("strict", "STRICT"))
+    proxies = [sandbox.pid("proxy", node) for node in ("node1", "node2")]
+    return Route(sandbox.pod("client"), server := sandbox.pod("server"), server.ip, proxies)
+
+
+def haproxy_with(buffer_size: int) -> Callable[[Sandbox, int], Route]:
+    """One HAProxy in each pod, so that bytes make the same hops as with Lateen: loopback, the nodes, loopback."""
+    def set_up(sandbox: Sandbox, workers: int) -> Route:
+        route = direct(sandbox, workers)
+        authority = pki.Authority()
+        common = HAPROXY_COMMON.format(workers=workers, buffer_size=buffer_size, cipher=CIPHER)
+        for host, section, offset in (route.server, HAPROXY_SERVER, TLS_PORT_OFFSET), (route.client, HAPROXY_CLIENT, 0):
+            configuration = common + "".join(
+                section.format(port=port, tls_port=port + TLS_PORT_OFFSET, server=route.host) for port in PORTS)
+            route.proxies.append(start_haproxy(host, configuration, authority.issue(host.identity), PORTS[-1] + offset))
+        route.host = "127.0.0.1"
+        return route
+
+    return set_up
+
+
+HAPROXY_COMMON = """
+global
+    nbthread {workers}
+    maxconn 256
+    tune.bufsize {buffer_size}
+    ssl-default-bind-options ssl-min-ver TLSv1.3
+    ssl-default-server-options ssl-min-ver TLSv1.3
+    ssl-default-bind-ciphersuites {cipher}
+    ssl-default-server-ciphersuites {cipher}
+defaults
+    mode tcp
+    timeout connect 10s
+    timeout client 1m
+    timeout server 1m
+"""
+HAPROXY_CLIENT = """
+listen port-{port}
+    bind 127.0.0.1:{port}
+    server peer {server}:{tls_port} ssl crt own.pem ca-file root.pem verify required
+"""
+HAPROXY_SERVER = """
+listen port-{port}
+    bind {server}:{tls_port} ssl crt own.pem ca-file root.pem verify required
+    server application 127.0.0.1:{port}
+"""
+
+
+def start_haproxy(host: Host, configuration: str, credentials: pki.Credentials, port: int) -> int:
+    """Returns its process id, once it listens on `port`."""
+    files = {"haproxy.cfg": configuration, "own.pem": credentials.certificate_and_key, "root.pem": credentials.roots}
+    with tempfile.TemporaryDirectory() as directory:
+        for name, text in files.items():
+            Path(directory, name).write_text(text, encoding="utf-8")
+        parent = host.spawn("haproxy", "-db", "-C", directory, "-f", "haproxy.cfg").pid
+        wait_for_listener(host, port)
+    return int(Path(f"/proc/{parent}/task/{parent}/children").read_text(encoding="ascii"))
+
+
+SUBJECTS: dict[str, Callable[[Sandbox, int], Route]] = {
+    "direct": direct,
+    "haproxy": haproxy_with(256 * 1024),
+    "haproxy-16k": haproxy_with(16 * 1024),  # Its default.
+    "lateen": lateen,
+}
