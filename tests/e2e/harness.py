@@ -264,6 +264,10 @@ class Sandbox:
         assert found, f"there is no pod {name} among {sorted(self._pods)}"
         return found[0]
 
+    def refresh(self) -> None:
+        """Has the pods read again. `up`, `apply` and `delete` do this themselves."""
+        vars(self).pop("_known_pods", None)
+
     def exec(self, pod: str, *argv: object, **options: Any) -> subprocess.CompletedProcess[str]:
         return self.pod(pod).exec(*argv, **options)
 
@@ -296,7 +300,7 @@ class Sandbox:
         if documents:
             flags += ["-f", "-"]
         result = self.lateen("sandbox", *command, *flags, input="\n---\n".join(documents), check=check)
-        vars(self).pop("_known_pods", None)
+        self.refresh()
         if command[0] == "delete" and result.returncode == 0:
             self.pods()  # A deleted pod's helper would keep its namespace alive.
         return result
