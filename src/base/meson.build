@@ -14,6 +14,7 @@ base_sources = files(
   'memory.c',
   'metrics.c',
   'multimap.c',
+  'process.c',
   'random.c',
   'sealed.c',
   'slice.c',
