@@ -1,0 +1,181 @@
+#include "proxy/admin/admin.h"
+
+#include "base/metrics.h"
+#include "base/process.h"
+#include "net/http_server.h"
+#include "proxy/admin/config_dump.h"
+#include "proxy/dns/dns_proxy.h"
+#include "proxy/feeds/identities.h"
+#include "proxy/feeds/xds_client.h"
+#include "proxy/feeds/zds_client.h"
+
+enum port { PORT_ADMIN, PORT_METRICS, PORT_READINESS };
+enum { PORT_COUNT = PORT_READINESS + 1 };
+
+struct admin {
+    const struct proxy_parts *parts;
+    void (*on_quit)(void *context);
+    void *context;
+    struct http_server *servers[PORT_COUNT];
+};
+
+static void serve_index(void *context UNUSED, struct http_request *request)
+{
+    http_reply_text(request, 200,
+                    "GET  /config_dump   the mesh, certificates, pods and settings, as JSON\n"
+                    "POST /logging       show the log filter; ?level=LIST adds to it, ?reset restores it\n"
+                    "POST /quitquitquit  drain and exit\n");
+}
+
+static void serve_config_dump(void *context, struct http_request *request)
+{
+    const struct admin *admin = context;
+    AUTO_BUFFER struct buffer body = {0};
+    config_dump_write(admin->parts, &body);
+    http_reply(request, 200, HTTP_TYPE_JSON, buffer_slice(&body));
+}
+
+static void serve_logging(void *context, struct http_request *request)
+{
+    const struct admin *admin = context;
+    const char *level = text_or(http_request_query(request, "level"), "");
+    /* Trying the list first means that a bad one does not reset the filter either. */
+    AUTO_ERROR struct error *error = log_filter_add(level);
+    if (!error && http_request_query(request, "reset")) {
+        AUTO_FREE char *list = xasprintf("%s,%s", admin->parts->settings->log_filter, level);
+        log_filter_reset();
+        error = log_filter_add(list);
+    }
+    if (error) {
+        http_reply_text(request, 400, "%s\n", error->text);
+        return;
+    }
+    AUTO_BUFFER struct buffer filter = {0};
+    log_filter_describe(&filter);
+    http_reply_text(request, 200, "current log level is %s\n", buffer_text(&filter));
+}
+
+static void serve_quit(void *context, struct http_request *request)
+{
+    const struct admin *admin = context;
+    http_reply_text(request, 200, "shutdown now\n");
+    admin->on_quit(admin->context);
+}
+
+static void write_build(const struct proxy_settings *settings, struct buffer *out)
+{
+    const struct {
+        struct metric metric;
+        const char *component;
+        const char *tag;
+    } builds[] = {
+        {{"istio_build", METRIC_GAUGE, "The Istio part that this stands in for."}, "ztunnel", settings->istio_version},
+        {{"lateen_build", METRIC_GAUGE, "Lateen's role and version."}, "proxy", LATEEN_VERSION},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(builds); i++) {
+        AUTO_BUFFER struct buffer labels = {0};
+        metrics_add_label(&labels, "component", builds[i].component);
+        metrics_add_label(&labels, "tag", builds[i].tag);
+        metrics_write_header(out, &builds[i].metric);
+        metrics_write_sample(out, &builds[i].metric, buffer_slice(&labels), 1);
+    }
+}
+
+static void serve_metrics(void *context, struct http_request *request)
+{
+    const struct proxy_parts *parts = ((const struct admin *)context)->parts;
+    AUTO_BUFFER struct buffer body = {0};
+    write_build(parts->settings, &body);
+    process_write_metrics(&body);
+    xds_client_write_metrics(parts->xds, &body);
+    identities_write_metrics(parts->identities, &body);
+    pods_write_metrics(parts->pods, &body);
+    if (parts->dns)
+        dns_proxy_write_metrics(parts->dns, &body);
+    datapath_write_metrics(parts->datapath, &body);
+    metrics_write_end(&body);
+    http_reply_metrics(request, buffer_slice(&body));
+}
+
+/* What stands between the proxy and readiness, or NULL. Losing the control plane later does not count: the last
+ * configuration stays in force. */
+static const char *find_pending(const struct proxy_parts *parts)
+{
+    if (parts->draining)
+        return "shutdown";
+    if (!parts->has_mesh)
+        return "control plane, node agent";
+    if (!zds_client_is_synced(parts->zds))
+        return "node agent";
+    return pods_count_pending(parts->pods) > 0 ? "pods that failed to start" : NULL;
+}
+
+static void serve_readiness(void *context, struct http_request *request)
+{
+    const char *pending = find_pending(((const struct admin *)context)->parts);
+    if (pending)
+        http_reply_text(request, 500, "not ready, pending: %s\n", pending);
+    else
+        http_reply_text(request, 200, "ready\n");
+}
+
+static struct error *listen_on(struct http_server *server, const char *address)
+{
+    TRY(http_server_listen(server, address));
+    struct slice port = slice_of_text(address);
+    if (slice_take_prefix(&port, "localhost:")) { /* Clients may try either family; the kernel may lack this one. */
+        AUTO_FREE char *ipv6 = xasprintf("[::1]:%.*s", SLICE_ARGS(port));
+        log_failure(LOG_LEVEL_DEBUG, "admin", http_server_listen(server, ipv6));
+    }
+    return NULL;
+}
+
+struct error *admin_new(struct event_base *loop, const struct proxy_parts *parts, void (*on_quit)(void *context),
+                        void *context, struct admin **ret)
+{
+    static const struct http_route admin_routes[] = {
+        {"/", HTTP_METHOD_GET, serve_index},
+        {"/config_dump", HTTP_METHOD_GET | HTTP_METHOD_POST, serve_config_dump},
+        {"/logging", HTTP_METHOD_POST, serve_logging},
+        {"/quitquitquit", HTTP_METHOD_POST, serve_quit},
+    };
+    static const struct http_route metrics_routes[] = {
+        {"/metrics", HTTP_METHOD_GET, serve_metrics},
+        {"/stats/prometheus", HTTP_METHOD_GET, serve_metrics},
+    };
+    static const struct http_route readiness_routes[] = {{"/healthz/ready", HTTP_METHOD_GET, serve_readiness}};
+    const struct proxy_settings *settings = parts->settings;
+    const struct {
+        const char *name;
+        const char *address;
+        const struct http_route *routes;
+        size_t route_count;
+    } ports[PORT_COUNT] = {
+        [PORT_ADMIN] = {"admin", settings->admin_address, admin_routes, ARRAY_LEN(admin_routes)},
+        [PORT_METRICS] = {"metrics", settings->metrics_address, metrics_routes, ARRAY_LEN(metrics_routes)},
+        [PORT_READINESS] = {"readiness", settings->readiness_address, readiness_routes, ARRAY_LEN(readiness_routes)},
+    };
+
+    struct admin *admin = NEW(struct admin);
+    *admin = (struct admin){.parts = parts, .on_quit = on_quit, .context = context};
+    for (size_t i = 0; i < PORT_COUNT; i++) {
+        struct http_server_options options = {ports[i].routes, ports[i].route_count, .context = admin};
+        admin->servers[i] = http_server_new(loop, &options);
+        struct error *error = listen_on(admin->servers[i], ports[i].address);
+        if (error) {
+            admin_free(admin);
+            return error_wrap(error, "the %s address", ports[i].name);
+        }
+    }
+    *ret = admin;
+    return NULL;
+}
+
+void admin_free(struct admin *admin)
+{
+    if (!admin)
+        return;
+    for (size_t i = 0; i < PORT_COUNT; i++)
+        http_server_free(admin->servers[i]);
+    free(admin);
+}

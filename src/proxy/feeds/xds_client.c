@@ -1,0 +1,252 @@
+#include "proxy/feeds/xds_client.h"
+
+#include "base/backoff.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/metrics.h"
+#include "net/loop.h"
+
+#define XDS_METHOD "/envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources"
+
+/* The whole mesh arrives in one message. */
+#define MAX_RESPONSE_SIZE (200 * MIB)
+/* What istiod accepts. */
+#define MAX_REQUEST_SIZE (4 * MIB)
+/* A server that takes no answers is not read from either. */
+#define MAX_UNSENT_SIZE (4 * MAX_REQUEST_SIZE)
+/* Only a stream that lasts this long ends the back-off, or a server that fails just after sending the mesh would be
+ * asked for it again and again. */
+#define STEADY_STREAM_MS SECONDS(1)
+
+enum ending { ENDING_CONNECTION_ERROR, ENDING_ERROR, ENDING_RECONNECT, ENDING_COMPLETE };
+static const char *const ending_names[] = {"ConnectionError", "Error", "Reconnect", "Complete"};
+
+struct subscription {
+    bool accepted;      /* On this stream. */
+    bool expects_whole; /* The server was not told what is held, so it cannot say what has gone. */
+    uint64_t messages;
+    uint64_t bytes;
+    uint64_t rejected;
+};
+
+struct xds_client {
+    struct xds_client_options options;
+    struct http2_client *http2;
+    struct grpc_call *call;    /* NULL between streams. */
+    int64_t first_response_ms; /* Zero until this stream has had one. */
+    struct timer *connect_timer;
+    struct backoff backoff;
+    struct subscription subscriptions[XDS_TYPE_COUNT];
+    uint64_t endings[ARRAY_LEN(ending_names)];
+};
+
+static void send_request(struct xds_client *client, const Xds__DeltaRequest *request)
+{
+    AUTO_FREE uint8_t *bytes = xmalloc(xds__delta_request__get_packed_size(request));
+    grpc_call_send(client->call, slice_of(bytes, xds__delta_request__pack(request, bytes)));
+}
+
+static void subscribe(struct xds_client *client, enum xds_type type)
+{
+    AUTO_VECTOR struct xds_held_list held = {0};
+    xds_list_held(client->options.mesh, type, &held);
+    AUTO_FREE Xds__HeldVersion *versions = xcalloc(held.len, sizeof(*versions));
+    AUTO_FREE Xds__HeldVersion **pointers = xcalloc(held.len, sizeof(*pointers));
+    for (size_t i = 0; i < held.len; i++) {
+        xds__held_version__init(&versions[i]);
+        versions[i].name = (char *)held.items[i].name;
+        versions[i].version = (char *)held.items[i].version;
+        pointers[i] = &versions[i];
+    }
+    Xds__Node node = XDS__NODE__INIT;
+    node.id = (char *)client->options.node_id;
+    node.metadata.data = (uint8_t *)client->options.node_metadata.data;
+    node.metadata.len = client->options.node_metadata.len;
+    Xds__DeltaRequest request = XDS__DELTA_REQUEST__INIT;
+    request.node = &node;
+    request.type_url = (char *)xds_type_url(type);
+    request.held_versions = pointers;
+    request.n_held_versions = held.len;
+
+    struct subscription *subscription = &client->subscriptions[type];
+    subscription->accepted = false;
+    subscription->expects_whole = xds__delta_request__get_packed_size(&request) > MAX_REQUEST_SIZE;
+    if (subscription->expects_whole)
+        request.n_held_versions = 0;
+    send_request(client, &request);
+}
+
+/* With `rejections`, a NACK. */
+static void answer(struct xds_client *client, const Xds__DeltaResponse *response, const char *rejections)
+{
+    Xds__Status status = XDS__STATUS__INIT;
+    status.message = (char *)rejections;
+    Xds__DeltaRequest request = XDS__DELTA_REQUEST__INIT;
+    request.type_url = response->type_url;
+    request.response_nonce = response->nonce;
+    request.error_detail = rejections ? &status : NULL;
+    send_request(client, &request);
+    if (grpc_call_queued_bytes(client->call) > MAX_UNSENT_SIZE)
+        grpc_call_set_paused(client->call, true);
+}
+
+static void end_stream(struct xds_client *client, enum ending ending, const char *cause)
+{
+    if (client->first_response_ms > 0 && clock_monotonic_ms() - client->first_response_ms >= STEADY_STREAM_MS)
+        backoff_reset(&client->backoff);
+    client->call = NULL;
+    client->first_response_ms = 0;
+    client->endings[ending]++;
+    /* A new connection may reach another replica, and reads the roots again. */
+    http2_client_retire_connection(client->http2);
+    int64_t delay_ms = backoff_next_ms(&client->backoff);
+    timer_start(client->connect_timer, delay_ms);
+    const struct http2_client_options *server = &client->options.channel->server;
+    log_printf(ending == ENDING_COMPLETE || ending == ENDING_RECONNECT ? LOG_LEVEL_INFO : LOG_LEVEL_WARN, "xds",
+               "no stream to %s:%u: %s; trying again in %lld ms", server->host, server->port, cause,
+               (long long)delay_ms);
+}
+
+static bool is_synced(const struct xds_client *client)
+{
+    return client->subscriptions[XDS_ADDRESSES].accepted && client->subscriptions[XDS_POLICIES].accepted;
+}
+
+static void handle_response(struct xds_client *client, enum xds_type type, const Xds__DeltaResponse *response)
+{
+    struct subscription *subscription = &client->subscriptions[type];
+    AUTO_XDS_UPDATE struct xds_update update = {.type = type};
+    xds_update_decode(&update, response, clock_monotonic_ms());
+    if (subscription->expects_whole)
+        xds_update_remove_others(&update, response, client->options.mesh);
+    subscription->expects_whole = false;
+    log_debug("xds", "%s: %zu changed, %zu removed", response->type_url, response->n_resources, update.removed.len);
+    if (!xds_update_is_empty(&update))
+        client->options.on_update(client->options.context, &update);
+
+    if (update.rejected_count > 0) {
+        subscription->rejected += update.rejected_count;
+        log_warn("xds", "rejected %s", buffer_text(&update.rejections));
+        answer(client, response, buffer_text(&update.rejections));
+        return;
+    }
+    answer(client, response, NULL);
+    bool was_synced = is_synced(client);
+    subscription->accepted = true;
+    if (!was_synced && is_synced(client)) {
+        log_info("xds", "in sync with %s:%u", client->options.channel->server.host,
+                 client->options.channel->server.port);
+        client->options.on_synced(client->options.context);
+    }
+}
+
+static void on_message(void *context, struct slice message)
+{
+    struct xds_client *client = context;
+    Xds__DeltaResponse *response = xds__delta_response__unpack(NULL, message.len, message.data);
+    if (!response) { /* It has no nonce with which to reject it. */
+        grpc_call_cancel(client->call);
+        end_stream(client, ENDING_ERROR, "a response cannot be decoded");
+        return;
+    }
+    if (client->first_response_ms == 0)
+        client->first_response_ms = clock_monotonic_ms();
+    enum xds_type type;
+    if (xds_type_from_url(response->type_url, &type)) {
+        client->subscriptions[type].messages++;
+        client->subscriptions[type].bytes += message.len;
+        handle_response(client, type, response);
+    } else {
+        answer(client, response, NULL);
+    }
+    xds__delta_response__free_unpacked(response, NULL);
+}
+
+static void on_drained(void *context)
+{
+    struct xds_client *client = context;
+    grpc_call_set_paused(client->call, false);
+}
+
+static void on_end(void *context, const struct grpc_status *status)
+{
+    enum ending ending = ENDING_ERROR;
+    if (status->code == GRPC_OK)
+        ending = ENDING_COMPLETE;
+    else if (status->code == GRPC_UNAVAILABLE || status->code == GRPC_CANCELLED)
+        ending = status->opened ? ENDING_RECONNECT : ENDING_CONNECTION_ERROR;
+    AUTO_FREE char *cause = xasprintf("%s: %s", grpc_code_name(status->code), status->message);
+    end_stream(context, ending, status->code == GRPC_OK ? "the server ended it" : cause);
+}
+
+static void start_stream(void *context)
+{
+    static const struct grpc_handler handler = {.on_message = on_message, .on_drained = on_drained, .on_end = on_end};
+    struct xds_client *client = context;
+    AUTO_CALL_METADATA struct call_metadata metadata = {0};
+    AUTO_ERROR struct error *error = call_metadata_read(client->options.channel, &metadata);
+    if (error) {
+        end_stream(client, ENDING_CONNECTION_ERROR, error->text);
+        return;
+    }
+    struct grpc_request request = {
+        .method = XDS_METHOD,
+        .metadata = call_metadata_headers(&metadata),
+        .max_message_bytes = MAX_RESPONSE_SIZE,
+    };
+    client->call = grpc_call_start(client->http2, &request, &handler, client);
+    /* Policies first: after an outage, the workloads that follow may name new ones. */
+    subscribe(client, XDS_POLICIES);
+    subscribe(client, XDS_ADDRESSES);
+}
+
+struct xds_client *xds_client_new(struct event_base *loop, const struct xds_client_options *options)
+{
+    struct xds_client *client = NEW(struct xds_client);
+    client->options = *options;
+    client->http2 = http2_client_new(loop, &options->channel->server);
+    client->backoff = (struct backoff){.first_ms = 20, .longest_ms = SECONDS(15)};
+    client->connect_timer = timer_new(loop, start_stream, client);
+    timer_start(client->connect_timer, 0);
+    return client;
+}
+
+void xds_client_free(struct xds_client *client)
+{
+    if (!client)
+        return;
+    grpc_call_cancel(client->call);
+    http2_client_free(client->http2);
+    timer_free(client->connect_timer);
+    free(client);
+}
+
+static void write_by_type(struct buffer *out, const char *name, const char *help, uint64_t addresses, uint64_t policies)
+{
+    const struct metric metric = {name, METRIC_COUNTER, help};
+    metrics_write_header(out, &metric);
+    metrics_write_sample(out, &metric, SLICE_LITERAL("url=\"" MESH_ADDRESS_TYPE_URL "\""), addresses);
+    metrics_write_sample(out, &metric, SLICE_LITERAL("url=\"" MESH_POLICY_TYPE_URL "\""), policies);
+}
+
+void xds_client_write_metrics(const struct xds_client *client, struct buffer *out)
+{
+    static const struct metric connected = {"lateen_xds_connected", METRIC_GAUGE,
+                                            "1 while a stream to the control plane is open and has answered."};
+    static const struct metric endings = {"istio_xds_connection_terminations", METRIC_COUNTER,
+                                          "xDS streams that ended or could not be opened."};
+    metrics_write_single(out, &connected, client->first_response_ms > 0);
+    metrics_write_header(out, &endings);
+    for (size_t i = 0; i < ARRAY_LEN(ending_names); i++) {
+        AUTO_BUFFER struct buffer labels = {0};
+        metrics_add_label(&labels, "reason", ending_names[i]);
+        metrics_write_sample(out, &endings, buffer_slice(&labels), client->endings[i]);
+    }
+    const struct subscription *addresses = &client->subscriptions[XDS_ADDRESSES];
+    const struct subscription *policies = &client->subscriptions[XDS_POLICIES];
+    write_by_type(out, "istio_xds_message", "xDS responses received.", addresses->messages, policies->messages);
+    write_by_type(out, "istio_xds_message_bytes", "Size of the xDS responses received.", addresses->bytes,
+                  policies->bytes);
+    write_by_type(out, "lateen_xds_rejected_resources", "xDS resources that could not be read.", addresses->rejected,
+                  policies->rejected);
+}

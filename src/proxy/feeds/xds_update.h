@@ -1,0 +1,45 @@
+/* One xDS response, decoded ahead of time so that applying it to the index is short and cannot fail. No I/O. */
+#pragma once
+
+#include "base/map.h"
+#include "base/text.h"
+#include "mesh/index.h"
+#include "proto/xds.pb-c.h"
+
+enum xds_type { XDS_ADDRESSES, XDS_POLICIES };
+enum { XDS_TYPE_COUNT = XDS_POLICIES + 1 };
+
+const char *xds_type_url(enum xds_type type);
+bool xds_type_from_url(const char *url, enum xds_type *ret);
+
+/* A resource that the index holds. Borrowed until the index changes. */
+struct xds_held {
+    const char *name;
+    const char *version;
+};
+struct xds_held_list VECTOR_BODY(struct xds_held);
+
+void xds_list_held(const struct mesh_index *mesh, enum xds_type type, struct xds_held_list *list);
+
+struct xds_update {
+    enum xds_type type;
+    VECTOR(struct mesh_address) addresses;
+    VECTOR(const struct policy *) policies;
+    struct text_list removed;
+    size_t rejected_count;
+    struct buffer rejections; /* "<name>: <cause>; ...", fit for a NACK. */
+};
+
+/* `update` starts zeroed but for its type. Resources that cannot be read are rejected, and the others are kept. */
+void xds_update_decode(struct xds_update *update, const Xds__DeltaResponse *response, int64_t received_ms);
+/* For a response that is the whole state: also removes whatever `mesh` holds and `response` does not name. */
+void xds_update_remove_others(struct xds_update *update, const Xds__DeltaResponse *response,
+                              const struct mesh_index *mesh);
+bool xds_update_is_empty(const struct xds_update *update);
+/* Whether it changes a policy, or a workload that is or was on `node`. An empty `node` matches any. */
+bool xds_update_affects_node(const struct xds_update *update, const struct mesh_index *mesh, const char *node);
+/* Moves the resources into `mesh`. */
+void xds_update_apply(struct xds_update *update, struct mesh_index *mesh);
+
+void xds_update_done(struct xds_update *update);
+#define AUTO_XDS_UPDATE __attribute__((cleanup(xds_update_done)))

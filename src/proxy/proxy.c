@@ -1,0 +1,155 @@
+#include "proxy/proxy.h"
+
+#include "base/clock.h"
+#include "base/process.h"
+#include "net/loop.h"
+#include "proxy/admin/admin.h"
+#include "proxy/dns/dns_proxy.h"
+#include "proxy/feeds/identities.h"
+#include "proxy/feeds/xds_client.h"
+#include "proxy/feeds/zds_client.h"
+
+enum { DRAIN_CHECK_INTERVAL_MS = 25 };
+
+struct proxy {
+    struct event_base *loop;
+    struct proxy_parts parts;
+    struct admin *admin;
+    struct timer *drain_timer;
+    int64_t drain_deadline_ms;
+    bool was_signalled;
+};
+
+static void on_mesh_update(void *context, struct xds_update *update)
+{
+    struct proxy_parts *parts = &((struct proxy *)context)->parts;
+    bool affects_node = xds_update_affects_node(update, parts->mesh, parts->settings->path.node_name);
+    datapath_mesh_change_begin(parts->datapath);
+    xds_update_apply(update, parts->mesh);
+    datapath_mesh_change_end(parts->datapath, affects_node);
+    if (affects_node && update->type == XDS_ADDRESSES)
+        pods_follow_mesh(parts->pods);
+}
+
+/* No pod is served before the mesh has arrived, because an unknown address means plaintext, and no policy means that
+ * everything is allowed. */
+static void on_mesh_synced(void *context)
+{
+    struct proxy *proxy = context;
+    struct proxy_parts *parts = &proxy->parts;
+    if (!parts->has_mesh && !parts->draining)
+        parts->zds = zds_client_new(proxy->loop, parts->settings->agent_socket, parts->pods);
+    parts->has_mesh = true;
+    identities_retry_now(parts->identities);
+}
+
+static void check_drain(void *context)
+{
+    struct proxy *proxy = context;
+    const struct proxy_parts *parts = &proxy->parts;
+    size_t connections = datapath_count_connections(parts->datapath);
+    bool is_busy = connections > 0 || (parts->dns && dns_proxy_count_unanswered(parts->dns) > 0);
+    if (is_busy && clock_monotonic_ms() < proxy->drain_deadline_ms) {
+        timer_start(proxy->drain_timer, DRAIN_CHECK_INTERVAL_MS);
+        return;
+    }
+    if (connections > 0)
+        log_warn("proxy", "the drain's time is up; resetting %zu connections", connections);
+    loop_stop(proxy->loop);
+}
+
+/* xDS and the CA go on, so that the connections that are left still follow policy. */
+static void begin_drain(void *context)
+{
+    struct proxy *proxy = context;
+    struct proxy_parts *parts = &proxy->parts;
+    if (parts->draining)
+        return;
+    parts->draining = true;
+    log_info("proxy", "draining for up to %lld ms", (long long)parts->settings->drain_ms);
+    zds_client_free(TAKE_PTR(parts->zds));
+    pods_drop_pending(parts->pods);
+    datapath_drain(parts->datapath);
+    if (parts->dns)
+        dns_proxy_drain(parts->dns);
+    proxy->drain_deadline_ms = clock_monotonic_ms() + parts->settings->drain_ms;
+    timer_start(proxy->drain_timer, DRAIN_CHECK_INTERVAL_MS);
+}
+
+static void on_signal(void *context)
+{
+    struct proxy *proxy = context;
+    if (proxy->was_signalled)
+        loop_stop(proxy->loop);
+    proxy->was_signalled = true;
+    begin_drain(proxy);
+}
+
+static struct error *start(struct proxy *proxy, const struct proxy_settings *settings)
+{
+    struct proxy_parts *parts = &proxy->parts;
+    parts->settings = settings;
+    parts->mesh = mesh_index_new();
+    proxy->drain_timer = timer_new(proxy->loop, check_drain, proxy);
+    TRY(admin_new(proxy->loop, parts, begin_drain, proxy, &proxy->admin));
+    TRY(datapath_start(&settings->path, parts->mesh, &parts->datapath));
+    parts->identities = identities_new(proxy->loop, &settings->ca, settings->certificate_life_ms);
+    struct dns_proxy_options dns = {
+        .mesh = parts->mesh,
+        .cluster_domain = settings->dns.cluster_domain,
+        .preferred_namespace = settings->dns.preferred_namespace,
+        .network = settings->path.network,
+        .packet_mark = settings->path.packet_mark,
+        .ipv6 = settings->path.ipv6,
+        .reuse_port = settings->path.reuse_port,
+    };
+    parts->dns = settings->dns.enabled ? dns_proxy_new(proxy->loop, &dns) : NULL;
+    struct pods_options pods = {
+        .datapath = parts->datapath,
+        .identities = parts->identities,
+        .dns = parts->dns,
+        .mesh = parts->mesh,
+        .node_name = settings->path.node_name,
+    };
+    parts->pods = pods_new(proxy->loop, &pods);
+    struct xds_client_options xds = {
+        .channel = &settings->xds,
+        .node_id = settings->node_id,
+        .node_metadata = buffer_slice(&settings->node_metadata),
+        .mesh = parts->mesh,
+        .on_update = on_mesh_update,
+        .on_synced = on_mesh_synced,
+        .context = proxy,
+    };
+    parts->xds = xds_client_new(proxy->loop, &xds);
+    return NULL;
+}
+
+static void stop(struct proxy *proxy)
+{
+    struct proxy_parts *parts = &proxy->parts;
+    admin_free(proxy->admin);
+    zds_client_free(parts->zds);
+    xds_client_free(parts->xds);
+    pods_free(parts->pods);
+    dns_proxy_free(parts->dns);
+    identities_free(parts->identities);
+    datapath_stop(parts->datapath);
+    mesh_index_free(parts->mesh);
+    timer_free(proxy->drain_timer);
+    loop_free(proxy->loop);
+}
+
+struct error *proxy_run(const struct proxy_settings *settings)
+{
+    log_failure(LOG_LEVEL_WARN, "proxy", process_raise_file_limit());
+    struct proxy proxy = {.loop = loop_new()};
+    struct error *error = start(&proxy, settings);
+    if (!error) {
+        log_info("proxy", "lateen %s on node %s, with %u workers", LATEEN_VERSION,
+                 text_or(settings->path.node_name, "(any)"), settings->path.workers);
+        loop_run(proxy.loop, on_signal, &proxy);
+    }
+    stop(&proxy);
+    return error;
+}

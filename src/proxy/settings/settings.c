@@ -1,0 +1,173 @@
+#include "proxy/settings/settings.h"
+
+#include "base/clock.h"
+#include "base/environment.h"
+#include "base/text.h"
+#include "mesh/ports.h"
+#include "proxy/settings/control_plane.h"
+#include "proxy/settings/workers.h"
+
+enum {
+    /* RFC 9113 sections 6.5.2 and 6.9.2. */
+    SMALLEST_FRAME_SIZE = 1 << 14,
+    LARGEST_FRAME_SIZE = (1 << 24) - 1,
+    INITIAL_CONNECTION_WINDOW = 65535,
+    /* The kernel's limits. */
+    MAX_KEEPALIVE_SECONDS = 32767,
+    MAX_KEEPALIVE_PROBES = 127,
+};
+
+#define LONGEST_DURATION_MS HOURS(24 * 365 * 10)
+
+static const char *variable_or(const char *name, const char *fallback)
+{
+    return text_or(getenv(name), fallback);
+}
+
+static struct error *read_duration(const char *name, int64_t min_ms, int64_t max_ms, int64_t *value_ms)
+{
+    TRY(environment_duration(name, value_ms));
+    if (*value_ms < min_ms || *value_ms > max_ms)
+        return error_new(EINVAL, "%s=%s: expected a duration from %llds to %llds", name, variable_or(name, ""),
+                         (long long)min_ms / 1000, (long long)max_ms / 1000);
+    return NULL;
+}
+
+static struct error *read_sockets(struct datapath_settings *path)
+{
+    TRY(environment_uint("PACKET_MARK", 1, UINT32_MAX, &path->packet_mark));
+    TRY(environment_bool("IPV6_ENABLED", &path->ipv6));
+    TRY(environment_bool("INPOD_PORT_REUSE", &path->reuse_port));
+    if (variable_or("ENABLE_ORIG_SRC", NULL)) {
+        bool required = false;
+        TRY(environment_bool("ENABLE_ORIG_SRC", &required));
+        path->original_source = required ? ORIGINAL_SOURCE_REQUIRED : ORIGINAL_SOURCE_NEVER;
+    }
+    TRY(environment_bool("KEEPALIVE_ENABLED", &path->keepalive.enabled));
+    TRY(environment_bool("USER_TIMEOUT_ENABLED", &path->keepalive.limits_unacknowledged));
+    TRY(read_duration("KEEPALIVE_TIME", SECONDS(1), SECONDS(MAX_KEEPALIVE_SECONDS), &path->keepalive.idle_ms));
+    TRY(read_duration("KEEPALIVE_INTERVAL", SECONDS(1), SECONDS(MAX_KEEPALIVE_SECONDS), &path->keepalive.interval_ms));
+    TRY(environment_uint("KEEPALIVE_RETRIES", 1, MAX_KEEPALIVE_PROBES, &path->keepalive.probes));
+    return read_duration("LATEEN_HALF_CLOSED_TIMEOUT", SECONDS(1), LONGEST_DURATION_MS, &path->half_closed_idle_ms);
+}
+
+static struct error *read_tunnels(struct datapath_settings *path)
+{
+    TRY(environment_uint("POOL_MAX_STREAMS_PER_CONNECTION", 1, UINT16_MAX, &path->pool_streams));
+    TRY(read_duration("POOL_UNUSED_RELEASE_TIMEOUT", SECONDS(1), LONGEST_DURATION_MS, &path->pool_idle_ms));
+    TRY(environment_uint("HTTP2_STREAM_WINDOW_SIZE", 1, INT32_MAX, &path->stream_window));
+    TRY(environment_uint("HTTP2_CONNECTION_WINDOW_SIZE", INITIAL_CONNECTION_WINDOW, INT32_MAX, &path->tunnel_window));
+    return environment_uint("HTTP2_FRAME_SIZE", SMALLEST_FRAME_SIZE, LARGEST_FRAME_SIZE, &path->max_frame_size);
+}
+
+static struct error *read_datapath(const struct proxy_flags *flags, struct datapath_settings *path)
+{
+    *path = (struct datapath_settings){
+        .workers = flags->workers,
+        .node_name = text_or(flags->node, variable_or("NODE_NAME", "")),
+        .network = variable_or("NETWORK", ""),
+        .packet_mark = MESH_PACKET_MARK,
+        .ipv6 = true,
+        .reuse_port = true,
+        .original_source = ORIGINAL_SOURCE_IF_POSSIBLE,
+        .keepalive = {.enabled = true, .idle_ms = SECONDS(180), .interval_ms = SECONDS(180), .probes = 9},
+        .pool_streams = 100,
+        .pool_idle_ms = MINUTES(5),
+        .stream_window = 4 * MIB,
+        .tunnel_window = 16 * MIB,
+        .max_frame_size = MIB,
+        .half_closed_idle_ms = HOURS(1),
+    };
+    if (path->workers == 0)
+        TRY(workers_choose(cpu_supply_measure(), &path->workers));
+    TRY(read_sockets(path));
+    return read_tunnels(path);
+}
+
+/* The drain ends a little before the kubelet would kill the process. */
+static struct error *read_drain(int64_t *drain_ms)
+{
+    *drain_ms = SECONDS(5);
+    if (variable_or("TERMINATION_GRACE_PERIOD_SECONDS", NULL)) {
+        uint32_t grace = 0;
+        TRY(environment_uint("TERMINATION_GRACE_PERIOD_SECONDS", 0, LONGEST_DURATION_MS / 1000, &grace));
+        *drain_ms = SECONDS(grace > 10 ? grace - 5 : max_size(grace, 2) - 1);
+    }
+    return read_duration("CONNECTION_TERMINATION_DEADLINE", 0, LONGEST_DURATION_MS, drain_ms);
+}
+
+static struct error *read_logging(const struct proxy_flags *flags, struct proxy_settings *settings)
+{
+    settings->log_filter = text_or(flags->log_level, variable_or("RUST_LOG", "info"));
+    const char *format = text_or(flags->log_format, variable_or("LOG_FORMAT", "text"));
+    if (text_equal(format, "json"))
+        settings->log_style = LOG_STYLE_JSON;
+    else if (!text_equal(format, "text") && !text_equal(format, "plain"))
+        return error_new(EINVAL, "%s=%s: expected text or json", flags->log_format ? "--log-format" : "LOG_FORMAT",
+                         format);
+    log_set_style(settings->log_style);
+    return error_wrap(log_filter_add(settings->log_filter), "%s", flags->log_level ? "--log-level" : "RUST_LOG");
+}
+
+/* Settings of ztunnel that this proxy does not act on. Going on without one is refused if that would be less safe than
+ * what was asked for, or a different job altogether. */
+static struct error *check_unsupported(void)
+{
+    static const struct {
+        const char *name;
+        const char *harmless_value;
+        bool refused;
+        const char *instead;
+    } variables[] = {
+        {"PROXY_MODE", "shared", true, "the proxy serves the pods that the node agent announces"},
+        {"CRL_PATH", "", true, "revocation lists are not checked"},
+        {"COMPLIANCE_POLICY", "", true, "ciphers and key exchanges cannot be restricted"},
+        {"FAKE_CA", "false", true, "certificates come from CA_ADDRESS"},
+        {"LOCAL_XDS", "", true, "the mesh comes from XDS_ADDRESS"},
+        {"LOCAL_XDS_PATH", "", true, "the mesh comes from XDS_ADDRESS"},
+        {"PROXY_CONFIG", "", false, "only flags and variables are read"},
+        {"XDS_ON_DEMAND", "false", false, "the proxy holds the whole mesh"},
+        {"TLS12_ENABLED", "false", false, "tunnels use TLS 1.3 only"},
+        {"UNSTABLE_ENABLE_SOCKS5", "false", false, "there is no SOCKS5 listener"},
+        {"ISTIO_META_DNS_PROXY_ADDR", "localhost:15053", false, "DNS is served on localhost:15053"},
+        {"LOCALHOST_APP_TUNNEL", "true", false, "application tunnels keep their default address"},
+        {"ENABLE_RESPONSE_BAGGAGE", "true", false, "baggage cannot be turned off"},
+        {"AUTHZ_POLICY_INFO_LOGGING", "false", false, "refusals are in the access log"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(variables); i++) {
+        if (text_equal(variable_or(variables[i].name, variables[i].harmless_value), variables[i].harmless_value))
+            continue;
+        if (variables[i].refused)
+            return error_new(EINVAL, "%s is not supported: %s", variables[i].name, variables[i].instead);
+        log_warn("proxy", "%s is ignored: %s", variables[i].name, variables[i].instead);
+    }
+    return NULL;
+}
+
+struct error *proxy_settings_read(const struct proxy_flags *flags, struct proxy_settings *settings)
+{
+    *settings = (struct proxy_settings){
+        .dns = {.enabled = true,
+                .cluster_domain = variable_or("CLUSTER_DOMAIN", "cluster.local"),
+                .preferred_namespace = variable_or("PREFERED_SERVICE_NAMESPACE", NULL)}, /* Istio's spelling. */
+        .istio_version = variable_or("ISTIO_META_ISTIO_VERSION", "unknown"),
+        .certificate_life_ms = HOURS(24),
+        .agent_socket = text_or(flags->agent_socket, variable_or("INPOD_UDS", "/var/run/ztunnel/ztunnel.sock")),
+        .admin_address = text_or(flags->admin_address, "localhost:15000"),
+        .metrics_address = text_or(flags->metrics_address, ":15020"),
+        .readiness_address = text_or(flags->readiness_address, ":15021"),
+    };
+    TRY(read_logging(flags, settings));
+    TRY(check_unsupported());
+    TRY(read_datapath(flags, &settings->path));
+    TRY(environment_bool("ISTIO_META_DNS_CAPTURE", &settings->dns.enabled));
+    TRY(read_duration("SECRET_TTL", SECONDS(1), LONGEST_DURATION_MS, &settings->certificate_life_ms));
+    TRY(read_drain(&settings->drain_ms));
+    return control_plane_settings_read(flags, settings);
+}
+
+void proxy_settings_done(struct proxy_settings *settings)
+{
+    buffer_done(&settings->node_metadata);
+    arena_done(&settings->arena);
+}
