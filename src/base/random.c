@@ -26,19 +26,34 @@ void random_seed(uint64_t seed)
 }
 
 /* The SplitMix64 generator. */
-uint64_t random_u64(void)
+static uint64_t next(uint64_t *from)
 {
-    if (!seeded) {
-        random_secret(&state, sizeof(state));
-        seeded = true;
-    }
-    uint64_t mixed = state += 0x9e3779b97f4a7c15;
+    uint64_t mixed = *from += 0x9e3779b97f4a7c15;
     mixed = (mixed ^ mixed >> 30) * 0xbf58476d1ce4e5b9;
     mixed = (mixed ^ mixed >> 27) * 0x94d049bb133111eb;
     return mixed ^ mixed >> 31;
 }
 
+static uint64_t *thread_state(void)
+{
+    if (!seeded) {
+        random_secret(&state, sizeof(state));
+        seeded = true;
+    }
+    return &state;
+}
+
+uint64_t random_u64(void)
+{
+    return next(thread_state());
+}
+
 uint64_t random_below(uint64_t bound)
 {
-    return (uint64_t)((unsigned __int128)random_u64() * bound >> 64);
+    return random_below_from(thread_state(), bound);
+}
+
+uint64_t random_below_from(uint64_t *generator, uint64_t bound)
+{
+    return (uint64_t)((unsigned __int128)next(generator) * bound >> 64);
 }

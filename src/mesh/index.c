@@ -329,6 +329,29 @@ struct mesh_address mesh_gateway(const struct mesh_index *mesh, const struct gat
     return (struct mesh_address){.workload = mesh_workload_at(mesh, gateway->network, &gateway->ip)};
 }
 
+bool mesh_gateway_includes(const struct mesh_index *mesh, const struct gateway *gateway,
+                           const struct workload *workload, const struct ip_addr *ip)
+{
+    if (!gateway || !workload_has_address(workload, ip))
+        return false;
+    struct mesh_address found = mesh_gateway(mesh, gateway, workload->namespace);
+    if (found.service)
+        return workload_membership(workload, found.service->key) != NULL;
+    struct spiffe_id identity = workload_identity(workload);
+    return found.workload && workload_has_address(found.workload, ip) &&
+           workload_has_identity(found.workload, &identity);
+}
+
+bool mesh_is_service_waypoint(const struct mesh_index *mesh, const struct service *service,
+                              const struct workload *workload, const struct ip_addr *ip)
+{
+    for (uint32_t i = 0; i < service->weighted_waypoint_count; i++) {
+        if (mesh_gateway_includes(mesh, &service->weighted_waypoints[i].gateway, workload, ip))
+            return true;
+    }
+    return mesh_gateway_includes(mesh, service->waypoint, workload, ip);
+}
+
 void mesh_put_address(struct mesh_index *mesh, struct mesh_address address)
 {
     if (address.workload)

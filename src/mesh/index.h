@@ -55,6 +55,13 @@ const struct service *mesh_search_services(const struct mesh_index *mesh, struct
 struct mesh_address mesh_gateway(const struct mesh_index *mesh, const struct gateway *gateway,
                                  const char *client_namespace);
 
+/* Whether this workload, at this address, is an instance of the gateway, which may be NULL. */
+bool mesh_gateway_includes(const struct mesh_index *mesh, const struct gateway *gateway,
+                           const struct workload *workload, const struct ip_addr *ip);
+/* The same for any of a service's waypoints. */
+bool mesh_is_service_waypoint(const struct mesh_index *mesh, const struct service *service,
+                              const struct workload *workload, const struct ip_addr *ip);
+
 struct endpoint {
     const struct workload *workload;
     const struct membership *membership;

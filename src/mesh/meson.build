@@ -1,11 +1,18 @@
 library_sources += files(
+  'authorize.c',
   'codec/address_decode.c',
   'codec/address_encode.c',
   'codec/authorization.c',
   'codec/fields.c',
   'dns_message.c',
+  'dump.c',
+  'inbound.c',
   'index.c',
   'model.c',
   'policy.c',
+  'resolve.c',
+  'route/balance.c',
+  'route/outbound.c',
+  'route/route.c',
   'struct_codec.c',
 )

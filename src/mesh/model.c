@@ -161,6 +161,15 @@ bool workload_has_address(const struct workload *workload, const struct ip_addr 
     return false;
 }
 
+const struct ip_addr *workload_address(const struct workload *workload, int family)
+{
+    for (uint32_t i = 0; i < workload->address_count; i++) {
+        if (ip_addr_family(&workload->addresses[i]) == family)
+            return &workload->addresses[i];
+    }
+    return NULL;
+}
+
 static int compare_key_with_membership(const void *key, const void *membership)
 {
     return strcmp(key, ((const struct membership *)membership)->service_key);
@@ -217,6 +226,11 @@ bool service_has_address(const struct service *service, const char *network, con
 bool service_allows_family(const struct service *service, int family)
 {
     return service->ip_families != (family == AF_INET6 ? IP_FAMILIES_V4 : IP_FAMILIES_V6);
+}
+
+bool service_admits_health(const struct service *service, const struct workload *endpoint)
+{
+    return !endpoint->unhealthy || service->balancing.allow_unhealthy;
 }
 
 bool service_is_visible(const struct service *service, const char *client_namespace)

@@ -161,6 +161,7 @@ DEFINE_AUTO(const struct service *, service_release)
 struct spiffe_id workload_identity(const struct workload *workload); /* Borrows from the workload. */
 bool workload_has_identity(const struct workload *workload, const struct spiffe_id *identity);
 bool workload_has_address(const struct workload *workload, const struct ip_addr *ip);
+const struct ip_addr *workload_address(const struct workload *workload, int family); /* The first, or NULL. */
 /* NULL if the workload is no endpoint of that service. */
 const struct membership *workload_membership(const struct workload *workload, const char *service_key);
 const char *workload_type_name(enum workload_type type); /* In lower case: "deployment". */
@@ -172,6 +173,7 @@ uint16_t service_target_port(const struct service *service, const struct members
 /* As one host, not within a range. */
 bool service_has_address(const struct service *service, const char *network, const struct ip_addr *ip);
 bool service_allows_family(const struct service *service, int family);
+bool service_admits_health(const struct service *service, const struct workload *endpoint);
 bool service_is_visible(const struct service *service, const char *client_namespace);
 
 static inline bool network_address_is_host(const struct network_address *address)
@@ -182,4 +184,9 @@ static inline bool network_address_is_host(const struct network_address *address
 static inline bool balancing_is_default(const struct balancing *balancing)
 {
     return balancing->mode == BALANCING_STANDARD && !balancing->allow_unhealthy && balancing->preference_count == 0;
+}
+
+static inline bool locality_is_empty(const struct locality *sealed)
+{
+    return !*sealed->region && !*sealed->zone && !*sealed->subzone;
 }

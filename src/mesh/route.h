@@ -7,7 +7,7 @@
 struct route_request {
     const struct workload *client;
     struct ip_addr client_ip;
-    const char *network;        /* The proxy's own. */
+    const char *network;        /* The proxy's own. If empty, the client's. */
     struct ip_port destination; /* What the application dialled. */
     uint64_t random;            /* Decides every draw. */
     /* Next hops that have failed already: the `workload` of earlier routes. They are compared by uid. */

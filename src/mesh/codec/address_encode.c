@@ -64,7 +64,7 @@ static void encode_workload_options(struct arena *arena, const struct workload *
     out->waypoint = encode_gateway(arena, workload->waypoint);
     out->network_gateway = encode_gateway(arena, workload->network_gateway);
     const struct locality *locality = &workload->locality;
-    if (*locality->region || *locality->zone || *locality->subzone) {
+    if (!locality_is_empty(locality)) {
         out->locality = encoder_message(arena, &workload__locality__descriptor);
         out->locality->region = encode_text(locality->region);
         out->locality->zone = encode_text(locality->zone);
