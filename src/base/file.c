@@ -2,6 +2,7 @@
 
 #include "base/fd.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -94,4 +95,21 @@ struct error *file_make_directories(const char *path, mode_t mode)
     if (stat(path, &status) < 0)
         return error_from_errno(errno, "create directory %s", path);
     return S_ISDIR(status.st_mode) ? NULL : error_from_errno(ENOTDIR, "create directory %s", path);
+}
+
+struct error *file_list_directory(const char *path, struct text_list *out)
+{
+    struct dirent **entries;
+    int count = scandir(path, &entries, NULL, NULL);
+    if (count < 0)
+        return error_from_errno(errno, "list %s", path);
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        if (!text_equal(name, ".") && !text_equal(name, ".."))
+            text_list_add(out, slice_of_text(name));
+        free(entries[i]);
+    }
+    free(entries);
+    VECTOR_SORT(out, text_compare_indirect);
+    return NULL;
 }

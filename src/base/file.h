@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/text.h"
 
 #include <sys/types.h>
 
@@ -19,3 +20,5 @@ struct error *file_replace(const char *path, struct slice content, mode_t mode, 
     MUST_USE;
 /* Creates `path` and any missing parents. */
 struct error *file_make_directories(const char *path, mode_t mode) MUST_USE;
+/* Adds the names in a directory, but for "." and "..", and sorts `out`. */
+struct error *file_list_directory(const char *path, struct text_list *out) MUST_USE;

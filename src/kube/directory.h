@@ -23,7 +23,7 @@ void directory_abandon(struct directory *directory); /* Writes nothing. Harmless
 
 struct error *directory_revision(struct directory *directory, uint64_t *ret) MUST_USE;
 
-/* The caller owns *ret. A file that cannot be read as its object is EBADMSG. */
+/* Never waits for the lock. The caller owns *ret. A file that cannot be read as its object is EBADMSG. */
 struct error *directory_get(struct directory *directory, struct object_ref ref, json_t **ret) MUST_USE;
 
 /* Visits the objects of a kind, in one namespace or (with NULL) in all, sorted by namespace and name. `object` is
@@ -37,6 +37,8 @@ struct error *directory_list(struct directory *directory, enum kind kind, const 
  * and replaces another, they must be the current ones. The store sets uid, creationTimestamp, generation and
  * resourceVersion, in `object` too. A write that changes nothing is no new version. */
 struct error *directory_put(struct directory *directory, enum kind kind, json_t *object) MUST_USE;
+/* As `kubectl apply`: keeps the status, and the labels, annotations and fields that others wrote. */
+struct error *directory_apply(struct directory *directory, enum kind kind, const json_t *object) MUST_USE;
 /* Applies a JSON merge patch (RFC 7386) to the whole object. */
 struct error *directory_patch(struct directory *directory, struct object_ref ref, const json_t *merge) MUST_USE;
 struct error *directory_delete(struct directory *directory, struct object_ref ref) MUST_USE;

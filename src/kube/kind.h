@@ -43,6 +43,8 @@ struct object_ref {
 };
 
 struct object_ref object_ref_of(enum kind kind, const json_t *object);
+/* "pods/shop/cart-0": unique among objects with valid names. The caller frees it. */
+char *object_ref_key(struct object_ref ref) ALLOCATES;
 
 struct object_text {
     char text[360];

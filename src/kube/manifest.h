@@ -52,3 +52,6 @@ unsigned manifest_line(const struct manifest *manifest, const char *field);
 /* An error in the form above, for a fault that the caller finds. */
 struct error *manifest_error(const struct manifest *manifest, const char *field, const char *format, ...)
     PRINTF_LIKE(3, 4) ALLOCATES;
+
+/* One YAML or JSON value of any shape, such as a setting, which `name` names in errors. Empty text gives null. */
+struct error *yaml_parse(const char *name, struct slice text, json_t **ret) MUST_USE;

@@ -10,6 +10,7 @@ enum notice_cause {
     NOTICE_HTTP_IN_DENY,   /* HTTP fields beside others: more is denied than was asked. */
     NOTICE_HTTP_ONLY_DENY, /* Only HTTP fields: less is denied than was asked. */
     NOTICE_NOT_ENFORCED,   /* The whole object has no effect: AUDIT, CUSTOM, targetRefs, an empty selector... */
+    NOTICE_APPROXIMATED,   /* A value that the proxy cannot match: more is refused than was asked. */
     NOTICE_DRY_RUN,
 };
 

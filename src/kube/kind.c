@@ -1,0 +1,105 @@
+#include "kube/kind.h"
+
+#include "base/text.h"
+
+#include <stdio.h>
+
+static const struct kind_info kinds[KIND_COUNT] = {
+    [KIND_NAMESPACE] = {"Namespace", "namespaces", "v1", NULL, false},
+    [KIND_NODE] = {"Node", "nodes", "v1", NULL, false},
+    [KIND_POD] = {"Pod", "pods", "v1", NULL, true},
+    [KIND_SERVICE] = {"Service", "services", "v1", NULL, true},
+    [KIND_SERVICE_ACCOUNT] = {"ServiceAccount", "serviceaccounts", "v1", NULL, true},
+    [KIND_CONFIG_MAP] = {"ConfigMap", "configmaps", "v1", NULL, true},
+    [KIND_SECRET] = {"Secret", "secrets", "v1", NULL, true},
+    [KIND_DEPLOYMENT] = {"Deployment", "deployments", "apps/v1", NULL, true},
+    [KIND_STATEFUL_SET] = {"StatefulSet", "statefulsets", "apps/v1", NULL, true},
+    [KIND_DAEMON_SET] = {"DaemonSet", "daemonsets", "apps/v1", NULL, true},
+    [KIND_REPLICA_SET] = {"ReplicaSet", "replicasets", "apps/v1", NULL, true},
+    [KIND_REPLICATION_CONTROLLER] = {"ReplicationController", "replicationcontrollers", "v1", NULL, true},
+    [KIND_JOB] = {"Job", "jobs", "batch/v1", NULL, true},
+    [KIND_CRON_JOB] = {"CronJob", "cronjobs", "batch/v1", "batch/v1beta1", true},
+    [KIND_AUTHORIZATION_POLICY] = {"AuthorizationPolicy", "authorizationpolicies", "security.istio.io/v1",
+                                   "security.istio.io/v1beta1", true},
+    [KIND_PEER_AUTHENTICATION] = {"PeerAuthentication", "peerauthentications", "security.istio.io/v1",
+                                  "security.istio.io/v1beta1", true},
+};
+
+const struct kind_info *kind_info(enum kind kind)
+{
+    return &kinds[kind];
+}
+
+bool kind_parse(const char *name, enum kind *ret)
+{
+    for (int kind = 0; kind < KIND_COUNT; kind++) {
+        if (text_equal(name, kinds[kind].name)) {
+            *ret = kind;
+            return true;
+        }
+    }
+    return false;
+}
+
+struct object_ref object_ref_of(enum kind kind, const json_t *object)
+{
+    return (struct object_ref){kind, kinds[kind].namespaced ? object_namespace(object) : "", object_name(object)};
+}
+
+char *object_ref_key(struct object_ref ref)
+{
+    const struct kind_info *info = &kinds[ref.kind];
+    if (!info->namespaced)
+        return xasprintf("%s/%s", info->plural, text_or(ref.name, ""));
+    return xasprintf("%s/%s/%s", info->plural, text_or(ref.namespace, ""), text_or(ref.name, ""));
+}
+
+struct object_text object_ref_to_text(struct object_ref ref)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_add_text(&text, kinds[ref.kind].name);
+    if (!text_is_empty(ref.name)) {
+        buffer_add_byte(&text, ' ');
+        if (kinds[ref.kind].namespaced && !text_is_empty(ref.namespace)) {
+            text_add_printable(&text, slice_of_text(ref.namespace));
+            buffer_add_byte(&text, '/');
+        }
+        text_add_printable(&text, slice_of_text(ref.name));
+    }
+    struct object_text out;
+    snprintf(out.text, sizeof(out.text), "%s", buffer_text(&text));
+    return out;
+}
+
+json_t *object_new(struct object_ref ref)
+{
+    const struct kind_info *info = &kinds[ref.kind];
+    json_t *object = must_allocate(json_pack("{s:s, s:s}", "apiVersion", info->api_version, "kind", info->name));
+    json_t *metadata = json_ensure_object(object, "metadata");
+    json_object_set_new(metadata, "name", json_string(ref.name));
+    if (info->namespaced)
+        json_object_set_new(metadata, "namespace", json_string(ref.namespace));
+    return object;
+}
+
+const char *pod_spec_service_account(const json_t *spec)
+{
+    return text_or(JSON_TEXT(spec, "serviceAccountName"), text_or(JSON_TEXT(spec, "serviceAccount"), "default"));
+}
+
+json_t *object_pod_template(enum kind kind, const json_t *object)
+{
+    switch (kind) {
+    case KIND_DEPLOYMENT:
+    case KIND_STATEFUL_SET:
+    case KIND_DAEMON_SET:
+    case KIND_REPLICA_SET:
+    case KIND_REPLICATION_CONTROLLER:
+    case KIND_JOB:
+        return JSON_AT(object, "spec", "template");
+    case KIND_CRON_JOB:
+        return JSON_AT(object, "spec", "jobTemplate", "spec", "template");
+    default:
+        return NULL;
+    }
+}

@@ -1,0 +1,253 @@
+#include "base/text.h"
+#include "kube/selector.h"
+#include "kube/store_backend.h"
+
+/* What a watch last said about one object. */
+struct report {
+    char *key;
+    char *namespace;
+    char *name;
+    char *uid;
+    char *version;
+    uint32_t listing; /* The last in which it was present. */
+};
+
+void store_init(struct store *store, const struct store_backend *backend)
+{
+    *store = (struct store){.backend = backend};
+    list_init(&store->calls);
+    list_init(&store->watches);
+}
+
+static void call_free(struct store_call *call)
+{
+    list_remove(&call->link);
+    json_decref(call->body);
+    buffer_wipe(&call->token);
+    arena_done(&call->arena);
+    free(call);
+}
+
+void store_free(struct store *store)
+{
+    if (!store)
+        return;
+    LIST_FOR_EACH (struct store_call, call, &store->calls, link)
+        call_free(call);
+    LIST_FOR_EACH (struct store_watch, watch, &store->watches, link)
+        store_watch_free(watch);
+    store->backend->free(store);
+}
+
+void store_on_settled(struct store *store, store_settled_fn *settled, void *context)
+{
+    store->settled = settled;
+    store->settled_context = context;
+}
+
+static struct store_call *call_new(struct store *store, enum store_verb verb, struct object_ref ref,
+                                   store_done_fn *done, void *context)
+{
+    struct store_call *call = NEW(struct store_call);
+    *call = (struct store_call){.verb = verb, .ref.kind = ref.kind, .uid = "", .done = done, .context = context};
+    call->ref.namespace = arena_dup(&call->arena, slice_of_text(ref.namespace));
+    call->ref.name = arena_dup(&call->arena, slice_of_text(ref.name));
+    list_append(&store->calls, &call->link);
+    store->backend->wake(store);
+    return call;
+}
+
+struct store_call *store_get(struct store *store, struct object_ref ref, store_done_fn *done, void *context)
+{
+    return call_new(store, STORE_GET, ref, done, context);
+}
+
+struct store_call *store_create(struct store *store, enum kind kind, const json_t *object, store_done_fn *done,
+                                void *context)
+{
+    struct store_call *call = call_new(store, STORE_CREATE, object_ref_of(kind, object), done, context);
+    call->body = json_deep_copy(object);
+    return call;
+}
+
+struct store_call *store_update(struct store *store, enum kind kind, const json_t *object, store_done_fn *done,
+                                void *context)
+{
+    struct store_call *call = call_new(store, STORE_UPDATE, object_ref_of(kind, object), done, context);
+    call->body = json_deep_copy(object);
+    return call;
+}
+
+struct store_call *store_patch(struct store *store, struct object_ref ref, const struct store_patch *patch,
+                               store_done_fn *done, void *context)
+{
+    struct store_call *call = call_new(store, STORE_PATCH, ref, done, context);
+    call->body = json_deep_copy(patch->merge);
+    call->status = patch->status;
+    call->uid = arena_dup(&call->arena, slice_of_text(patch->uid));
+    return call;
+}
+
+struct store_call *store_delete(struct store *store, struct object_ref ref, const char *uid, store_done_fn *done,
+                                void *context)
+{
+    struct store_call *call = call_new(store, STORE_DELETE, ref, done, context);
+    call->uid = arena_dup(&call->arena, slice_of_text(uid));
+    return call;
+}
+
+struct store_call *store_review_token(struct store *store, struct slice token, const char *audience,
+                                      store_reviewed_fn *reviewed, void *context)
+{
+    struct store_call *call = call_new(store, STORE_REVIEW, (struct object_ref){0}, NULL, context);
+    buffer_add(&call->token, token);
+    call->audience = arena_dup(&call->arena, slice_of_text(audience));
+    call->reviewed = reviewed;
+    return call;
+}
+
+void store_call_cancel(struct store_call *call)
+{
+    if (!call)
+        return;
+    call->done = NULL;
+    call->reviewed = NULL;
+}
+
+void store_call_finish(struct store_call *call, const struct error *error, const json_t *object)
+{
+    if (call->done)
+        call->done(call->context, error, error ? NULL : object);
+    call_free(call);
+}
+
+void store_call_finish_review(struct store_call *call, const struct error *error, const struct token_owner *owner)
+{
+    if (call->reviewed)
+        call->reviewed(call->context, error, error ? NULL : owner);
+    call_free(call);
+}
+
+struct store_watch *store_watch(struct store *store, const struct store_query *query,
+                                const struct store_watcher *watcher)
+{
+    struct store_watch *watch = NEW(struct store_watch);
+    *watch = (struct store_watch){.store = store, .query.kind = query->kind, .watcher = *watcher};
+    if (!text_is_empty(query->namespace) && kind_info(query->kind)->namespaced)
+        watch->query.namespace = arena_dup(&watch->arena, slice_of_text(query->namespace));
+    watch->query.fields = arena_dup(&watch->arena, slice_of_text(query->fields));
+    list_append(&store->watches, &watch->link);
+    store->backend->wake(store);
+    return watch;
+}
+
+void store_watch_cancel(struct store_watch *watch)
+{
+    if (!watch)
+        return;
+    watch->cancelled = true;
+    watch->store->backend->wake(watch->store);
+}
+
+static void report_free(struct report *report)
+{
+    free(report->key);
+    free(report->namespace);
+    free(report->name);
+    free(report->uid);
+    free(report->version);
+    free(report);
+}
+
+void store_watch_free(struct store_watch *watch)
+{
+    list_remove(&watch->link);
+    MAP_FOR_EACH (struct report, report, &watch->reported)
+        report_free(report);
+    map_done(&watch->reported);
+    arena_done(&watch->arena);
+    free(watch);
+}
+
+static struct report *find_report(const struct store_watch *watch, struct object_ref ref)
+{
+    AUTO_FREE char *key = object_ref_key(ref);
+    return map_get_text(&watch->reported, key);
+}
+
+static void retract(struct store_watch *watch, struct report *report)
+{
+    map_remove_text(&watch->reported, report->key);
+    struct object_ref ref = {watch->query.kind, report->namespace, report->name};
+    if (!watch->cancelled && watch->watcher.deleted)
+        watch->watcher.deleted(watch->watcher.context, ref, report->uid);
+    report_free(report);
+}
+
+static struct report *report_new(struct store_watch *watch, struct object_ref ref, const char *uid)
+{
+    struct report *report = NEW(struct report);
+    *report = (struct report){.key = object_ref_key(ref),
+                              .namespace = xstrdup(ref.namespace),
+                              .name = xstrdup(ref.name),
+                              .uid = xstrdup(uid)};
+    map_put_text(&watch->reported, report->key, report);
+    return report;
+}
+
+void store_watch_see(struct store_watch *watch, enum kind kind, const json_t *object)
+{
+    struct object_ref ref = object_ref_of(kind, object);
+    if (kind != watch->query.kind || (watch->query.namespace && !text_equal(watch->query.namespace, ref.namespace)))
+        return;
+    bool matches = field_selector_matches(watch->query.fields, object);
+    struct report *report = find_report(watch, ref);
+    if (report && (!matches || !text_equal(report->uid, object_uid(object))))
+        retract(watch, TAKE_PTR(report));
+    if (!matches)
+        return;
+    if (!report)
+        report = report_new(watch, ref, object_uid(object));
+    report->listing = watch->listing;
+    const char *version = JSON_TEXT(object, "metadata", "resourceVersion");
+    if (report->version && text_equal(report->version, version))
+        return;
+    free(report->version);
+    report->version = xstrdup(version);
+    if (!watch->cancelled)
+        watch->watcher.changed(watch->watcher.context, kind, object);
+}
+
+void store_watch_see_deletion(struct store_watch *watch, struct object_ref ref)
+{
+    struct report *report = find_report(watch, ref);
+    if (report)
+        retract(watch, report);
+}
+
+void store_watch_begin_listing(struct store_watch *watch)
+{
+    watch->listing++;
+}
+
+void store_watch_keep(struct store_watch *watch, struct object_ref ref)
+{
+    struct report *report = find_report(watch, ref);
+    if (report)
+        report->listing = watch->listing;
+}
+
+void store_watch_end_listing(struct store_watch *watch)
+{
+    AUTO_VECTOR VECTOR(struct report *) gone = {0};
+    MAP_FOR_EACH (struct report, report, &watch->reported) {
+        if (report->listing != watch->listing)
+            VECTOR_PUSH(&gone, report);
+    }
+    VECTOR_FOR_EACH (report, &gone)
+        retract(watch, *report);
+    bool first = !watch->synced;
+    watch->synced = true;
+    if (first && !watch->cancelled && watch->watcher.synced)
+        watch->watcher.synced(watch->watcher.context, watch->query.kind);
+}
