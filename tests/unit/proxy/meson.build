@@ -1,1 +1,1 @@
-programs = []
+programs = ['certificate', 'dns', 'settings', 'xds_update']
