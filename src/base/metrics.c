@@ -45,6 +45,17 @@ void metrics_write_single(struct buffer *out, const struct metric *metric, uint6
     metrics_write_sample(out, metric, (struct slice){0}, value);
 }
 
+void metrics_write_by_label(struct buffer *out, const struct metric *metric, const char *label,
+                            const char *const *values, const uint64_t *counts, size_t len)
+{
+    metrics_write_header(out, metric);
+    for (size_t i = 0; i < len; i++) {
+        AUTO_BUFFER struct buffer labels = {0};
+        metrics_add_label(&labels, label, values[i]);
+        metrics_write_sample(out, metric, buffer_slice(&labels), counts[i]);
+    }
+}
+
 void metrics_write_end(struct buffer *out)
 {
     buffer_add_text(out, "# EOF\n");

@@ -23,4 +23,7 @@ void metrics_write_header(struct buffer *out, const struct metric *metric);
 void metrics_write_sample(struct buffer *out, const struct metric *metric, struct slice labels, uint64_t value);
 /* The header and the one sample of a metric that has no labels. */
 void metrics_write_single(struct buffer *out, const struct metric *metric, uint64_t value);
+/* The header and `len` samples of a metric that has one label, whose values are fixed. */
+void metrics_write_by_label(struct buffer *out, const struct metric *metric, const char *label,
+                            const char *const *values, const uint64_t *counts, size_t len);
 void metrics_write_end(struct buffer *out);

@@ -3,9 +3,9 @@
  *
  * A connection to the SOCK_SEQPACKET socket carries one JSON packet each way:
  *   {"version": 1, "command": "add", "namespace": "shop", "name": "cart-0", "uid": "<or empty>",
- *    "netns": "<path on the host>", "ips": ["10.0.0.7"]}
+ *    "container": "<CNI_CONTAINERID>", "netns": "<path on the host>", "ips": ["10.0.0.7"]}
  *   {"version": 1, "ok": true}  or  {"version": 1, "ok": false, "error": "<for people>"}
- * Each side talks only to root and to its own user. */
+ * The command "del" has no "netns" or "ips". Each side talks only to root and to its own user. */
 #pragma once
 
 /* Where Istio's chart mounts a directory of the host. */

@@ -1,6 +1,71 @@
 #include "cli/command.h"
 
-int command_agent(int argc UNUSED, char **argv UNUSED)
+#include "agent/agent.h"
+#include "base/log.h"
+#include "base/plugin_protocol.h"
+#include "kube/store.h"
+#include "net/loop.h"
+
+static struct error *run(const char *store_directory, const struct agent_settings *settings)
 {
-    return command_failed(error_new(ENOSYS, "agent is not written yet"));
+    AUTO(loop_free) struct event_base *loop = loop_new();
+    struct store *store = NULL;
+    struct agent *agent = NULL;
+    TRY(store_open_directory(loop, store_directory, &store));
+    struct error *error = agent_start(loop, store, settings, &agent);
+    if (!error)
+        loop_run(loop, NULL, NULL);
+    agent_free(agent);
+    store_free(store);
+    return error;
+}
+
+int command_agent(int argc, char **argv)
+{
+    AUTO_AGENT_SETTINGS struct agent_settings settings;
+    AUTO_ERROR struct error *bad_environment = agent_settings_read(&settings);
+    const char *store = NULL, *log_level = "info";
+    bool log_json = false;
+    const struct flag flags[] = {
+        {"store", 0, "DIR", "Read and write objects in this directory", .text = &store},
+        {"node", 0, "NAME", "This node (default $NODE_NAME)", .text = &settings.node_name},
+        {"run-dir", 0, "DIR", "Holds the plugin's socket (default " PLUGIN_DEFAULT_RUN_DIR ")",
+         .text = &settings.run_dir},
+        {"zds-socket", 0, "PATH", "Where proxies connect (default /var/run/ztunnel/ztunnel.sock)",
+         .text = &settings.zds_socket},
+        {"host-root", 0, "DIR", "Where the node's files are mounted, in a container", .text = &settings.host_root},
+        {"kubelet-uid", 0, "UID", "The user whose connections from the node are probes (default 0)",
+         .number = &settings.rules.kubelet_uid, .max = UINT32_MAX - 1},
+        {"add-timeout", 0, "SECONDS", "How long a starting pod waits to be enrolled (default 20)",
+         .number = &settings.add_timeout_s, .min = 1, .max = PLUGIN_ANSWER_LIMIT_MS / 1000},
+        {"health-address", 0, "ADDRESS", "Serves /healthz and /readyz (default :8000; empty for none)",
+         .text = &settings.health_address},
+        {"metrics-address", 0, "ADDRESS", "Serves /metrics (default :15014; empty for none)",
+         .text = &settings.metrics_address},
+        {"log-level", 0, "LEVELS", "Such as info, or info,zds=debug", .text = &log_level},
+        {"log-json", 0, NULL, "Log as JSON", .boolean = &log_json},
+        {"log_output_level", 0, "LEVELS", "Istio's name for --log-level", .text = &log_level},
+        {"log_as_json", 0, NULL, "Istio's name for --log-json", .boolean = &log_json},
+        {0},
+    };
+    const struct usage usage = {
+        .name = "lateen agent",
+        .description =
+            "Runs the node agent, which captures the traffic of this node's pods and hands them to the proxy.",
+        .example = "lateen agent --store /var/lib/lateen --node node1",
+        .flags = flags,
+    };
+    struct arguments arguments;
+    int exit_code;
+    if (!command_parse(&usage, argc, argv, &arguments, &exit_code))
+        return exit_code;
+    if (bad_environment)
+        return command_refused_input(TAKE_PTR(bad_environment));
+    if (text_is_empty(store))
+        return command_misused(&usage, "--store is required");
+    if (text_is_empty(settings.node_name) || strpbrk(settings.node_name, ",=!\\ "))
+        return command_misused(&usage, "--node or NODE_NAME must be the name of this node");
+    struct error *error = error_wrap(log_filter_add(log_level), "--log-level");
+    log_set_style(log_json ? LOG_STYLE_JSON : LOG_STYLE_TEXT);
+    return command_failed(error ? error : run(store, &settings));
 }

@@ -99,7 +99,9 @@ struct error *cni_call_read_environment(struct cni_call *call, const struct cni_
         return error_new(EINVAL, "CNI_CONTAINERID may hold only letters, digits, and after the first \"_.-\"");
     if (!is_interface_name(environment->ifname))
         return error_new(EINVAL, "CNI_IFNAME is not the name of an interface");
-    return call->command == CNI_ADD ? read_args(call, slice_of_text(environment->args)) : NULL;
+    call->container_id = environment->container_id;
+    AUTO_ERROR struct error *bad_args = read_args(call, slice_of_text(environment->args));
+    return call->command == CNI_ADD ? TAKE_PTR(bad_args) : NULL;
 }
 
 static bool is_absent(const json_t *value)

@@ -30,7 +30,8 @@ struct cni_call {
     enum cni_version version;
     enum cni_code code; /* To report with the error that was last returned. */
     json_t *config;
-    struct slice pod_namespace, pod_name, pod_uid; /* From CNI_ARGS, for ADD. Empty if not given. */
+    const char *container_id;
+    struct slice pod_namespace, pod_name, pod_uid; /* From CNI_ARGS. Empty if not given. */
 };
 
 /* The first step, which initialises `call` even if it fails. It borrows from the environment. */

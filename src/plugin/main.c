@@ -32,7 +32,6 @@ static struct error *add(struct cni_call *call, const char *netns_path, json_t *
     return NULL;
 }
 
-/* Only ADD does work: the agent learns of a pod's end from Kubernetes. */
 static struct error *run(struct cni_call *call, json_t **ret_output)
 {
     const struct cni_environment environment = {
@@ -53,6 +52,9 @@ static struct error *run(struct cni_call *call, json_t **ret_output)
         return NULL;
     }
     TRY(cni_call_read_config(call, buffer_slice(&input)));
+    /* A DEL that failed would keep the pod from going. The agent also learns of its end from Kubernetes. */
+    if (call->command == CNI_DEL && cni_call_concerns_agent(call))
+        error_free(agent_client_del(call));
     return call->command == CNI_ADD ? add(call, environment.netns, ret_output) : NULL;
 }
 

@@ -1,1 +1,1 @@
-programs = []
+programs = ['network', 'rules', 'steps', 'zds_server']

@@ -1,1 +1,1 @@
-programs = []
+programs = ['netlink', 'netns', 'nft', 'unix_socket']

@@ -1,1 +1,1 @@
-programs = []
+programs = ['call', 'result']

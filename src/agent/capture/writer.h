@@ -1,0 +1,26 @@
+/* Puts a set of rules, and the routes that go with it, into pods. A few run at once and the rest wait their turn. */
+#pragma once
+
+#include "agent/capture/rules.h"
+#include "net/kernel/nft.h"
+
+struct rule_writer;
+struct rule_write;
+
+/* `settings` is borrowed. */
+struct rule_writer *rule_writer_new(struct event_base *loop, const struct rule_settings *settings) ALLOCATES;
+void rule_writer_free(struct rule_writer *writer); /* Every write must have ended. Accepts NULL. */
+
+struct rule_request {
+    int netns_fd; /* Borrowed until the write ends. */
+    enum rule_set set;
+    struct pod_options options;
+    bool urgent; /* A pod's start waits for it. */
+    nft_done_fn *done;
+    void *context;
+};
+
+/* `done` is called later, from the loop, and the handle is gone by then. */
+struct rule_write *rule_writer_start(struct rule_writer *writer, const struct rule_request *request) ALLOCATES;
+/* The rules may have been written already. Accepts NULL. */
+void rule_write_cancel(struct rule_write *write);

@@ -1,0 +1,28 @@
+/* Watches the node's pods and every Namespace, and keeps each pod moving toward what its labels ask. */
+#pragma once
+
+#include "agent/pods/pod.h"
+#include "agent/settings.h"
+
+struct reconciler;
+
+struct reconciler_listener {
+    void (*synced)(void *context);   /* Once, when every pod is known. */
+    void (*advanced)(void *context); /* After each pass over the pods. */
+    void *context;
+};
+
+/* Borrows `store` and `settings`. Opens the ZDS socket. */
+struct error *reconciler_open(struct event_base *loop, struct store *store, const struct agent_settings *settings,
+                              const struct reconciler_listener *listener, struct reconciler **ret) MUST_USE;
+void reconciler_free(struct reconciler *reconciler); /* Undoes nothing. Accepts NULL. */
+
+/* NULL if the watch has not shown such a pod. Borrowed until the loop runs again. */
+struct pod *reconciler_find(const struct reconciler *reconciler, const char *namespace, const char *name);
+const struct network_finder *reconciler_finder(const struct reconciler *reconciler);
+/* Asks for a pass, after a change to a pod. */
+void reconciler_wake(struct reconciler *reconciler);
+
+/* NULL when ready; otherwise what is missing. */
+const char *reconciler_why_unready(const struct reconciler *reconciler);
+void reconciler_write_metrics(const struct reconciler *reconciler, struct buffer *out);

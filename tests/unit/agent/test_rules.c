@@ -1,0 +1,76 @@
+/* What the rules do to traffic is in tests/e2e/test_agent.py. */
+#include "../isolation.h"
+
+#include "agent/capture/rules.h"
+#include "net/kernel/netns.h"
+#include "net/kernel/nft.h"
+
+static const struct rule_settings defaults = {
+    .ipv6 = true, .dns_capture = true, .probe_v4 = {4, {169, 254, 7, 127}}, .probe_v6 = {16, {0xfd, 0x16}}};
+
+static struct error *read_annotation(const char *name, const char *value, struct pod_options *ret)
+{
+    AUTO_JSON json_t *pod = json_pack("{s:{s:{s:s}}}", "metadata", "annotations", name, value);
+    return pod_options_read(&defaults, pod, ret);
+}
+
+TEST(test_only_a_boolean_overrides_the_default)
+{
+    struct pod_options options;
+    assert_ok(read_annotation("ambient.istio.io/dns-capture", "False", &options));
+    assert_false(options.dns_capture);
+    assert_ok(read_annotation("ambient.istio.io/dns-capture", "no", &options));
+    assert_true(options.dns_capture);
+    assert_ok(read_annotation("ambient.istio.io/bypass-inbound-capture", "1", &options));
+    assert_true(options.bypass_inbound);
+    assert_ok(read_annotation("ambient.istio.io/bypass-inbound-capture", "yes", &options));
+    assert_false(options.bypass_inbound);
+}
+
+TEST(test_an_annotation_cannot_add_to_a_script)
+{
+    static const char *const names[] = {"a\" accept #", "a\nflush", "eth*", "$x", "a\\", "sixteen-bytes-xx"};
+    struct pod_options options;
+    for (size_t i = 0; i < ARRAY_LEN(names); i++) {
+        AUTO_FREE char *value = xasprintf(" br-0 ,,%s, docker0", names[i]);
+        assert_fails(read_annotation("istio.io/reroute-virtual-interfaces", value, &options), "is left out");
+        assert_int_equal(options.virtual_interface_count, 2);
+        assert_string_equal(options.virtual_interfaces[0], "br-0");
+        assert_string_equal(options.virtual_interfaces[1], "docker0");
+    }
+    AUTO_BUFFER struct buffer many = {0};
+    for (int i = 0; i <= MAX_VIRTUAL_INTERFACES; i++)
+        buffer_printf(&many, "tap%d,", i);
+    assert_fails(read_annotation("istio.io/reroute-virtual-interfaces", buffer_text(&many), &options), "the first 32");
+    assert_int_equal(options.virtual_interface_count, MAX_VIRTUAL_INTERFACES);
+}
+
+TEST(test_the_kernel_takes_each_script_over_the_last)
+{
+    struct ip_addr ips[] = {{4, {10, 0, 0, 2}}, {4, {10, 0, 0, 2}}, {16, {0xfd, 1}}};
+    for (size_t bits = 0; bits < 8; bits++) {
+        struct rule_settings settings = defaults;
+        settings.ipv6 = bits & 1;
+        const struct pod_options options = {bits & 2, bits & 4, 1, {"a_.-+@=z"}};
+        static const enum rule_set sets[] = {RULES_CAPTURE, RULES_DRAIN, RULES_NONE, RULES_NONE, RULES_CAPTURE};
+        for (size_t i = 0; i < ARRAY_LEN(sets); i++) {
+            AUTO_BUFFER struct buffer script = {0};
+            rules_write_pod(&script, sets[i], &settings, &options);
+            assert_ok(nft_run(NETNS_CURRENT, buffer_slice(&script)));
+            assert_true(settings.ipv6 || !strstr(buffer_text(&script), "ip6"));
+        }
+        AUTO_BUFFER struct buffer script = {0};
+        rules_write_node(&script, &settings, &(struct ip_list){ips, bits % (ARRAY_LEN(ips) + 1), 0});
+        assert_ok(nft_run(NETNS_CURRENT, buffer_slice(&script)));
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_only_a_boolean_overrides_the_default),
+        cmocka_unit_test(test_an_annotation_cannot_add_to_a_script),
+        cmocka_unit_test(test_the_kernel_takes_each_script_over_the_last),
+    };
+    return cmocka_run_group_tests(tests, isolate, end_isolation);
+}
