@@ -5,6 +5,7 @@ import socket
 import sys
 
 channel = socket.socket(fileno=sys.stdin.fileno())
+channel.setblocking(True)  # The harness has a default timeout, which makes its new sockets non-blocking.
 while message := channel.recv(4096):
     request = json.loads(message)
     try:
