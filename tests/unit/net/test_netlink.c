@@ -80,7 +80,7 @@ TEST(test_a_rule_routes_just_its_mark)
     add_address(netlink, "lo", "fd00::2");
     for (size_t i = 0; i < ARRAY_LEN(destinations); i++) {
         int family = i == 0 ? AF_INET : AF_INET6;
-        const struct route route = {.destination.addr = ip_addr_any(family), .link = "lo", .table = 300, .local = true};
+        const struct route route = {.destination.addr = ip_addr_any(family), .link = "lo", .table = 300};
         const struct mark_rule rule = {family, 1000, 0x11, 0xff, 300};
         for (int again = 0; again < 2; again++) {
             assert_ok(netlink_add_route(netlink, &route));
