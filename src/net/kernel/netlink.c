@@ -230,7 +230,7 @@ static struct error *change_route(struct netlink *netlink, bool add, const struc
     if (index)
         mnl_attr_put_u32(request, RTA_OIF, index);
     int code = commit(netlink, request, add ? EEXIST : ESRCH);
-    if (code)
+    if (code && (add || code != ENOENT)) /* Some kernels drop an IPv6 table with its last route. */
         return error_from_errno(code, "%s the route to %s", add ? "add" : "delete",
                                 ip_range_to_text(&destination).text);
     return NULL;
