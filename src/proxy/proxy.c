@@ -9,14 +9,17 @@
 #include "proxy/feeds/xds_client.h"
 #include "proxy/feeds/zds_client.h"
 
-enum { DRAIN_CHECK_INTERVAL_MS = 25 };
+enum {
+    DRAIN_CHECK_INTERVAL_MS = 25,
+    DRAIN_DNS_PATIENCE_MS = 2000, /* A name server that takes longer is most likely not there. */
+};
 
 struct proxy {
     struct event_base *loop;
     struct proxy_parts parts;
     struct admin *admin;
     struct timer *drain_timer;
-    int64_t drain_deadline_ms;
+    int64_t drain_began_ms;
     bool was_signalled;
 };
 
@@ -48,8 +51,9 @@ static void check_drain(void *context)
     struct proxy *proxy = context;
     const struct proxy_parts *parts = &proxy->parts;
     size_t connections = datapath_count_connections(parts->datapath);
-    bool is_busy = connections > 0 || (parts->dns && dns_proxy_count_unanswered(parts->dns) > 0);
-    if (is_busy && clock_monotonic_ms() < proxy->drain_deadline_ms) {
+    int64_t elapsed_ms = clock_monotonic_ms() - proxy->drain_began_ms;
+    bool awaits_dns = parts->dns && dns_proxy_count_unanswered(parts->dns) > 0 && elapsed_ms < DRAIN_DNS_PATIENCE_MS;
+    if ((connections > 0 || awaits_dns) && elapsed_ms < parts->settings->drain_ms) {
         timer_start(proxy->drain_timer, DRAIN_CHECK_INTERVAL_MS);
         return;
     }
@@ -72,7 +76,7 @@ static void begin_drain(void *context)
     datapath_drain(parts->datapath);
     if (parts->dns)
         dns_proxy_drain(parts->dns);
-    proxy->drain_deadline_ms = clock_monotonic_ms() + parts->settings->drain_ms;
+    proxy->drain_began_ms = clock_monotonic_ms();
     timer_start(proxy->drain_timer, DRAIN_CHECK_INTERVAL_MS);
 }
 

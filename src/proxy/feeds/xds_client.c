@@ -195,9 +195,10 @@ static void start_stream(void *context)
         .max_message_bytes = MAX_RESPONSE_SIZE,
     };
     client->call = grpc_call_start(client->http2, &request, &handler, client);
-    /* Policies first: after an outage, the workloads that follow may name new ones. */
-    subscribe(client, XDS_POLICIES);
+    /* Addresses first. If a policy was replaced during an outage, connections wait for the one that a workload newly
+     * names; in the other order, they would go on for a moment with neither. */
     subscribe(client, XDS_ADDRESSES);
+    subscribe(client, XDS_POLICIES);
 }
 
 struct xds_client *xds_client_new(struct event_base *loop, const struct xds_client_options *options)

@@ -121,7 +121,7 @@ static struct error *parse_thread_count(const char *text, uint32_t cores, uint32
 
 struct error *workers_choose(struct cpu_supply supply, uint32_t *ret)
 {
-    uint32_t cores = 0, limit = divide_rounding_up(supply.limit_milli, MILLI), request = 0, workers;
+    uint32_t cores = 0, limit = divide_rounding_up(supply.limit_milli, MILLI), request = 0, workers = 0;
     TRY(environment_cores("ZTUNNEL_CPU_LIMIT", &cores));
     TRY(environment_cores("ZTUNNEL_RESOURCE_CPU_LIMIT", &limit));
     TRY(environment_cores("ZTUNNEL_RESOURCE_CPU_REQUEST", &request));
