@@ -39,6 +39,12 @@ void *arena_alloc(struct arena *arena, size_t count, size_t size)
     return memset(bytes, 0, len);
 }
 
+void *arena_copy(struct arena *arena, const void *items, size_t count, size_t size)
+{
+    void *copy = arena_alloc(arena, count, size);
+    return count > 0 ? memcpy(copy, items, count * size) : copy;
+}
+
 char *arena_dup(struct arena *arena, struct slice text)
 {
     char *copy = arena_alloc(arena, text.len + 1, 1);

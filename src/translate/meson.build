@@ -1,1 +1,17 @@
-library_sources += files()
+library_sources += files(
+  'cluster.c',
+  'explain.c',
+  'labels.c',
+  'ledger.c',
+  'places.c',
+  'pod.c',
+  'policy/authorization.c',
+  'policy/peer.c',
+  'policy/record.c',
+  'policy/rules.c',
+  'policy/stand_in.c',
+  'service.c',
+  'service_traits.c',
+  'translator.c',
+  'workload.c',
+)

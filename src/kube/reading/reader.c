@@ -26,10 +26,7 @@ struct error *reader_new_node(struct reader *reader, size_t line, size_t depth, 
 
 void reader_set_members(struct reader *reader, struct source_node *node, const struct source_members *members)
 {
-    struct source_member *copy = ARENA_NEW(reader->arena, struct source_member, members->len);
-    for (size_t i = 0; i < members->len; i++)
-        copy[i] = members->items[i];
-    node->members = copy;
+    node->members = ARENA_COPY(reader->arena, members->items, members->len);
     node->count = members->len;
 }
 

@@ -1,0 +1,103 @@
+#include "translate/explain.h"
+
+#include "translate/pod.h"
+#include "translate/policy/authorization.h"
+#include "translate/policy/peer.h"
+
+struct policy_records VECTOR_BODY(const struct policy_record *);
+
+static const enum kind policy_kinds[] = {KIND_AUTHORIZATION_POLICY, KIND_PEER_AUTHENTICATION};
+
+/* `endpoint` may be NULL. */
+static void visit_notices(const struct policy_record *record, const struct endpoint *endpoint, notice_fn *visit,
+                          void *context)
+{
+    struct object_ref ref = policy_record_ref(record);
+    if (record->refusal.cause)
+        visit(context, &(struct notice){ref, NOTICE_INVALID, record->refusal.field, record->refusal.cause});
+    VECTOR_FOR_EACH (notice, &record->notices)
+        visit(context, notice);
+    const char *displacement = ref.kind == KIND_PEER_AUTHENTICATION ? peer_displacement(record, endpoint) : NULL;
+    if (displacement)
+        visit(context, &(struct notice){ref, NOTICE_NOT_ENFORCED, "spec", displacement});
+}
+
+void translator_object_notices(const struct translator *translator, struct object_ref ref, notice_fn *visit,
+                               void *context)
+{
+    bool is_policy = ref.kind == KIND_AUTHORIZATION_POLICY || ref.kind == KIND_PEER_AUTHENTICATION;
+    const struct policy_record *record = is_policy ? cluster_find(translator, ref) : NULL;
+    if (record)
+        visit_notices(record, NULL, visit, context);
+}
+
+static int compare_records(const void *left, const void *right)
+{
+    struct object_ref a = policy_record_ref(*(const struct policy_record *const *)left);
+    struct object_ref b = policy_record_ref(*(const struct policy_record *const *)right);
+    if (a.kind != b.kind)
+        return (int)a.kind - (int)b.kind;
+    return text_equal(a.namespace, b.namespace) ? strcmp(a.name, b.name) : strcmp(a.namespace, b.namespace);
+}
+
+static bool covers(const struct policy_record *record, const struct endpoint *endpoint)
+{
+    return record->selector.count == 0 || selector_matches(&record->selector, &endpoint->selectable);
+}
+
+/* Of all policies, or of those that cover `endpoint`. */
+static void visit_in_order(const struct translator *translator, const struct endpoint *endpoint, notice_fn *visit,
+                           void *context)
+{
+    AUTO_VECTOR struct policy_records records = {0};
+    MAP_FOR_EACH (struct scope, scope, &translator->scopes) {
+        if (endpoint && scope != endpoint->scope && !cluster_is_root(translator, scope))
+            continue;
+        for (size_t i = 0; i < ARRAY_LEN(policy_kinds); i++) {
+            MAP_FOR_EACH (struct policy_record, record, &scope->records[policy_kinds[i]]) {
+                if (!endpoint || covers(record, endpoint))
+                    VECTOR_PUSH(&records, record);
+            }
+        }
+    }
+    VECTOR_SORT(&records, compare_records);
+    VECTOR_FOR_EACH (record, &records)
+        visit_notices(*record, endpoint, visit, context);
+}
+
+void translator_all_notices(const struct translator *translator, notice_fn *visit, void *context)
+{
+    visit_in_order(translator, NULL, visit, context);
+}
+
+void translator_pod_notices(const struct translator *translator, const char *namespace, const char *name,
+                            notice_fn *visit, void *context)
+{
+    const struct endpoint *endpoint = pod_endpoint(translator, namespace, name);
+    if (endpoint)
+        visit_in_order(translator, endpoint, visit, context);
+}
+
+bool translator_policy_origin(const struct translator *translator, const char *policy, struct policy_position position,
+                              struct origin *ret)
+{
+    struct slice name = slice_of_text(policy), namespace;
+    const struct scope *scope =
+        slice_take_until(&name, '/', &namespace) ? map_get(&translator->scopes, namespace) : NULL;
+    if (!scope)
+        return false;
+    bool converted = slice_take_prefix(&name, CONVERTED_POLICY_PREFIX);
+    const struct policy_record *record =
+        map_get(&scope->records[converted ? KIND_PEER_AUTHENTICATION : KIND_AUTHORIZATION_POLICY], name);
+    if (!record)
+        return false;
+    return converted ? peer_converted_origin(translator, record, position, ret)
+                     : authorization_origin(record, position, ret);
+}
+
+bool translator_strict_origin(const struct translator *translator, const char *namespace, const char *name,
+                              uint16_t port, struct origin *ret)
+{
+    const struct endpoint *endpoint = pod_endpoint(translator, namespace, name);
+    return endpoint && peer_strict_origin(translator, endpoint, port, ret);
+}

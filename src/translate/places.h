@@ -1,0 +1,14 @@
+/* Namespaces and Nodes. They give no resource of their own, but lend settings to those that are in them. */
+#pragma once
+
+#include "mesh/model.h"
+#include "translate/cluster.h"
+
+#define TRAFFIC_DISTRIBUTION_ANNOTATION "networking.istio.io/traffic-distribution"
+
+extern const struct reader_of_kind namespace_reader, node_reader;
+
+/* These give empty strings for what is not known. */
+const char *local_network(const struct translator *translator);
+const char *namespace_traffic_distribution(const struct translator *translator, const char *namespace);
+struct locality node_locality(const struct translator *translator, const char *node);

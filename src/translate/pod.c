@@ -1,0 +1,262 @@
+#include "translate/pod.h"
+
+#include "kube/enrolment.h"
+#include "translate/places.h"
+
+enum { MAX_POD_IPS = 2 }; /* One of each family. */
+
+/* The pods that name one node, which need not be known. */
+struct node_pods {
+    char *name;
+    struct list pods;
+};
+
+struct pod {
+    struct arena arena;
+    struct endpoint endpoint;
+    struct list node_link;
+    const char *name;
+    const char *uid;
+    const char *node;
+    const char *service_account;
+    const char *workload_name;
+    struct ip_addr ips[MAX_POD_IPS];
+    uint8_t ip_count; /* None once it has finished, since another pod may have them by then. */
+    bool healthy;
+    bool host_network;
+};
+
+static struct pod *pod_find(const struct translator *translator, const char *namespace, const char *name)
+{
+    return cluster_find(translator, (struct object_ref){KIND_POD, namespace, name});
+}
+
+const struct endpoint *pod_endpoint(const struct translator *translator, const char *namespace, const char *name)
+{
+    const struct pod *pod = pod_find(translator, namespace, name);
+    return pod ? &pod->endpoint : NULL;
+}
+
+bool translator_find_pod(const struct translator *translator, const char *namespace, const char *name,
+                         struct pod_placement *ret)
+{
+    const struct pod *pod = pod_find(translator, namespace, name);
+    if (pod)
+        *ret = (struct pod_placement){pod->uid, pod->service_account, pod->node};
+    return pod != NULL;
+}
+
+bool translator_node_runs(const struct translator *translator, const char *node, const char *namespace,
+                          const char *service_account)
+{
+    const struct node_pods *on_node = map_get_text(&translator->pods_by_node, node);
+    if (!on_node)
+        return false;
+    LIST_FOR_EACH (struct pod, pod, &on_node->pods, node_link) {
+        if (text_equal(pod->service_account, service_account) && text_equal(pod->endpoint.scope->name, namespace))
+            return true;
+    }
+    return false;
+}
+
+void pods_touch(struct translator *translator, const struct scope *scope)
+{
+    MAP_FOR_EACH (struct pod, pod, &scope->records[KIND_POD])
+        ledger_touch(&translator->ledger, pod->endpoint.selectable.resource);
+}
+
+void pods_touch_on_node(struct translator *translator, const char *node)
+{
+    const struct node_pods *on_node = map_get_text(&translator->pods_by_node, node);
+    if (!on_node)
+        return;
+    LIST_FOR_EACH (struct pod, pod, &on_node->pods, node_link)
+        ledger_touch(&translator->ledger, pod->endpoint.selectable.resource);
+}
+
+static bool read_ips(const json_t *status, struct pod *pod)
+{
+    const json_t *ips = JSON_AT(status, "podIPs");
+    for (size_t i = 0; i < json_array_size(ips); i++) {
+        if (i == MAX_POD_IPS ||
+            !ip_addr_parse(slice_of_text(JSON_TEXT(json_array_get(ips, i), "ip")), &pod->ips[pod->ip_count++]))
+            return false;
+    }
+    struct slice only = slice_of_text(JSON_TEXT(status, "podIP"));
+    return pod->ip_count > 0 || only.len == 0 || ip_addr_parse(only, &pod->ips[pod->ip_count++]);
+}
+
+static bool is_ready(const json_t *object)
+{
+    size_t i;
+    json_t *conditions = JSON_AT(object, "status", "conditions"), *condition;
+    json_array_foreach (conditions, i, condition) {
+        if (text_equal(JSON_TEXT(condition, "type"), "Ready"))
+            return text_equal(JSON_TEXT(condition, "status"), "True");
+    }
+    return false;
+}
+
+static const json_t *controller_of(const json_t *object)
+{
+    size_t i;
+    json_t *owners = JSON_AT(object, "metadata", "ownerReferences"), *owner;
+    json_array_foreach (owners, i, owner) {
+        if (json_is_true(JSON_AT(owner, "controller")))
+            return owner;
+    }
+    return NULL;
+}
+
+/* A CronJob names each Job after its scheduled time. */
+static struct slice without_schedule(const char *job)
+{
+    const char *dash = strrchr(job, '-');
+    size_t digits = dash ? strlen(dash + 1) : 0;
+    bool scheduled = digits >= 8 && digits <= 10 && dash > job && strspn(dash + 1, "0123456789") == digits;
+    return scheduled ? slice_of(job, dash - job) : slice_of_text(job);
+}
+
+/* The name of what the user deployed, guessed from the pod alone. */
+static struct slice workload_name_of(const json_t *object)
+{
+    const char *chosen = object_label(object, "service.istio.io/workload-name");
+    const json_t *owner = controller_of(object);
+    if (*chosen || !owner || *JSON_TEXT(object, "metadata", "generateName") == '\0')
+        return slice_of_text(text_or(chosen, object_name(object)));
+    const char *kind = JSON_TEXT(owner, "kind"), *name = JSON_TEXT(owner, "name");
+    if (text_equal(kind, "Job"))
+        return without_schedule(name);
+    if (text_equal(kind, "ReplicationController"))
+        return slice_of_text(text_or(object_label(object, "deploymentconfig"), name));
+    const char *hash =
+        text_or(object_label(object, "pod-template-hash"), object_label(object, "rollouts-pod-template-hash"));
+    struct slice stem = slice_of_text(name);
+    if (text_equal(kind, "ReplicaSet") && *hash && slice_take_suffix(&stem, hash) && slice_take_suffix(&stem, "-"))
+        return stem;
+    return slice_of_text(name);
+}
+
+struct named_ports VECTOR_BODY(struct named_port);
+
+static void add_named_ports(struct arena *arena, const json_t *container, struct named_ports *out)
+{
+    size_t i;
+    json_t *ports = JSON_AT(container, "ports"), *port;
+    json_array_foreach (ports, i, port) {
+        uint16_t number;
+        if (*JSON_TEXT(port, "name") && text_equal(text_or(JSON_TEXT(port, "protocol"), "TCP"), "TCP") &&
+            port_from_json(JSON_AT(port, "containerPort"), &number))
+            VECTOR_PUSH(out, (struct named_port){keep_text(arena, JSON_TEXT(port, "name")), number});
+    }
+}
+
+static void read_named_ports(const json_t *spec, struct pod *pod)
+{
+    AUTO_VECTOR struct named_ports found = {0};
+    size_t i;
+    json_t *containers = JSON_AT(spec, "containers"), *init_containers = JSON_AT(spec, "initContainers"), *container;
+    json_array_foreach (containers, i, container)
+        add_named_ports(&pod->arena, container, &found);
+    json_array_foreach (init_containers, i, container) {
+        if (text_equal(JSON_TEXT(container, "restartPolicy"), "Always")) /* A sidecar. */
+            add_named_ports(&pod->arena, container, &found);
+    }
+    pod->endpoint.ports = ARENA_COPY(&pod->arena, found.items, found.len);
+    pod->endpoint.port_count = (uint32_t)found.len;
+}
+
+static struct error *pod_read(const struct translator *translator UNUSED, struct scope *scope, const json_t *object,
+                              void *old UNUSED, void **ret_record)
+{
+    const json_t *spec = JSON_AT(object, "spec"), *status = JSON_AT(object, "status");
+    if (text_equal(JSON_TEXT(status, "phase"), "Failed"))
+        return NULL;
+    AUTO_FREE struct pod *pod = NEW(struct pod);
+    if (!text_equal(JSON_TEXT(status, "phase"), "Succeeded") && !read_ips(status, pod))
+        return refuse_field(KIND_POD, object, "status.podIPs", "must be one or two IP addresses");
+    pod->name = keep_text(&pod->arena, object_name(object));
+    pod->uid = keep_text(&pod->arena, object_uid(object));
+    pod->node = keep_text(&pod->arena, JSON_TEXT(spec, "nodeName"));
+    pod->service_account = keep_text(&pod->arena, pod_spec_service_account(spec));
+    pod->workload_name = arena_dup(&pod->arena, workload_name_of(object));
+    pod->healthy = is_ready(object) && !JSON_AT(object, "metadata", "deletionTimestamp");
+    pod->host_network = json_is_true(JSON_AT(spec, "hostNetwork"));
+    pod->endpoint.scope = scope;
+    pod->endpoint.captured = text_equal(object_annotation(object, REDIRECTION_ANNOTATION), "enabled");
+    read_named_ports(spec, pod);
+    label_index_add(&scope->labels, &pod->endpoint.selectable, JSON_AT(object, "metadata", "labels"));
+    *ret_record = TAKE_PTR(pod);
+    return NULL;
+}
+
+static bool pod_encode(const struct translator *translator, const void *source, struct buffer *out)
+{
+    const struct pod *pod = source;
+    if (pod->ip_count == 0)
+        return false;
+    struct workload draft = {
+        .name = pod->name,
+        .workload_name = pod->workload_name,
+        .service_account = pod->service_account,
+        .node = pod->node,
+        .network = local_network(translator),
+        .locality = node_locality(translator, pod->node),
+        .addresses = pod->ips,
+        .address_count = pod->ip_count,
+        .unhealthy = !pod->healthy,
+        .host_network = pod->host_network,
+    };
+    endpoint_encode(translator, &pod->endpoint, draft, out);
+    return true;
+}
+
+static void join_node(struct translator *translator, struct pod *pod)
+{
+    struct node_pods *on_node = map_get_text(&translator->pods_by_node, pod->node);
+    if (!on_node) {
+        on_node = NEW(struct node_pods);
+        on_node->name = xstrdup(pod->node);
+        list_init(&on_node->pods);
+        map_put_text(&translator->pods_by_node, on_node->name, on_node);
+    }
+    list_append(&on_node->pods, &pod->node_link);
+}
+
+static void leave_node(struct translator *translator, struct pod *pod)
+{
+    list_remove(&pod->node_link);
+    struct node_pods *on_node = map_get_text(&translator->pods_by_node, pod->node);
+    if (!list_is_empty(&on_node->pods))
+        return;
+    map_remove_text(&translator->pods_by_node, on_node->name);
+    free(on_node->name);
+    free(on_node);
+}
+
+static void pod_replace(struct translator *translator, struct scope *scope, void *old_record, void *fresh_record)
+{
+    struct pod *old = old_record, *fresh = fresh_record;
+    if (fresh) {
+        AUTO_FREE char *uid = xasprintf("%s//Pod/%s/%s", translator->settings.cluster_id, scope->name, fresh->name);
+        fresh->endpoint.selectable.resource =
+            ledger_claim(&translator->ledger, TRANSLATED_WORKLOAD, uid, pod_encode, fresh);
+        if (*fresh->node)
+            join_node(translator, fresh);
+    }
+    if (old) {
+        ledger_release(&translator->ledger, old->endpoint.selectable.resource, old);
+        label_index_remove(&scope->labels, &old->endpoint.selectable);
+        if (*old->node)
+            leave_node(translator, old);
+        arena_done(&old->arena);
+        free(old);
+    }
+}
+
+static const char *pod_name(const void *record)
+{
+    return ((const struct pod *)record)->name;
+}
+
+const struct reader_of_kind pod_reader = {pod_read, pod_name, pod_replace};

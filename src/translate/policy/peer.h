@@ -1,0 +1,24 @@
+/* PeerAuthentication. The wire format has no such thing: STRICT becomes a policy that denies peers with no identity.
+ * All workloads that are strict on every port share one such policy, and a PeerAuthentication with exceptions for some
+ * ports is converted to one of its own. */
+#pragma once
+
+#include "translate/policy/record.h"
+#include "translate/workload.h"
+
+/* The name of a converted policy, before that of its PeerAuthentication. No object's name can hold a '_'. */
+#define CONVERTED_POLICY_PREFIX "converted_peer_authentication_"
+
+extern const struct reader_of_kind peer_reader;
+
+/* The key of the policy that makes an endpoint strict, or NULL. */
+const char *peer_policy_of_endpoint(const struct translator *translator, const struct endpoint *endpoint);
+/* The text of a notice if another counts in place of `record`, or else NULL. Without an endpoint, only namespace-wide
+ * ones are compared. */
+const char *peer_displacement(const struct policy_record *record, const struct endpoint *endpoint);
+
+/* As translator_policy_origin and translator_strict_origin. */
+bool peer_converted_origin(const struct translator *translator, const struct policy_record *record,
+                           struct policy_position position, struct origin *ret);
+bool peer_strict_origin(const struct translator *translator, const struct endpoint *endpoint, uint16_t port,
+                        struct origin *ret);

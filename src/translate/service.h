@@ -1,0 +1,12 @@
+/* Kubernetes Services, and the places of workloads in them. */
+#pragma once
+
+#include "translate/workload.h"
+
+extern const struct reader_of_kind service_reader;
+
+struct memberships VECTOR_BODY(struct membership);
+
+/* The lists of ports go into `arena`. */
+void services_of_endpoint(const struct endpoint *endpoint, struct arena *arena, struct memberships *out);
+void services_touch(struct translator *translator, const struct scope *scope);

@@ -1,0 +1,130 @@
+#include "translate/translator.h"
+
+#include "kube/validate.h"
+#include "translate/places.h"
+#include "translate/pod.h"
+#include "translate/policy/authorization.h"
+#include "translate/policy/peer.h"
+#include "translate/service.h"
+
+static const struct reader_of_kind *const readers[KIND_COUNT] = {
+    [KIND_NAMESPACE] = &namespace_reader,
+    [KIND_NODE] = &node_reader,
+    [KIND_POD] = &pod_reader,
+    [KIND_SERVICE] = &service_reader,
+    [KIND_AUTHORIZATION_POLICY] = &authorization_reader,
+    [KIND_PEER_AUTHENTICATION] = &peer_reader,
+};
+
+struct translator *translator_new(const struct translator_settings *settings)
+{
+    struct translator *translator = NEW(struct translator);
+    struct translator_settings given = settings ? *settings : (struct translator_settings){0};
+    struct arena *arena = &translator->arena;
+    translator->settings = (struct translator_settings){
+        .cluster_id = keep_text(arena, text_or(given.cluster_id, MESH_DEFAULT_CLUSTER)),
+        .cluster_domain = keep_text(arena, text_or(given.cluster_domain, "cluster.local")),
+        .trust_domain = keep_text(arena, text_or(given.trust_domain, MESH_DEFAULT_TRUST_DOMAIN)),
+        .system_namespace = keep_text(arena, text_or(given.system_namespace, "istio-system")),
+        .root_namespace = keep_text(arena, text_or(given.root_namespace, "istio-system")),
+        .revision = keep_text(arena, text_or(given.revision, "default")),
+        .send_dry_run = given.send_dry_run,
+    };
+    ledger_init(&translator->ledger);
+    return translator;
+}
+
+static struct scope *scope_ensure(struct translator *translator, const char *name)
+{
+    struct scope *scope = cluster_scope(translator, name);
+    if (!scope) {
+        scope = NEW(struct scope);
+        scope->name = xstrdup(name);
+        map_put_text(&translator->scopes, scope->name, scope);
+    }
+    return scope;
+}
+
+static void scope_prune(struct translator *translator, struct scope *scope)
+{
+    for (int kind = 0; kind < KIND_COUNT; kind++) {
+        if (scope->records[kind].len > 0)
+            return;
+    }
+    map_remove_text(&translator->scopes, scope->name);
+    free(scope->name);
+    free(scope);
+}
+
+static void replace_record(struct translator *translator, struct scope *scope, enum kind kind, void *old, void *fresh)
+{
+    const struct reader_of_kind *reader = readers[kind];
+    if (fresh)
+        map_put_text(&scope->records[kind], reader->name(fresh), fresh);
+    else if (old)
+        map_remove_text(&scope->records[kind], reader->name(old));
+    if (old || fresh)
+        reader->replace(translator, scope, old, fresh);
+}
+
+static void scope_clear(struct translator *translator, struct scope *scope)
+{
+    for (int kind = 0; kind < KIND_COUNT; kind++) {
+        AUTO_VECTOR VECTOR(void *) records = {0};
+        MAP_FOR_EACH (void, record, &scope->records[kind])
+            VECTOR_PUSH(&records, record);
+        VECTOR_FOR_EACH (record, &records)
+            replace_record(translator, scope, kind, *record, NULL);
+    }
+    scope_prune(translator, scope);
+}
+
+void translator_free(struct translator *translator)
+{
+    if (!translator)
+        return;
+    AUTO_VECTOR VECTOR(struct scope *) scopes = {0};
+    MAP_FOR_EACH (struct scope, scope, &translator->scopes)
+        VECTOR_PUSH(&scopes, scope);
+    VECTOR_FOR_EACH (scope, &scopes)
+        scope_clear(translator, *scope);
+    ledger_done(&translator->ledger);
+    arena_done(&translator->arena);
+    free(translator);
+}
+
+bool translator_reads(enum kind kind)
+{
+    return readers[kind] != NULL;
+}
+
+struct error *translator_put(struct translator *translator, enum kind kind, const json_t *object)
+{
+    if (!readers[kind])
+        return NULL;
+    struct object_ref ref = object_ref_of(kind, object);
+    if (!object_ref_is_valid(ref)) /* Resource names are made from these, and must not collide. */
+        return refuse_field(kind, object, "metadata", "the name or the namespace is not valid");
+    struct scope *scope = scope_ensure(translator, ref.namespace);
+    void *old = map_get_text(&scope->records[kind], ref.name), *fresh = NULL;
+    struct error *error = readers[kind]->read(translator, scope, object, old, &fresh);
+    if (fresh || !error)
+        replace_record(translator, scope, kind, old, fresh);
+    scope_prune(translator, scope);
+    return error;
+}
+
+void translator_delete(struct translator *translator, struct object_ref ref)
+{
+    void *old = cluster_find(translator, ref);
+    if (!old)
+        return;
+    struct scope *scope = cluster_scope(translator, kind_info(ref.kind)->namespaced ? ref.namespace : "");
+    replace_record(translator, scope, ref.kind, old, NULL);
+    scope_prune(translator, scope);
+}
+
+void translator_flush(struct translator *translator, const struct translator_output *output)
+{
+    ledger_flush(&translator->ledger, translator, output);
+}

@@ -1,0 +1,24 @@
+/* What all workloads have in common, whichever kind of object they come from. */
+#pragma once
+
+#include "mesh/model.h"
+#include "translate/cluster.h"
+
+struct named_port {
+    const char *name;
+    uint16_t number;
+};
+
+/* A record that gives a workload embeds one of these. */
+struct endpoint {
+    struct selectable selectable;
+    const struct scope *scope;
+    const struct named_port *ports;
+    uint32_t port_count;
+    bool captured; /* The node agent says so. */
+};
+
+/* Completes `draft` with what follows from the endpoint's labels and from the mesh: its canonical name, its tunnel,
+ * its services and its policies. Then encodes it. */
+void endpoint_encode(const struct translator *translator, const struct endpoint *endpoint, struct workload draft,
+                     struct buffer *out);
