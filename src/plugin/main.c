@@ -1,5 +1,6 @@
 /* lateen-cni: holds a pod's start until the agent has enrolled it, or has said that it is not for the mesh. */
 #include "base/file.h"
+#include "base/text.h"
 #include "plugin/agent_client.h"
 #include "plugin/result.h"
 
@@ -55,7 +56,7 @@ static struct error *run(struct cni_call *call, json_t **ret_output)
     /* A DEL that failed would keep the pod from going. The agent also learns of its end from Kubernetes. */
     if (call->command == CNI_DEL && cni_call_concerns_agent(call))
         error_free(agent_client_del(call));
-    return call->command == CNI_ADD ? add(call, environment.netns, ret_output) : NULL;
+    return call->command == CNI_ADD ? add(call, text_or(environment.netns, ""), ret_output) : NULL;
 }
 
 int main(void)

@@ -91,21 +91,21 @@ struct error *pod_network_open(const struct network_finder *finder, const struct
     return NULL;
 }
 
-static struct error *file_of(const struct network_finder *finder, const char *uid, char **ret)
+/* NULL if the UID is not fit to be part of a path. */
+static char *file_of(const struct network_finder *finder, const char *uid)
 {
-    bool plain = *uid != '\0';
-    for (const char *at = uid; *at; at++)
-        plain = plain && (isalnum((unsigned char)*at) || *at == '-');
-    if (!plain)
-        return error_new(EINVAL, "\"%s\" is not a UID", uid);
-    *ret = xasprintf("%s/%s.json", finder->directory, uid);
-    return NULL;
+    for (const char *at = uid; *at; at++) {
+        if (!isalnum((unsigned char)*at) && *at != '-')
+            return NULL;
+    }
+    return xasprintf("%s/%s.json", finder->directory, uid);
 }
 
 struct error *pod_network_save(const struct network_finder *finder, const char *uid, const struct pod_network *network)
 {
-    AUTO_FREE char *file = NULL;
-    TRY(file_of(finder, uid, &file));
+    AUTO_FREE char *file = file_of(finder, uid);
+    if (!file)
+        return error_new(EINVAL, "\"%s\" is not a UID", uid);
     json_t *ips = json_array();
     VECTOR_FOR_EACH (ip, &network->ips)
         json_array_append_new(ips, json_string(ip_addr_to_text(ip).text));
@@ -122,10 +122,11 @@ struct error *pod_network_save(const struct network_finder *finder, const char *
 
 struct error *pod_network_load(const struct network_finder *finder, const char *uid, struct pod_network **ret)
 {
-    AUTO_FREE char *file = NULL;
+    AUTO_FREE char *file = file_of(finder, uid);
     AUTO_BUFFER struct buffer text = {0};
     AUTO_JSON json_t *fields = NULL;
-    TRY(file_of(finder, uid, &file));
+    if (!file)
+        return error_new(EINVAL, "\"%s\" is not a UID", uid);
     TRY(file_read(file, MAX_FILE_SIZE, &text));
     TRY(error_wrap(json_parse(buffer_slice(&text), &fields), "%s", file));
     TRY(error_wrap(read_fields(fields, ret), "%s", file));
@@ -137,9 +138,8 @@ struct error *pod_network_load(const struct network_finder *finder, const char *
 
 void pod_network_forget(const struct network_finder *finder, const char *uid)
 {
-    AUTO_FREE char *file = NULL;
-    AUTO_ERROR struct error *error = file_of(finder, uid, &file);
-    if (!error)
+    AUTO_FREE char *file = file_of(finder, uid);
+    if (file)
         unlink(file);
 }
 
@@ -150,8 +150,7 @@ void pod_network_forget_others(const struct network_finder *finder, const struct
     VECTOR_FOR_EACH (name, &names) {
         AUTO_FREE char *file = xasprintf("%s/%s", finder->directory, *name);
         struct slice uid = slice_of_text(*name);
-        bool is_ours = slice_take_suffix(&uid, ".json") || strstr(*name, ".json.tmp.");
-        if (is_ours && !map_get(wanted, uid))
+        if (slice_take_suffix(&uid, ".json") && !map_get(wanted, uid))
             unlink(file);
     }
 }

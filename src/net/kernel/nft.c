@@ -32,18 +32,16 @@ struct nft_job {
     void *context;
 };
 
-/* A user's PATH often lacks the sbin directories. */
-static struct error *find_nft(char **ret)
+/* A user's PATH often lacks the sbin directories. Returns NULL if there is no nft. */
+static char *find_nft(void)
 {
     AUTO_FREE char *search = xasprintf("%s:/usr/sbin:/sbin", text_or(getenv("PATH"), "/usr/bin"));
     for (struct slice rest = slice_of_text(search), directory; slice_take_field(&rest, ':', &directory);) {
         AUTO_FREE char *path = xasprintf("%.*s/nft", SLICE_ARGS(directory));
-        if (path[0] == '/' && access(path, X_OK) == 0) {
-            *ret = TAKE_PTR(path);
-            return NULL;
-        }
+        if (path[0] == '/' && access(path, X_OK) == 0)
+            return TAKE_PTR(path);
     }
-    return error_new(ENOENT, "nft is not in PATH, /usr/sbin or /sbin; install the nftables package");
+    return NULL;
 }
 
 static struct error *spawn(const char *program, int netns_fd, int script_fd, int output_fd, pid_t *ret_pid)
@@ -63,8 +61,9 @@ static struct error *spawn(const char *program, int netns_fd, int script_fd, int
 
 static struct error *process_start(int netns_fd, struct slice script, struct nft_process *ret)
 {
-    AUTO_FREE char *program = NULL;
-    TRY(find_nft(&program));
+    AUTO_FREE char *program = find_nft();
+    if (!program)
+        return error_new(ENOENT, "nft is not in PATH, /usr/sbin or /sbin; install the nftables package");
     /* A file, unlike a pipe, takes any script without waiting, and nft never sees half of one. */
     AUTO_CLOSE int script_fd = memfd_create("nft-script", MFD_CLOEXEC);
     if (script_fd < 0)
