@@ -1,1 +1,2 @@
-programs = ['dns_message']
+programs = ['authorize', 'codec', 'dns_message', 'dump', 'inbound', 'index', 'resolve', 'route', 'struct_codec']
+support = files('fixture.c')
