@@ -44,6 +44,15 @@ int command_misused(const struct usage *usage, const char *format, ...)
     return EXIT_BAD_INPUT;
 }
 
+void command_warn(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    AUTO_FREE char *text = xvasprintf(format, args);
+    va_end(args);
+    print_problem(text);
+}
+
 static void print_example(FILE *out, const struct usage *usage)
 {
     fputs("\nExample:\n", out);

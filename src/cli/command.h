@@ -57,6 +57,7 @@ int command_dispatch(const struct usage *usage, const struct command *commands, 
 int command_failed(struct error *error); /* EXIT_BAD_INPUT for EINVAL, else EXIT_NEGATIVE. */
 int command_refused_input(struct error *error);
 int command_misused(const struct usage *usage, const char *format, ...) PRINTF_LIKE(2, 3);
+void command_warn(const char *format, ...) PRINTF_LIKE(1, 2); /* To stderr; the command goes on. */
 
 int command_agent(int argc, char **argv);
 int command_control(int argc, char **argv);

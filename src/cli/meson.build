@@ -1,3 +1,4 @@
+subdir('inspect')
 subdir('sandbox')
 
 cli_main = files('main.c')
@@ -5,8 +6,7 @@ library_sources += files(
   'agent.c',
   'command.c',
   'control.c',
-  'get.c',
   'proxy.c',
+  'table.c',
   'version.c',
-  'why.c',
 )

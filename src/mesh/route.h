@@ -13,6 +13,7 @@ struct route_request {
     /* Next hops that have failed already: the `workload` of earlier routes. They are compared by uid. */
     const struct workload *const *avoid;
     size_t avoid_count;
+    bool skip_waypoints; /* To predict where a client outside the mesh ends up. */
 };
 
 enum route_refusal {

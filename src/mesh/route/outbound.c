@@ -188,13 +188,13 @@ static void start(struct walk *walk)
     const struct workload *workload = mesh_workload_at(walk->mesh, request->network, &request->destination.ip);
     struct route route = {.service = addressed_service(walk, workload)};
     struct hop hop = {HOP_DESTINATION, workload, route.service, request->destination.port, request->destination.ip};
-    if (route.service && go_to_service_waypoint(walk, route))
+    if (route.service && !request->skip_waypoints && go_to_service_waypoint(walk, route))
         return;
     if (route.service && route.service->balancing.mode != BALANCING_PASSTHROUGH)
         go_to_service(walk, route, hop);
     else if (!workload)
         pass_through(walk, route);
-    else if (workload->waypoint &&
+    else if (workload->waypoint && !request->skip_waypoints &&
              !mesh_gateway_includes(walk->mesh, workload->waypoint, request->client, &request->client_ip))
         go_to_gateway(walk, route, workload->waypoint, HOP_WAYPOINT);
     else

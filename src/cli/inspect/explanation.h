@@ -1,0 +1,17 @@
+/* The answer of `lateen why`. It is built as the JSON that docs/reference/cli.md describes, and the text is made from
+ * that, so the two cannot differ. */
+#pragma once
+
+#include "cli/inspect/question.h"
+#include "cli/inspect/view.h"
+#include "mesh/authorize.h"
+
+json_t *explain(const struct view *view, const struct question *question) ALLOCATES;
+void explanation_write(const json_t *explanation, struct buffer *out);
+
+/* Authorizes a connection, and sets "allowed", "reason" and "policies" in its outcome. */
+void explain_policies(const struct view *view, const struct authorization_request *request, json_t *outcome);
+/* Appends to the outcome's "notes" what the server's policies appear to do and do not. */
+void explain_notices(const struct view *view, const struct workload *server, json_t *outcome);
+/* For a server outside the mesh: a note, if its policies would refuse the connection once it joined. */
+void explain_unenforced(const struct view *view, const struct authorization_request *request, json_t *outcome);

@@ -1,0 +1,155 @@
+#include "cli/inspect/view.h"
+#include "cli/table.h"
+#include "mesh/dump.h"
+
+#include <stdio.h>
+
+struct listing {
+    const char *name;
+    const char *singular;
+    enum mesh_collection collection;
+    const char *header[8];
+    void (*add_row)(struct table *table, const struct view *view, const void *resource);
+};
+
+static void add_item(struct buffer *list, const char *item)
+{
+    buffer_printf(list, "%s%s", list->len > 0 ? "," : "", item);
+}
+
+static void add_workload(struct table *table, const struct view *view UNUSED, const void *resource)
+{
+    const struct workload *workload = resource;
+    AUTO_BUFFER struct buffer addresses = {0};
+    for (uint32_t i = 0; i < workload->address_count; i++)
+        add_item(&addresses, ip_addr_to_text(&workload->addresses[i]).text);
+    TABLE_ADD(table, workload->namespace, workload->name, text_or(buffer_text(&addresses), workload->hostname),
+              workload->node, workload->service_account, workload->hbone ? "HBONE" : "TCP",
+              workload->unhealthy ? "Unhealthy" : "Healthy");
+}
+
+static void add_service(struct table *table, const struct view *view, const void *resource)
+{
+    const struct service *service = resource;
+    AUTO_BUFFER struct buffer addresses = {0};
+    for (uint32_t i = 0; i < service->address_count; i++) {
+        const struct network_address *address = &service->addresses[i];
+        add_item(&addresses, network_address_is_host(address) ? ip_addr_to_text(&address->range.addr).text
+                                                              : ip_range_to_text(&address->range).text);
+    }
+    AUTO_BUFFER struct buffer ports = {0};
+    for (uint32_t i = 0; i < service->port_count; i++) {
+        const struct port_mapping *port = &service->ports[i];
+        buffer_printf(&ports, "%s%u", i > 0 ? "," : "", port->service_port);
+        if (port->target_port != 0 && port->target_port != port->service_port)
+            buffer_printf(&ports, ":%u", port->target_port);
+    }
+    struct endpoints endpoints = mesh_endpoints(view->mesh, service);
+    size_t healthy = 0;
+    for (size_t i = 0; i < endpoints.count; i++)
+        healthy += !endpoints.items[i].workload->unhealthy;
+    AUTO_FREE char *health = xasprintf("%zu/%zu", healthy, endpoints.count);
+    TABLE_ADD(table, service->namespace, service->name, buffer_text(&addresses), buffer_text(&ports), health);
+}
+
+static void add_policy(struct table *table, const struct view *view, const void *resource)
+{
+    static const char *const scopes[] = {"mesh", "namespace", "selector"};
+    const struct policy *policy = resource;
+    /* Only the policy that all strict workloads share has no single origin. */
+    struct origin origin = {.object.kind = KIND_PEER_AUTHENTICATION};
+    translator_policy_origin(view->translator, policy->key, (struct policy_position){-1, -1, -1}, &origin);
+    AUTO_FREE char *rules = xasprintf("%u", policy->rule_count);
+    TABLE_ADD(table, policy->namespace, policy->name, policy->action == POLICY_DENY ? "DENY" : "ALLOW",
+              scopes[policy->scope], rules, kind_info(origin.object.kind)->name);
+}
+
+static const struct listing listings[] = {
+    {"workloads",
+     "workload",
+     MESH_WORKLOADS,
+     {"NAMESPACE", "NAME", "ADDRESSES", "NODE", "ACCOUNT", "PROTOCOL", "STATUS"},
+     add_workload},
+    {"services", "service", MESH_SERVICES, {"NAMESPACE", "NAME", "ADDRESSES", "PORTS", "HEALTHY"}, add_service},
+    {"policies", "policy", MESH_POLICIES, {"NAMESPACE", "NAME", "ACTION", "SCOPE", "RULES", "FROM"}, add_policy},
+};
+
+static const struct listing *find_listing(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_LEN(listings); i++) {
+        if (text_equal(name, listings[i].name) || text_equal(name, listings[i].singular))
+            return &listings[i];
+    }
+    return NULL;
+}
+
+static void write_table(const struct view *view, const struct listing *listing, const char *namespace,
+                        struct buffer *out)
+{
+    AUTO_VECTOR struct resource_list resources = mesh_list(view->mesh, listing->collection, namespace);
+    if (resources.len == 0) {
+        command_warn("there are no %s%s%s", listing->name, namespace ? " in namespace " : "", text_or(namespace, ""));
+        return;
+    }
+    AUTO_TABLE struct table table = {0};
+    size_t columns = 0;
+    while (listing->header[columns])
+        columns++;
+    table_add(&table, listing->header, columns);
+    VECTOR_FOR_EACH (resource, &resources)
+        listing->add_row(&table, view, *resource);
+    table_sort(&table);
+    table_write(&table, out);
+}
+
+static void warn_of_notice(void *namespace, const struct notice *notice)
+{
+    if (!namespace || text_equal(notice->object.namespace, namespace))
+        command_warn("%s: %s: %s", object_ref_to_text(notice->object).text, notice->field, notice->text);
+}
+
+static struct error *list(const struct view_flags *source, const struct listing *listing, const char *namespace)
+{
+    AUTO_VIEW struct view view = {0};
+    TRY(view_load(&view, source, &(struct translator_settings){0}));
+    if (listing->collection == MESH_POLICIES)
+        translator_all_notices(view.translator, warn_of_notice, (void *)namespace);
+    AUTO_BUFFER struct buffer out = {0};
+    if (view_flags_want_json(source)) {
+        mesh_dump(view.mesh, listing->collection, namespace, JSON_INDENT(2), &out);
+        buffer_add_byte(&out, '\n');
+    } else {
+        write_table(&view, listing, namespace, &out);
+    }
+    fputs(buffer_text(&out), stdout);
+    return NULL;
+}
+
+int command_get(int argc, char **argv)
+{
+    AUTO_VIEW_FLAGS struct view_flags source = {0};
+    const char *namespace = NULL;
+    const struct flag flags[] = {
+        VIEW_FLAGS(&source),
+        {"namespace", 'n', "NAME", "List only this namespace, not all", .text = &namespace},
+        {0},
+    };
+    const struct usage usage = {
+        .name = "lateen get",
+        .operands = "workloads|services|policies",
+        .description = "Lists what the mesh holds, as the proxies receive it.",
+        .example = "lateen get workloads -f examples/shop\nlateen get policies --sandbox -n shop -o json",
+        .flags = flags,
+        .min_operands = 1,
+        .max_operands = 1,
+    };
+    struct arguments arguments;
+    int exit_code;
+    if (!command_parse(&usage, argc, argv, &arguments, &exit_code))
+        return exit_code;
+    const struct listing *listing = find_listing(arguments.operands[0]);
+    if (!listing)
+        return command_misused(&usage, "expected %s, not \"%s\"", usage.operands, arguments.operands[0]);
+    exit_code = view_flags_check(&source, &usage);
+    return exit_code != EXIT_OK ? exit_code : command_failed(list(&source, listing, text_or(namespace, NULL)));
+}

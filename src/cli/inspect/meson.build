@@ -1,0 +1,9 @@
+library_sources += files(
+  'explain_policies.c',
+  'explanation.c',
+  'explanation_text.c',
+  'get.c',
+  'question.c',
+  'view.c',
+  'why.c',
+)

@@ -1,0 +1,55 @@
+#include "cli/inspect/explanation.h"
+
+#include <stdio.h>
+
+static struct error *answer(const struct view_flags *source, char *const *operands, bool *ret_allowed)
+{
+    AUTO_QUESTION struct question question = {0};
+    TRY(question_parse(&question, operands[0], operands[1]));
+    AUTO_VIEW struct view view = {0};
+    /* Dry-run policies decide nothing, but what they would decide is worth showing. */
+    TRY(view_load(&view, source, &(struct translator_settings){.send_dry_run = true}));
+    TRY(question_resolve(&question, view.mesh));
+
+    AUTO_JSON json_t *explanation = explain(&view, &question);
+    AUTO_BUFFER struct buffer out = {0};
+    if (view_flags_want_json(source)) {
+        json_add_to_buffer(&out, explanation, JSON_INDENT(2));
+        buffer_add_byte(&out, '\n');
+    } else {
+        explanation_write(explanation, &out);
+    }
+    fputs(buffer_text(&out), stdout);
+    *ret_allowed = json_is_true(JSON_AT(explanation, "allowed"));
+    return NULL;
+}
+
+int command_why(int argc, char **argv)
+{
+    AUTO_VIEW_FLAGS struct view_flags source = {0};
+    const struct flag flags[] = {VIEW_FLAGS(&source), {0}};
+    const struct usage usage = {
+        .name = "lateen why",
+        .operands = "NAMESPACE/NAME DESTINATION:PORT",
+        .description =
+            "Explains a connection from a pod: its route, the identities, and what each policy says.\n"
+            "NAME is a pod, or a workload's first pod. DESTINATION is a host name, an IP or NAMESPACE/NAME.\n"
+            "Exits with 0 if every endpoint would take the connection, and 1 if any would refuse it.",
+        .example = "lateen why -f examples/shop shop/adverts payments:80",
+        .flags = flags,
+        .min_operands = 2,
+        .max_operands = 2,
+    };
+    struct arguments arguments;
+    int exit_code;
+    if (!command_parse(&usage, argc, argv, &arguments, &exit_code))
+        return exit_code;
+    exit_code = view_flags_check(&source, &usage);
+    if (exit_code != EXIT_OK)
+        return exit_code;
+    bool allowed = false;
+    struct error *error = answer(&source, arguments.operands, &allowed);
+    if (error) /* A script must not take a failure for a refusal. */
+        return command_refused_input(error);
+    return allowed ? EXIT_OK : EXIT_NEGATIVE;
+}
