@@ -115,4 +115,5 @@ subdir('bench')
 
 if get_option('tests')
   subdir('tests/unit')
+  executable('store-tool', 'tests/e2e/store_tool.c', dependencies: lateen)
 endif

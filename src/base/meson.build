@@ -2,6 +2,7 @@ base_sources = files(
   'address.c',
   'arena.c',
   'backoff.c',
+  'base64.c',
   'buffer.c',
   'clock.c',
   'environment.c',

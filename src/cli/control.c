@@ -1,6 +1,195 @@
+#include "control/control.h"
+
+#include "base/clock.h"
+#include "base/environment.h"
+#include "base/log.h"
+#include "base/spiffe.h"
 #include "cli/command.h"
 
-int command_control(int argc UNUSED, char **argv UNUSED)
+/* What is text on the command line and something else in the settings. */
+struct options {
+    const char *trusted_node_accounts, *token_audiences, *extra_hosts;
+    const char *max_stream_age, *serving_certificate_ttl;
+    const char *log_filter;
+    bool log_as_json;
+};
+
+static struct control_settings default_settings(void)
 {
-    return command_failed(error_new(ENOSYS, "control is not written yet"));
+    return (struct control_settings){
+        .grpc_address = ":15012",
+        .readiness_address = ":8080",
+        .monitoring_address = ":15014",
+        .mesh = {.cluster_id = "Kubernetes",
+                 .cluster_domain = "cluster.local",
+                 .trust_domain = "cluster.local",
+                 .system_namespace = "istio-system",
+                 .revision = "default"},
+        .max_request_bytes = 4 * MIB,
+        .root_config_map = "istio-ca-root-cert",
+        .default_certificate_ms = HOURS(24),
+        .max_certificate_ms = HOURS(90 * 24),
+    };
+}
+
+static void settings_done(struct control_settings *settings)
+{
+    text_list_done(&settings->token_audiences);
+    text_list_done(&settings->trusted_node_accounts);
+    text_list_done(&settings->serving_hosts);
+}
+
+/* istiod's variables. Those that a flag can override are read before the flags. */
+static void read_text_variables(struct control_settings *settings, struct options *options)
+{
+    environment_text("POD_NAMESPACE", &settings->mesh.system_namespace);
+    environment_text("CLUSTER_ID", &settings->mesh.cluster_id);
+    environment_text("REVISION", &settings->mesh.revision);
+    environment_text("PILOT_CA_CERT_CONFIGMAP", &settings->root_config_map);
+    environment_text("CA_TRUSTED_NODE_ACCOUNTS", &options->trusted_node_accounts);
+    environment_text("TOKEN_AUDIENCES", &options->token_audiences);
+    environment_text("ISTIOD_CUSTOM_HOST", &options->extra_hosts);
+}
+
+static struct error *read_other_variables(struct control_settings *settings)
+{
+    TRY(environment_bool("AMBIENT_ENABLE_DRY_RUN_AUTHORIZATION_POLICY", &settings->mesh.send_dry_run));
+    TRY(environment_uint("ISTIO_GPRC_MAXRECVMSGSIZE", KIB, 256 * MIB, &settings->max_request_bytes));
+    TRY(environment_duration("DEFAULT_WORKLOAD_CERT_TTL", &settings->default_certificate_ms));
+    TRY(environment_duration("MAX_WORKLOAD_CERT_TTL", &settings->max_certificate_ms));
+    if (settings->default_certificate_ms < SECONDS(1) ||
+        settings->default_certificate_ms > settings->max_certificate_ms)
+        return error_new(EINVAL, "DEFAULT_WORKLOAD_CERT_TTL must be between 1s and MAX_WORKLOAD_CERT_TTL");
+    return NULL;
+}
+
+static struct error *read_duration(const char *flag, const char *text, int64_t min_seconds, int64_t *ret_ms)
+{
+    if (!duration_parse(slice_of_text(text), ret_ms) || *ret_ms < SECONDS(min_seconds))
+        return error_new(EINVAL, "--%s takes a duration of at least %ds, such as 30m, not \"%s\"", flag,
+                         (int)min_seconds, text);
+    return NULL;
+}
+
+static struct error *check_names(const struct translator_settings *mesh)
+{
+    if (text_is_empty(mesh->cluster_id) || text_is_empty(mesh->cluster_domain))
+        return error_new(EINVAL, "--cluster-id and --domain must not be empty");
+    AUTO_FREE char *example = spiffe_format(mesh->trust_domain, mesh->system_namespace, "default");
+    struct spiffe_id id;
+    if (!spiffe_parse(slice_of_text(example), &id))
+        return error_new(EINVAL, "--trust-domain and --namespace must be fit for an identity, which %s is not",
+                         example);
+    return NULL;
+}
+
+static struct error *read_trusted_accounts(struct control_settings *settings, const char *given)
+{
+    const char *system = settings->mesh.system_namespace;
+    AUTO_FREE char *usual = xasprintf("%s/lateen-proxy,%s/ztunnel", system, system);
+    text_list_add_fields(&settings->trusted_node_accounts, slice_of_text(given ? given : usual), ',');
+    VECTOR_FOR_EACH (account, &settings->trusted_node_accounts) {
+        struct slice name = slice_of_text(*account), namespace;
+        if (!slice_take_until(&name, '/', &namespace) || namespace.len == 0 || name.len == 0 ||
+            slice_contains(name, '/'))
+            return error_new(EINVAL, "a trusted node account reads NAMESPACE/NAME, not \"%s\"", *account);
+    }
+    return NULL;
+}
+
+static void list_serving_hosts(struct control_settings *settings, const char *extra)
+{
+    const struct translator_settings *mesh = &settings->mesh;
+    struct text_list *hosts = &settings->serving_hosts;
+    VECTOR_PUSH(hosts, xasprintf("istiod.%s.svc", mesh->system_namespace));
+    VECTOR_PUSH(hosts, xasprintf("istiod.%s.svc.%s", mesh->system_namespace, mesh->cluster_domain));
+    if (!text_is_empty(mesh->revision) && !text_equal(mesh->revision, "default"))
+        VECTOR_PUSH(hosts, xasprintf("istiod-%s.%s.svc", mesh->revision, mesh->system_namespace));
+    text_list_add_fields(hosts, slice_of_text(extra), ',');
+}
+
+static struct error *complete_settings(struct control_settings *settings, const struct options *options)
+{
+    log_set_style(options->log_as_json ? LOG_STYLE_JSON : LOG_STYLE_TEXT);
+    TRY(error_wrap(log_filter_add(options->log_filter), "--log-level"));
+    TRY(read_other_variables(settings));
+    TRY(check_names(&settings->mesh));
+    settings->mesh.root_namespace = text_or(settings->mesh.root_namespace, settings->mesh.system_namespace);
+    TRY(read_duration("max-stream-age", options->max_stream_age, 0, &settings->max_stream_age_ms));
+    TRY(read_duration("serving-cert-ttl", options->serving_certificate_ttl, 2, &settings->serving_certificate_ms));
+    TRY(read_trusted_accounts(settings, options->trusted_node_accounts));
+    list_serving_hosts(settings, options->extra_hosts);
+    text_list_add_fields(&settings->token_audiences, slice_of_text(options->token_audiences), ',');
+    return settings->token_audiences.len > 0 ? NULL : error_new(EINVAL, "--token-audiences must not be empty");
+}
+
+static bool read_arguments(int argc, char **argv, struct control_settings *settings, struct options *options,
+                           int *ret_exit_code)
+{
+    struct translator_settings *mesh = &settings->mesh;
+    const struct flag flags[] = {
+        {"store", 0, "DIR", "the directory that holds the objects", .text = &settings->store_path},
+        {"grpc-address", 0, "ADDRESS", "for xDS and the CA (:15012)", .text = &settings->grpc_address},
+        {"readiness-address", 0, "ADDRESS", "for HTTP (:8080)", .text = &settings->readiness_address},
+        {"monitoring-address", 0, "ADDRESS", "for HTTP too (:15014)", .text = &settings->monitoring_address},
+        {"namespace", 'n', "NAME", "where the CA is kept (istio-system)", .text = &mesh->system_namespace},
+        {"root-namespace", 0, "NAME", "whose policies apply to the whole mesh (--namespace)",
+         .text = &mesh->root_namespace},
+        {"cluster-id", 0, "ID", "the name of this cluster (Kubernetes)", .text = &mesh->cluster_id},
+        {"domain", 0, "DOMAIN", "the cluster's DNS suffix (cluster.local)", .text = &mesh->cluster_domain},
+        {"trust-domain", 0, "DOMAIN", "of workload identities (cluster.local)", .text = &mesh->trust_domain},
+        {"revision", 0, "NAME", "ignore policies labelled for another (default)", .text = &mesh->revision},
+        {"trusted-node-accounts", 0, "LIST", "the NAMESPACE/NAME of node proxies",
+         .text = &options->trusted_node_accounts},
+        {"token-audiences", 0, "LIST", "accepted in callers' tokens (istio-ca)", .text = &options->token_audiences},
+        {"serving-hosts", 0, "LIST", "more names and IPs for the serving certificate", .text = &options->extra_hosts},
+        {"serving-cert-ttl", 0, "DURATION", "its lifetime (24h)", .text = &options->serving_certificate_ttl},
+        {"max-stream-age", 0, "DURATION", "of an xDS stream; 0 for none (30m)", .text = &options->max_stream_age},
+        {"log-level", 0, "FILTER", "such as info,xds=debug (info)", .text = &options->log_filter},
+        {"log-json", 0, NULL, "write the log as JSON", .boolean = &options->log_as_json},
+        {"secureGRPCAddr", 0, "ADDRESS", "istiod's --grpc-address", .text = &settings->grpc_address},
+        {"httpAddr", 0, "ADDRESS", "istiod's --readiness-address", .text = &settings->readiness_address},
+        {"monitoringAddr", 0, "ADDRESS", "istiod's --monitoring-address", .text = &settings->monitoring_address},
+        {"clusterID", 0, "ID", "istiod's --cluster-id", .text = &mesh->cluster_id},
+        {"keepaliveMaxServerConnectionAge", 0, "DURATION", "istiod's --max-stream-age",
+         .text = &options->max_stream_age},
+        {"log_output_level", 0, "FILTER", "istiod's --log-level", .text = &options->log_filter},
+        {"log_as_json", 0, NULL, "istiod's --log-json", .boolean = &options->log_as_json},
+        {0},
+    };
+    const struct usage usage = {
+        .name = "lateen control",
+        .operands = "[discovery]",
+        .description = "Runs the control plane: tells the proxies about the mesh, and signs their certificates.",
+        .example = "lateen control --store /var/lib/lateen",
+        .flags = flags,
+        .max_operands = 1,
+    };
+    struct arguments arguments;
+    if (!command_parse(&usage, argc, argv, &arguments, ret_exit_code))
+        return false;
+    if (arguments.operand_count > 0 && !text_equal(arguments.operands[0], "discovery"))
+        *ret_exit_code = command_misused(&usage, "unexpected argument \"%s\"", arguments.operands[0]);
+    else if (text_is_empty(settings->store_path))
+        *ret_exit_code = command_misused(&usage, "--store is required");
+    else
+        return true;
+    return false;
+}
+
+int command_control(int argc, char **argv)
+{
+    __attribute__((cleanup(settings_done))) struct control_settings settings = default_settings();
+    struct options options = {
+        .token_audiences = "istio-ca",
+        .max_stream_age = "30m",
+        .serving_certificate_ttl = "24h",
+        .log_filter = "info",
+    };
+    read_text_variables(&settings, &options);
+    int exit_code;
+    if (!read_arguments(argc, argv, &settings, &options, &exit_code))
+        return exit_code;
+    struct error *error = complete_settings(&settings, &options);
+    return error ? command_refused_input(error) : command_failed(control_run(&settings));
 }

@@ -1,1 +1,17 @@
-library_sources += files()
+library_sources += files(
+  'ca/authority.c',
+  'ca/entitlement.c',
+  'ca/keeper.c',
+  'ca/kept_object.c',
+  'ca/service.c',
+  'control.c',
+  'gate.c',
+  'status.c',
+  'xds/catalog.c',
+  'xds/encoding.c',
+  'xds/lookup.c',
+  'xds/node.c',
+  'xds/server.c',
+  'xds/stream.c',
+  'xds/subscription.c',
+)

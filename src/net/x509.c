@@ -256,6 +256,12 @@ static bool set_serial(X509 *certificate)
     return BN_to_ASN1_INTEGER(number, X509_get_serialNumber(certificate)) != NULL;
 }
 
+static bool set_dates(X509 *certificate, int64_t not_before_ms, int64_t not_after_ms)
+{
+    return ASN1_TIME_set(X509_getm_notBefore(certificate), not_before_ms / 1000) &&
+           ASN1_TIME_set(X509_getm_notAfter(certificate), not_after_ms / 1000);
+}
+
 static bool add_to_subject(X509 *certificate, int nid, const char *value)
 {
     return !value || X509_NAME_add_entry_by_NID(X509_get_subject_name(certificate), nid, MBSTRING_UTF8,
@@ -299,11 +305,23 @@ struct error *x509_issue(const struct x509_profile *profile, EVP_PKEY *key, X509
         !add_to_subject(certificate, NID_organizationName, profile->organization) ||
         !add_to_subject(certificate, NID_commonName, profile->common_name) ||
         !X509_set_issuer_name(certificate, X509_get_subject_name(issuer ? issuer : certificate)) ||
-        !ASN1_TIME_set(X509_getm_notBefore(certificate), profile->not_before_ms / 1000) ||
-        !ASN1_TIME_set(X509_getm_notAfter(certificate), profile->not_after_ms / 1000) ||
-        !X509_set_pubkey(certificate, key) || !add_extensions(certificate, issuer, profile) ||
+        !set_dates(certificate, profile->not_before_ms, profile->not_after_ms) || !X509_set_pubkey(certificate, key) ||
+        !add_extensions(certificate, issuer, profile) ||
         X509_sign(certificate, issuer_key, digest_for(issuer_key)) <= 0)
         return error_from_openssl(EIO, "issue a certificate");
     *ret = TAKE_PTR(certificate);
+    return NULL;
+}
+
+struct error *x509_reissue_root(const X509 *root, EVP_PKEY *key, int64_t not_before_ms, int64_t not_after_ms,
+                                X509 **ret)
+{
+    AUTO(X509_free) X509 *copy = must_allocate(X509_dup(root));
+    /* It may name the old serial number. */
+    X509_EXTENSION_free(X509_delete_ext(copy, X509_get_ext_by_NID(copy, NID_authority_key_identifier, -1)));
+    if (!set_serial(copy) || !set_dates(copy, not_before_ms, not_after_ms) ||
+        X509_sign(copy, key, digest_for(key)) <= 0)
+        return error_from_openssl(EIO, "renew the root certificate");
+    *ret = TAKE_PTR(copy);
     return NULL;
 }

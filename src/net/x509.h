@@ -59,3 +59,6 @@ struct x509_profile {
 /* Certifies the public half of `key`. With no `issuer`, the certificate is self-signed and `issuer_key` is `key`. */
 struct error *x509_issue(const struct x509_profile *profile, EVP_PKEY *key, X509 *issuer, EVP_PKEY *issuer_key,
                          X509 **ret) MUST_USE;
+/* The same self-signed certificate with new dates and a new serial number. */
+struct error *x509_reissue_root(const X509 *root, EVP_PKEY *key, int64_t not_before_ms, int64_t not_after_ms,
+                                X509 **ret) MUST_USE;

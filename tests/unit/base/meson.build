@@ -1,6 +1,7 @@
 programs = [
   'address',
   'arena',
+  'base64',
   'buffer',
   'clock',
   'environment',

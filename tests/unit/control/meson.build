@@ -1,1 +1,1 @@
-programs = []
+programs = ['authority', 'entitlement', 'subscription']

@@ -1,1 +1,2 @@
-programs = ['netlink', 'netns', 'nft', 'unix_socket']
+programs = ['grpc', 'http2', 'http_server', 'loop', 'netlink', 'netns', 'nft', 'unix_socket', 'x509']
+support = files('support.c')

@@ -1,0 +1,180 @@
+#include "control/ca/authority.h"
+
+#include "base/base64.h"
+#include "base/clock.h"
+
+#include <openssl/err.h>
+#include <openssl/x509v3.h>
+
+#define SIGNER_KEY "ca-cert.pem"
+#define PRIVATE_KEY_KEY "ca-key.pem"
+#define CHAIN_KEY "cert-chain.pem"
+
+#define ROOT_LIFETIME_MS HOURS(24 * 3650)
+#define BACKDATE_MS MINUTES(2) /* For peers whose clocks are behind. */
+
+enum { MAX_ORGANIZATION_LEN = 64 }; /* RFC 5280 appendix A. */
+
+void authority_free(struct authority *authority)
+{
+    if (!authority)
+        return;
+    EVP_PKEY_free(authority->key);
+    X509_free(authority->signer);
+    x509_list_free(authority->chain);
+    x509_list_free(authority->roots);
+    text_list_done(&authority->chain_pems);
+    free(authority->roots_pem);
+    free(authority);
+}
+
+static void add_all_pem(struct buffer *out, const x509_list *certificates)
+{
+    for (int i = 0; i < sk_X509_num(certificates); i++)
+        x509_add_pem(out, sk_X509_value(certificates, i));
+}
+
+static void add_once(x509_list *list, X509 *certificate)
+{
+    if (!X509_add_cert(list, certificate, X509_ADD_FLAG_UP_REF | X509_ADD_FLAG_NO_DUP))
+        abort(); /* Out of memory. */
+}
+
+static bool is_self_signed(X509 *certificate)
+{
+    return X509_self_signed(certificate, false) == 1;
+}
+
+/* Borrows its arguments, of which the lists may be NULL. A self-signed signer is always the first root. */
+static struct authority *assemble(EVP_PKEY *key, X509 *signer, const x509_list *chain, const x509_list *roots)
+{
+    struct authority *authority = NEW(struct authority);
+    EVP_PKEY_up_ref(authority->key = key);
+    X509_up_ref(authority->signer = signer);
+    authority->chain = must_allocate(sk_X509_new_null());
+    authority->roots = must_allocate(sk_X509_new_null());
+    bool is_root = is_self_signed(signer);
+    add_once(is_root ? authority->roots : authority->chain, signer);
+    for (int i = 0; !is_root && i < sk_X509_num(chain); i++)
+        add_once(authority->chain, sk_X509_value(chain, i));
+    for (int i = 0; i < sk_X509_num(roots); i++) {
+        /* Other issues of our own root are left out: a verifier could pick one that has expired. */
+        X509 *root = sk_X509_value(roots, i);
+        if (!is_root || X509_subject_name_cmp(root, signer) != 0 || EVP_PKEY_eq(X509_get0_pubkey(root), key) != 1)
+            add_once(authority->roots, root);
+    }
+    ERR_clear_error();
+
+    AUTO_BUFFER struct buffer pem = {0};
+    for (int i = 0; i < sk_X509_num(authority->chain); i++) {
+        x509_add_pem(&pem, sk_X509_value(authority->chain, i));
+        VECTOR_PUSH(&authority->chain_pems, buffer_take_text(&pem));
+    }
+    add_all_pem(&pem, authority->roots);
+    authority->roots_pem = buffer_take_text(&pem);
+    return authority;
+}
+
+struct error *authority_generate(const char *trust_domain, int64_t now_ms, struct authority **ret)
+{
+    AUTO(EVP_PKEY_free) EVP_PKEY *key = NULL;
+    AUTO(X509_free) X509 *root = NULL;
+    AUTO_FREE char *organization = xasprintf("%.*s", MAX_ORGANIZATION_LEN, trust_domain);
+    const struct x509_profile profile = {
+        .is_authority = true,
+        .organization = organization,
+        .not_before_ms = now_ms - BACKDATE_MS,
+        .not_after_ms = now_ms + ROOT_LIFETIME_MS,
+    };
+    TRY(x509_key_generate(&key));
+    TRY(x509_issue(&profile, key, NULL, key, &root));
+    *ret = assemble(key, root, NULL, NULL);
+    return NULL;
+}
+
+static struct error *decode_entry(const json_t *data, const char *name, struct buffer *out)
+{
+    return base64_decode(slice_of_text(JSON_TEXT(data, name)), out) ? NULL : error_new(EINVAL, "%s: not base64", name);
+}
+
+/* Leaves *ret NULL if the entry is empty. */
+static struct error *read_certificates(const json_t *data, const char *name, x509_list **ret)
+{
+    AUTO_BUFFER struct buffer pem = {0};
+    TRY(decode_entry(data, name, &pem));
+    return slice_trim(buffer_slice(&pem)).len == 0 ? NULL
+                                                   : error_wrap(x509_list_parse(buffer_slice(&pem), ret), "%s", name);
+}
+
+struct error *authority_read(const json_t *data, struct authority **ret)
+{
+    AUTO(x509_list_free) x509_list *signers = NULL;
+    AUTO(x509_list_free) x509_list *chain = NULL;
+    AUTO(x509_list_free) x509_list *roots = NULL;
+    AUTO(EVP_PKEY_free) EVP_PKEY *key = NULL;
+    AUTO_SECRET_BUFFER struct buffer key_pem = {0};
+    TRY(read_certificates(data, SIGNER_KEY, &signers));
+    TRY(read_certificates(data, CHAIN_KEY, &chain));
+    TRY(read_certificates(data, AUTHORITY_ROOTS_KEY, &roots));
+    TRY(decode_entry(data, PRIVATE_KEY_KEY, &key_pem));
+    if (!signers)
+        return error_new(EINVAL, SIGNER_KEY " is missing");
+    TRY(error_wrap(x509_key_parse(buffer_slice(&key_pem), &key), PRIVATE_KEY_KEY));
+
+    X509 *signer = sk_X509_value(signers, 0);
+    if (X509_check_ca(signer) != 1)
+        return error_new(EINVAL, SIGNER_KEY " is not the certificate of a CA");
+    if (X509_check_private_key(signer, key) != 1)
+        return error_from_openssl(EINVAL, PRIVATE_KEY_KEY " is not the key of " SIGNER_KEY);
+    if (!is_self_signed(signer))
+        TRY(error_wrap(x509_verify(signer, chain, roots), SIGNER_KEY " does not chain to " AUTHORITY_ROOTS_KEY));
+    *ret = assemble(key, signer, chain, roots);
+    return NULL;
+}
+
+static void write_entry(json_t *data, const char *name, struct slice content)
+{
+    AUTO_SECRET_BUFFER struct buffer encoded = {0};
+    base64_encode(&encoded, content);
+    json_object_set_new(data, name, json_string(buffer_text(&encoded)));
+}
+
+struct error *authority_write(const struct authority *authority, json_t *data)
+{
+    AUTO_SECRET_BUFFER struct buffer key = {0};
+    AUTO_BUFFER struct buffer signer = {0};
+    AUTO_BUFFER struct buffer chain = {0};
+    TRY(x509_key_add_pem(&key, authority->key));
+    x509_add_pem(&signer, authority->signer);
+    add_all_pem(&chain, authority->chain);
+    write_entry(data, PRIVATE_KEY_KEY, buffer_slice(&key));
+    write_entry(data, SIGNER_KEY, buffer_slice(&signer));
+    write_entry(data, CHAIN_KEY, buffer_slice(&chain));
+    write_entry(data, AUTHORITY_ROOTS_KEY, slice_of_text(authority->roots_pem));
+    return NULL;
+}
+
+bool authority_needs_renewal(const struct authority *authority, int64_t now_ms)
+{
+    int64_t end_ms = x509_not_after_ms(authority->signer), life_ms = end_ms - x509_not_before_ms(authority->signer);
+    return is_self_signed(authority->signer) && now_ms >= end_ms - life_ms / 5;
+}
+
+struct error *authority_renew(const struct authority *authority, int64_t now_ms, struct authority **ret)
+{
+    AUTO(X509_free) X509 *root = NULL;
+    TRY(x509_reissue_root(authority->signer, authority->key, now_ms - BACKDATE_MS, now_ms + ROOT_LIFETIME_MS, &root));
+    *ret = assemble(authority->key, root, NULL, authority->roots);
+    return NULL;
+}
+
+struct error *authority_issue(const struct authority *authority, struct x509_profile profile, EVP_PKEY *key,
+                              int64_t now_ms, int64_t lifetime_ms, X509 **ret)
+{
+    int64_t signer_end_ms = x509_not_after_ms(authority->signer);
+    if (now_ms >= signer_end_ms)
+        return error_new(EKEYEXPIRED, "the CA's certificate expired at %s", time_to_text(signer_end_ms).text);
+    profile.not_before_ms = now_ms - BACKDATE_MS;
+    profile.not_after_ms = lifetime_ms < signer_end_ms - now_ms ? now_ms + lifetime_ms : signer_end_ms;
+    return x509_issue(&profile, key, authority->signer, authority->key, ret);
+}

@@ -1,0 +1,36 @@
+/* A signing key with its certificates, and their form in Istio's Secret. No I/O; the caller supplies the time. */
+#pragma once
+
+#include "base/json.h"
+#include "net/x509.h"
+
+#define AUTHORITY_SECRET_NAME "istio-ca-secret"
+#define AUTHORITY_SECRET_TYPE "istio.io/ca-root"
+#define AUTHORITY_ROOTS_KEY "root-cert.pem"
+
+struct authority {
+    EVP_PKEY *key;
+    X509 *signer;
+    x509_list *chain; /* What goes between a leaf and the roots. Empty if the signer is a root. */
+    x509_list *roots;
+    /* The same two, as they are sent. */
+    struct text_list chain_pems;
+    char *roots_pem;
+};
+
+struct error *authority_generate(const char *trust_domain, int64_t now_ms, struct authority **ret) MUST_USE;
+/* Reads the `data` of a Secret. */
+struct error *authority_read(const json_t *data, struct authority **ret) MUST_USE;
+/* Sets its keys in `data`, and leaves the others. */
+struct error *authority_write(const struct authority *authority, json_t *data) MUST_USE;
+void authority_free(struct authority *authority); /* Accepts NULL. */
+DEFINE_AUTO(struct authority *, authority_free)
+
+/* Whether the signer is self-signed, and in the last fifth of its life or past it. */
+bool authority_needs_renewal(const struct authority *authority, int64_t now_ms);
+/* Keeps the key and the name, so that certificates from before and after trust one another. */
+struct error *authority_renew(const struct authority *authority, int64_t now_ms, struct authority **ret) MUST_USE;
+
+/* Certifies `key` for the names in `profile`, for `lifetime_ms` or until the signer expires. */
+struct error *authority_issue(const struct authority *authority, struct x509_profile profile, EVP_PKEY *key,
+                              int64_t now_ms, int64_t lifetime_ms, X509 **ret) MUST_USE;

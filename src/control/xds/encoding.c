@@ -1,0 +1,38 @@
+#include "control/xds/encoding.h"
+
+struct blob *xds_encode(const Xds__DeltaResponse *response)
+{
+    AUTO_FREE uint8_t *bytes = xmalloc(xds__delta_response__get_packed_size(response));
+    return blob_new(slice_of(bytes, xds__delta_response__pack(response, bytes)));
+}
+
+struct blob *xds_encode_resource(const char *type_url, const char *name, const char *version, struct slice content)
+{
+    Xds__Any any = XDS__ANY__INIT;
+    any.type_url = (char *)type_url;
+    any.value = (ProtobufCBinaryData){content.len, (uint8_t *)content.data};
+    Xds__Resource resource = XDS__RESOURCE__INIT;
+    resource.name = (char *)name;
+    resource.version = (char *)version;
+    resource.resource = &any;
+    Xds__DeltaResponse response = XDS__DELTA_RESPONSE__INIT;
+    response.resources = (Xds__Resource *[]){&resource};
+    response.n_resources = 1;
+    return xds_encode(&response);
+}
+
+struct blob *xds_encode_removal(const char *name)
+{
+    Xds__DeltaResponse response = XDS__DELTA_RESPONSE__INIT;
+    response.removed = (char *[]){(char *)name};
+    response.n_removed = 1;
+    return xds_encode(&response);
+}
+
+struct blob *xds_encode_envelope(const char *type_url, const char *nonce)
+{
+    Xds__DeltaResponse response = XDS__DELTA_RESPONSE__INIT;
+    response.type_url = (char *)type_url;
+    response.nonce = (char *)nonce;
+    return xds_encode(&response);
+}

@@ -1,0 +1,116 @@
+#include "control/xds/server.h"
+
+#include "control/xds/stream.h"
+#include "mesh/codec.h"
+#include "net/loop.h"
+
+enum {
+    MAX_STREAMS = 20000,
+    /* A push costs a write for each proxy, so under churn the pause between pushes grows with their number. */
+    PUSH_PAUSE_MS = 10,
+    STREAMS_PER_EXTRA_PAUSE_MS = 20,
+};
+
+struct xds_server {
+    struct xds_shared shared;
+    struct timer *push_pause;
+    bool has_unpushed_changes;
+};
+
+static void push(void *context)
+{
+    struct xds_server *server = context;
+    struct xds_shared *shared = &server->shared;
+    if (!server->has_unpushed_changes)
+        return;
+    server->has_unpushed_changes = false;
+    LIST_FOR_EACH (struct xds_stream, stream, &shared->streams, link)
+        xds_stream_push(stream);
+
+    for (size_t type = 0; type < XDS_TYPE_COUNT; type++) {
+        uint64_t slowest = UINT64_MAX;
+        LIST_FOR_EACH (struct xds_stream, stream, &shared->streams, link) {
+            const struct subscription *subscription = &stream->types[type].subscription;
+            if (subscription->is_open && subscription->sequence < slowest)
+                slowest = subscription->sequence;
+        }
+        catalog_prune(&shared->catalogs[type], slowest);
+    }
+    timer_start(server->push_pause,
+                PUSH_PAUSE_MS + (int64_t)(shared->counters.open_streams / STREAMS_PER_EXTRA_PAUSE_MS));
+}
+
+static struct catalog *catalog_to_change(struct xds_server *server, enum translated_type type)
+{
+    server->has_unpushed_changes = true;
+    return &server->shared.catalogs[type == TRANSLATED_POLICY ? XDS_POLICIES : XDS_ADDRESSES];
+}
+
+static void on_changed(void *context, enum translated_type type, const char *name, struct slice encoding)
+{
+    catalog_put(catalog_to_change(context, type), name, encoding);
+}
+
+static void on_removed(void *context, enum translated_type type, const char *name)
+{
+    catalog_remove(catalog_to_change(context, type), name);
+}
+
+void xds_server_update(struct xds_server *server, struct translator *translator)
+{
+    translator_flush(translator, &(struct translator_output){on_changed, on_removed, server});
+    if (!timer_is_running(server->push_pause))
+        push(server);
+}
+
+void xds_server_admit(void *server, struct grpc_call *call, const struct token_owner *caller)
+{
+    struct xds_shared *shared = &((struct xds_server *)server)->shared;
+    if (shared->counters.open_streams >= MAX_STREAMS)
+        grpc_call_finish(call, GRPC_RESOURCE_EXHAUSTED, "this replica has too many xDS streams");
+    else
+        xds_stream_start(shared, call, caller);
+}
+
+struct xds_server *xds_server_new(struct event_base *loop, const struct control_settings *settings)
+{
+    struct xds_server *server = NEW(struct xds_server);
+    server->shared.loop = loop;
+    server->shared.settings = settings;
+    catalog_init(&server->shared.catalogs[XDS_ADDRESSES], MESH_ADDRESS_TYPE_URL);
+    catalog_init(&server->shared.catalogs[XDS_POLICIES], MESH_POLICY_TYPE_URL);
+    list_init(&server->shared.streams);
+    server->push_pause = timer_new(loop, push, server);
+    return server;
+}
+
+void xds_server_free(struct xds_server *server)
+{
+    if (!server)
+        return;
+    LIST_FOR_EACH (struct xds_stream, stream, &server->shared.streams, link)
+        xds_stream_finish(stream, GRPC_UNAVAILABLE, "the control plane is shutting down");
+    for (size_t type = 0; type < XDS_TYPE_COUNT; type++)
+        catalog_done(&server->shared.catalogs[type]);
+    timer_free(server->push_pause);
+    free(server);
+}
+
+json_t *xds_server_describe_proxies(const struct xds_server *server)
+{
+    json_t *proxies = must_allocate(json_array());
+    LIST_FOR_EACH (struct xds_stream, stream, &server->shared.streams, link) {
+        json_t *entry = xds_stream_describe(stream);
+        if (entry)
+            json_array_append_new(proxies, entry);
+    }
+    return proxies;
+}
+
+struct xds_counters xds_server_counters(const struct xds_server *server)
+{
+    struct xds_counters counters = server->shared.counters;
+    counters.addresses = server->shared.catalogs[XDS_ADDRESSES].live_count;
+    counters.policies = server->shared.catalogs[XDS_POLICIES].live_count;
+    return counters;
+}

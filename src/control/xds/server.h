@@ -1,0 +1,29 @@
+/* Serves workloads, services and policies over delta xDS. */
+#pragma once
+
+#include "control/settings.h"
+#include "kube/store.h"
+#include "net/grpc/server.h"
+
+#define XDS_METHOD "/envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources"
+
+struct xds_server;
+
+struct xds_counters {
+    uint64_t addresses, policies;
+    uint64_t open_streams;
+    uint64_t responses, sent_resources, sent_bytes;
+    uint64_t rejections;
+};
+
+struct xds_server *xds_server_new(struct event_base *loop, const struct control_settings *settings) ALLOCATES;
+void xds_server_free(struct xds_server *server); /* Ends its streams. Accepts NULL. */
+
+/* Takes the translator's changes, and sends them: at once, unless others have only just gone out. */
+void xds_server_update(struct xds_server *server, struct translator *translator);
+/* A gate_admit_fn. */
+void xds_server_admit(void *server, struct grpc_call *call, const struct token_owner *caller);
+
+/* An array with an entry for each connected proxy. */
+json_t *xds_server_describe_proxies(const struct xds_server *server) ALLOCATES;
+struct xds_counters xds_server_counters(const struct xds_server *server);

@@ -1,0 +1,298 @@
+#include "control/xds/stream.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/random.h"
+#include "control/xds/encoding.h"
+#include "net/loop.h"
+
+#include <inttypes.h>
+
+enum {
+    /* Proxies ask for addresses and then, at once, for policies, which must be answered first. */
+    POLICY_REQUEST_WAIT_MS = 200,
+    /* With this much unsent, no more requests are read. */
+    MAX_BACKLOG_BYTES = MIB,
+    /* A proxy that reads nothing for this long would make the catalog keep removals for ever. */
+    STALL_LIMIT_MS = MINUTES(1),
+    MAX_LOGGED_REJECTION_LEN = 2048,
+};
+
+static void request_free(Xds__DeltaRequest *request)
+{
+    if (request)
+        xds__delta_request__free_unpacked(request, NULL);
+}
+DEFINE_AUTO(Xds__DeltaRequest *, request_free)
+
+static void stream_free(struct xds_stream *stream, const char *reason)
+{
+    if (stream->node.name)
+        log_info("xds", "%s disconnected: %s", stream->node.name, reason);
+    list_remove(&stream->link);
+    stream->shared->counters.open_streams--;
+    for (size_t type = 0; type < XDS_TYPE_COUNT; type++)
+        subscription_done(&stream->types[type].subscription);
+    request_free(stream->waiting_request);
+    timer_free(stream->policy_wait);
+    timer_free(stream->stall_check);
+    timer_free(stream->old_age);
+    xds_node_done(&stream->node);
+    free(stream->namespace);
+    free(stream->service_account);
+    free(stream);
+}
+
+void xds_stream_finish(struct xds_stream *stream, enum grpc_code code, const char *message)
+{
+    grpc_call_finish(stream->call, code, message);
+    stream_free(stream, message);
+}
+
+/* Ends the stream if there is an error, which it frees. */
+static void refuse_if(struct xds_stream *stream, struct error *error)
+{
+    if (!error)
+        return;
+    log_warn("xds", "refused a request of %s/%s: %s", stream->namespace, stream->service_account, error->text);
+    enum grpc_code code = error->code == EACCES  ? GRPC_PERMISSION_DENIED
+                          : error->code == E2BIG ? GRPC_RESOURCE_EXHAUSTED
+                                                 : GRPC_INVALID_ARGUMENT;
+    xds_stream_finish(stream, code, error->text);
+    error_free(error);
+}
+
+/* Returns the nonce. */
+static uint64_t send_response(struct xds_stream *stream, const char *type_url, const struct blob_list *changed,
+                              const struct blob_list *removed)
+{
+    AUTO_FREE char *nonce = xasprintf("%" PRIu64, ++stream->last_nonce);
+    AUTO(blob_unref) struct blob *envelope = xds_encode_envelope(type_url, nonce);
+    AUTO_VECTOR struct blob_list pieces = {0};
+    VECTOR_PUSH(&pieces, envelope);
+    VECTOR_FOR_EACH (piece, changed)
+        VECTOR_PUSH(&pieces, *piece);
+    VECTOR_FOR_EACH (piece, removed)
+        VECTOR_PUSH(&pieces, *piece);
+
+    size_t backlog = grpc_call_queued_bytes(stream->call);
+    grpc_call_send_pieces(stream->call, pieces.items, pieces.len);
+    size_t added = grpc_call_queued_bytes(stream->call) - backlog;
+    stream->backlog_at_last_check += added;
+    if (!timer_is_running(stream->stall_check))
+        timer_start(stream->stall_check, STALL_LIMIT_MS);
+    if (backlog + added > MAX_BACKLOG_BYTES)
+        grpc_call_set_paused(stream->call, true);
+
+    struct xds_counters *counters = &stream->shared->counters;
+    counters->responses++;
+    counters->sent_resources += changed->len;
+    counters->sent_bytes += added;
+    return stream->last_nonce;
+}
+
+static const struct blob_list nothing;
+
+static void send_type(struct xds_stream *stream, enum xds_type type, const struct blob_list *changed,
+                      const struct blob_list *removed, bool even_if_empty)
+{
+    if (even_if_empty || changed->len > 0 || removed->len > 0)
+        stream->types[type].sent_nonce =
+            send_response(stream, stream->shared->catalogs[type].type_url, changed, removed);
+}
+
+/* No workload ever names a policy that its proxy lacks: policies come before the addresses, and go after them. */
+static void send_deltas(struct xds_stream *stream, struct delta *deltas)
+{
+    for (size_t type = 0; type < XDS_TYPE_COUNT; type++)
+        subscription_catch_up(&stream->types[type].subscription, &deltas[type]);
+    const struct delta *addresses = &deltas[XDS_ADDRESSES], *policies = &deltas[XDS_POLICIES];
+    bool removals_wait = addresses->changed.len > 0 || addresses->removed.len > 0;
+    send_type(stream, XDS_POLICIES, &policies->changed, removals_wait ? &nothing : &policies->removed,
+              policies->is_first);
+    send_type(stream, XDS_ADDRESSES, &addresses->changed, &addresses->removed, addresses->is_first);
+    if (removals_wait)
+        send_type(stream, XDS_POLICIES, &nothing, &policies->removed, false);
+}
+
+static bool type_of(const struct xds_stream *stream, const Xds__DeltaRequest *request, enum xds_type *ret)
+{
+    for (size_t type = 0; type < XDS_TYPE_COUNT; type++) {
+        if (text_equal(request->type_url, stream->shared->catalogs[type].type_url)) {
+            *ret = (enum xds_type)type;
+            return true;
+        }
+    }
+    return false;
+}
+
+static struct error *add_answer(struct xds_stream *stream, const Xds__DeltaRequest *request, struct delta *deltas)
+{
+    enum xds_type type;
+    if (!request || !type_of(stream, request, &type))
+        return NULL;
+    return subscription_request(&stream->types[type].subscription, request, stream->node.node_name, &deltas[type]);
+}
+
+/* Sends all that is owed: changes, the answer to a request that was waiting, and that to `request` if there is one. */
+static struct error *answer(struct xds_stream *stream, const Xds__DeltaRequest *request)
+{
+    AUTO(request_free) Xds__DeltaRequest *waiting = TAKE_PTR(stream->waiting_request);
+    timer_stop(stream->policy_wait);
+    struct delta deltas[XDS_TYPE_COUNT] = {0};
+    struct error *error = add_answer(stream, waiting, deltas);
+    if (!error)
+        error = add_answer(stream, request, deltas);
+    if (!error)
+        send_deltas(stream, deltas);
+    for (size_t type = 0; type < XDS_TYPE_COUNT; type++)
+        delta_done(&deltas[type]);
+    return error;
+}
+
+void xds_stream_push(struct xds_stream *stream)
+{
+    if (!stream->waiting_request && grpc_call_queued_bytes(stream->call) == 0)
+        error_free(answer(stream, NULL)); /* Only a request can fail. */
+}
+
+static void note_acknowledgement(struct xds_stream *stream, enum xds_type type, const Xds__DeltaRequest *request)
+{
+    struct type_state *state = &stream->types[type];
+    uint64_t nonce;
+    if (!slice_parse_uint(slice_of_text(request->response_nonce), state->sent_nonce, &nonce) ||
+        nonce <= state->answered_nonce)
+        return;
+    state->answered_nonce = nonce;
+    state->was_rejected = request->error_detail != NULL;
+    if (state->was_rejected) {
+        stream->shared->counters.rejections++;
+        log_warn("xds", "%s rejected part of %s: %.*s", stream->node.name, request->type_url, MAX_LOGGED_REJECTION_LEN,
+                 request->error_detail->message);
+    }
+}
+
+static void on_old_age(void *context)
+{
+    xds_stream_finish(context, GRPC_OK, "the stream has reached its greatest age");
+}
+
+static struct error *introduce(struct xds_stream *stream, const Xds__DeltaRequest *request)
+{
+    TRY(xds_node_read(request->node, stream->namespace, stream->service_account, &stream->node));
+    log_info("xds", "%s connected from node \"%s\"", stream->node.name, stream->node.node_name);
+    grpc_call_set_timeout(stream->call, 0);
+    /* Spread, so that proxies that connected together do not come back together. */
+    int64_t age_ms = stream->shared->settings->max_stream_age_ms;
+    if (age_ms > 0)
+        timer_start(stream->old_age, age_ms - age_ms / 10 + (int64_t)random_below((uint64_t)age_ms / 5 + 1));
+    return NULL;
+}
+
+static struct error *handle_request(struct xds_stream *stream, struct slice message)
+{
+    AUTO(request_free) Xds__DeltaRequest *request = xds__delta_request__unpack(NULL, message.len, message.data);
+    if (!request)
+        return error_new(EINVAL, "not a DeltaDiscoveryRequest");
+    if (!stream->node.name)
+        TRY(introduce(stream, request));
+    enum xds_type type;
+    if (!type_of(stream, request, &type)) {
+        /* There is nothing of any other type, and a newer proxy may wait to hear so. */
+        if (text_is_empty(request->response_nonce))
+            send_response(stream, request->type_url, &nothing, &nothing);
+        return NULL;
+    }
+    note_acknowledgement(stream, type, request);
+    bool is_open = stream->types[type].subscription.is_open;
+    if (is_open && request->n_subscribe == 0 && request->n_unsubscribe == 0)
+        return NULL;
+    if (!is_open && type == XDS_ADDRESSES && !stream->types[XDS_POLICIES].subscription.is_open &&
+        !stream->waiting_request) {
+        stream->waiting_request = TAKE_PTR(request);
+        timer_start(stream->policy_wait, POLICY_REQUEST_WAIT_MS);
+        return NULL;
+    }
+    return answer(stream, request);
+}
+
+static void on_message(void *context, struct slice message)
+{
+    refuse_if(context, handle_request(context, message));
+}
+
+static void on_policy_wait_over(void *context)
+{
+    refuse_if(context, answer(context, NULL));
+}
+
+static void on_drained(void *context)
+{
+    struct xds_stream *stream = context;
+    timer_stop(stream->stall_check);
+    stream->backlog_at_last_check = 0;
+    grpc_call_set_paused(stream->call, false);
+    xds_stream_push(stream);
+}
+
+static void on_stall_check(void *context)
+{
+    struct xds_stream *stream = context;
+    size_t backlog = grpc_call_queued_bytes(stream->call);
+    if (backlog < stream->backlog_at_last_check) {
+        stream->backlog_at_last_check = backlog;
+        timer_start(stream->stall_check, STALL_LIMIT_MS);
+        return;
+    }
+    grpc_call_cancel(stream->call);
+    stream_free(stream, "it has stopped reading");
+}
+
+static void on_client_finished(void *context)
+{
+    struct xds_stream *stream = context;
+    struct error *error = answer(stream, NULL);
+    if (error)
+        refuse_if(stream, error);
+    else
+        xds_stream_finish(stream, GRPC_OK, "the proxy ended the stream");
+}
+
+static void on_end(void *context, const struct grpc_status *status)
+{
+    stream_free(context, status->message);
+}
+
+void xds_stream_start(struct xds_shared *shared, struct grpc_call *call, const struct token_owner *caller)
+{
+    static const struct grpc_handler handler = {on_message, on_drained, on_client_finished, on_end};
+    struct xds_stream *stream = NEW(struct xds_stream);
+    *stream = (struct xds_stream){
+        .shared = shared,
+        .call = call,
+        .namespace = xstrdup(caller->namespace),
+        .service_account = xstrdup(caller->service_account),
+        .policy_wait = timer_new(shared->loop, on_policy_wait_over, stream),
+        .stall_check = timer_new(shared->loop, on_stall_check, stream),
+        .old_age = timer_new(shared->loop, on_old_age, stream),
+    };
+    for (size_t type = 0; type < XDS_TYPE_COUNT; type++)
+        stream->types[type].subscription.catalog = &shared->catalogs[type];
+    list_append(&shared->streams, &stream->link);
+    shared->counters.open_streams++;
+    grpc_call_attach(call, &handler, stream);
+}
+
+json_t *xds_stream_describe(const struct xds_stream *stream)
+{
+    if (!stream->node.name)
+        return NULL;
+    bool answered = true, rejected = false;
+    for (size_t type = 0; type < XDS_TYPE_COUNT; type++) {
+        const struct type_state *state = &stream->types[type];
+        answered &= subscription_is_current(&state->subscription) && state->answered_nonce == state->sent_nonce;
+        rejected |= state->was_rejected;
+    }
+    return json_pack("{s:s, s:s, s:s, s:b, s:b}", "node", stream->node.node_name, "name", stream->node.name, "version",
+                     stream->node.version, "synced", answered && !rejected, "rejected", rejected);
+}

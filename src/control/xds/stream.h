@@ -1,0 +1,46 @@
+/* One proxy's delta xDS stream. Only xds/server.c uses this. */
+#pragma once
+
+#include "control/xds/node.h"
+#include "control/xds/server.h"
+#include "control/xds/subscription.h"
+
+enum xds_type { XDS_ADDRESSES, XDS_POLICIES };
+enum { XDS_TYPE_COUNT = XDS_POLICIES + 1 };
+
+/* What the streams of a server have in common. */
+struct xds_shared {
+    struct event_base *loop;
+    const struct control_settings *settings;
+    struct catalog catalogs[XDS_TYPE_COUNT];
+    struct list streams;
+    struct xds_counters counters;
+};
+
+struct type_state {
+    struct subscription subscription;
+    uint64_t sent_nonce, answered_nonce;
+    bool was_rejected;
+};
+
+struct xds_stream {
+    struct list link;
+    struct xds_shared *shared;
+    struct grpc_call *call;
+    char *namespace, *service_account;
+    struct xds_node node; /* Its name is NULL before the first request. */
+    struct type_state types[XDS_TYPE_COUNT];
+    uint64_t last_nonce;
+    Xds__DeltaRequest *waiting_request;
+    struct timer *policy_wait, *stall_check, *old_age;
+    size_t backlog_at_last_check;
+};
+
+/* The stream frees itself when its call ends. */
+void xds_stream_start(struct xds_shared *shared, struct grpc_call *call, const struct token_owner *caller);
+
+/* Sends what has changed, or does so once the proxy has read what it was last sent. */
+void xds_stream_push(struct xds_stream *stream);
+/* An entry for /debug/sync, or NULL if the proxy has not yet named itself. */
+json_t *xds_stream_describe(const struct xds_stream *stream);
+void xds_stream_finish(struct xds_stream *stream, enum grpc_code code, const char *message);
