@@ -47,6 +47,9 @@ endif
 
 threads = dependency('threads')
 gcrypt = dependency('libgcrypt', version: '>= 1.10', required: get_option('libgcrypt'))
+if gcrypt.found()
+  gcrypt = declare_dependency(dependencies: gcrypt, compile_args: '-DLATEEN_HAVE_GCRYPT')
+endif
 libraries = [
   dependency('jansson'),
   dependency('libcap'),

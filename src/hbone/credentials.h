@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/spiffe.h"
 
 #include <openssl/x509.h>
 
@@ -14,3 +15,12 @@ struct error *hbone_credentials_new(EVP_PKEY *key, X509 *leaf, STACK_OF(X509) *i
 struct hbone_credentials *hbone_credentials_ref(struct hbone_credentials *credentials);
 void hbone_credentials_unref(struct hbone_credentials *credentials); /* Accepts NULL. */
 DEFINE_AUTO(struct hbone_credentials *, hbone_credentials_unref)
+
+/* The leaf's SPIFFE identity. */
+const char *hbone_credentials_identity(const struct hbone_credentials *credentials);
+/* Makes `ssl` present the chain and trust the roots. */
+bool hbone_credentials_apply(const struct hbone_credentials *credentials, SSL *ssl) MUST_USE;
+
+typedef bool identity_filter(const void *context, const struct spiffe_id *identity);
+/* The first SPIFFE identity in the certificate that `accepts` does, or any if that is NULL. The caller frees it. */
+char *certificate_find_identity(const X509 *certificate, identity_filter *accepts, const void *context) MUST_USE;

@@ -1,0 +1,23 @@
+/* A mutual TLS 1.3 handshake, done by OpenSSL, on bytes and not on a socket. Its result is the record layer's state
+ * and the peer's identity; nothing of OpenSSL's outlives it. */
+#pragma once
+
+#include "base/buffer.h"
+#include "hbone/credentials.h"
+#include "hbone/tls/records.h"
+
+struct handshake;
+
+/* A client goes on only with a server that `accepts` does; `context` must outlive the handshake. */
+struct error *handshake_new_client(struct hbone_credentials *credentials, identity_filter *accepts, const void *context,
+                                   struct handshake **ret) MUST_USE;
+/* A server goes on with any client of its own trust domain. */
+struct error *handshake_new_server(struct hbone_credentials *credentials, struct handshake **ret) MUST_USE;
+void handshake_free(struct handshake *handshake); /* Accepts NULL. */
+
+/* Consumes from `in` and appends to `out`, which holds an alert after a failure. Once the handshake is done, what is
+ * left in `in` belongs to the record layer. A sound certificate with the wrong identity gives EACCES. */
+struct error *handshake_advance(struct handshake *handshake, struct slice *in, struct buffer *out) MUST_USE;
+bool handshake_is_done(const struct handshake *handshake);
+/* Call it once, when the handshake is done. The caller frees *ret_peer, which is a SPIFFE URI. */
+struct error *handshake_take_result(struct handshake *handshake, struct records *ret, char **ret_peer) MUST_USE;
