@@ -21,5 +21,6 @@ base_sources = files(
   'slice.c',
   'spiffe.c',
   'text.c',
+  'thread.c',
 )
 library_sources += base_sources

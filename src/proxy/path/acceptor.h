@@ -1,0 +1,8 @@
+/* Accepting a pod's connections, and spreading them over the workers. Both functions run on the shard's worker. */
+#pragma once
+
+#include "proxy/path/pod.h"
+
+struct error *acceptors_start(struct shard *shard) MUST_USE;
+/* Takes in what is still queued. Harmless if they are stopped. */
+void acceptors_stop(struct shard *shard);

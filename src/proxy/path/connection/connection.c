@@ -1,0 +1,261 @@
+#include "proxy/path/connection/connection.h"
+
+#include "proxy/path/connection/inbound.h"
+#include "proxy/path/connection/outbound.h"
+#include "proxy/path/connection/relay.h"
+#include "proxy/path/loop/socket.h"
+#include "proxy/path/telemetry/access_log.h"
+#include "proxy/path/tunnel/streams.h"
+
+static struct side *dialled_side(struct connection *connection)
+{
+    return connection->traffic.inbound ? &connection->app : &connection->peer;
+}
+
+static void await_connect(struct connection *connection)
+{
+    const struct watch *socket = &dialled_side(connection)->socket;
+    int code = socket_failed_to_connect(socket) ? socket->error : 0;
+    if (code == 0 && (socket->writable || socket->error != 0)) {
+        if (!connection->traffic.inbound || inbound_connected(connection))
+            connection_open(connection);
+    } else if (code != 0 || deadline_take_expiry(&connection->deadline)) {
+        const struct ip_port *to = connection->traffic.inbound ? &connection->target : &connection->traffic.next_hop;
+        connection_fail(connection, FLAG_CONNECT, shard_connect_error(to, code ? code : ETIMEDOUT),
+                        REMEDY_OTHER_ENDPOINT);
+    }
+}
+
+static void run(struct task *task)
+{
+    struct connection *connection = CONTAINER_OF(task, struct connection, task);
+    switch (connection->state) {
+    case CONNECTION_ROUTING:
+        if (connection->traffic.inbound)
+            inbound_admit(connection);
+        else
+            outbound_route(connection);
+        return;
+    case CONNECTION_CONNECTING:
+        await_connect(connection);
+        return;
+    case CONNECTION_QUEUED:
+    case CONNECTION_REQUESTED:
+        outbound_await_stream(connection);
+        return;
+    case CONNECTION_OPEN:
+        relay_run(connection);
+        return;
+    case CONNECTION_DOOMED:
+        connection_finish(connection, true);
+        return;
+    }
+}
+
+struct connection *connection_new(struct shard *shard, bool inbound, const struct ip_port *source,
+                                  const struct ip_port *dialled)
+{
+    struct connection *connection = NEW(struct connection);
+    connection->shard = shard;
+    list_append(&shard->connections, &connection->link);
+    task_init(&connection->task, run);
+    deadline_init(&connection->deadline, &connection->task);
+    connection->app.socket = connection->peer.socket = (struct watch){.task = &connection->task, .fd = -1};
+    list_init(&connection->stream.link);
+    list_init(&connection->stream.sender_link);
+    connection->traffic = (struct traffic){.inbound = inbound, .source_address = *source, .next_hop = *dialled};
+    connection->target = *dialled;
+    connection->started_ms = connection_reactor(connection)->now_ms;
+    connection_wake(connection);
+    return connection;
+}
+
+void connection_park(struct connection *connection)
+{
+    worker_park(connection->shard->worker, &connection->task);
+    deadline_start(connection_reactor(connection), &connection->deadline, PARKED_POLL_MS);
+}
+
+const struct workload *connection_borrow_mesh(struct connection *connection, const struct mesh_index **ret_mesh)
+{
+    struct worker *worker = connection->shard->worker;
+    const struct datapath_pod *pod = connection->shard->pod;
+    const struct mesh_index *mesh = *ret_mesh = worker_borrow_mesh(worker);
+    const struct workload *workload = mesh ? datapath_pod_workload(pod, mesh) : NULL;
+    if (workload) {
+        deadline_stop(&connection->deadline);
+        return workload;
+    }
+    if (!mesh || worker->reactor.now_ms - connection->started_ms < MESH_WAIT_MS)
+        connection_park(connection);
+    else
+        connection_fail(connection, FLAG_CONNECT,
+                        error_new(ENOENT, "the control plane has not described pod %s/%s", pod->namespace, pod->name),
+                        REMEDY_NONE);
+    if (mesh)
+        worker_return_mesh(worker);
+    return NULL;
+}
+
+void connection_dial(struct connection *connection, const struct ip_port *to)
+{
+    const struct ip_addr *client = connection->traffic.inbound ? &connection->traffic.source_address.ip : NULL;
+    struct error *error = shard_dial(connection->shard, to, client, &dialled_side(connection)->socket);
+    if (error) {
+        connection_fail(connection, FLAG_CONNECT, error, REMEDY_OTHER_ENDPOINT);
+        return;
+    }
+    connection->state = CONNECTION_CONNECTING;
+    deadline_start(connection_reactor(connection), &connection->deadline, CONNECT_TIMEOUT_MS);
+}
+
+static void end_setup(struct connection *connection)
+{
+    if (connection->traffic.inbound)
+        request_free(TAKE_PTR(connection->request));
+    else
+        dialling_free(TAKE_PTR(connection->dialling));
+}
+
+/* A connection counts once, with the route that it ended up on. */
+static void count_opened(struct connection *connection)
+{
+    struct worker *worker = connection->shard->worker;
+    struct telemetry *telemetry = worker->datapath->telemetry;
+    connection->tally =
+        series_open(telemetry->series, worker->index, &connection->traffic, &worker->scratch, worker->reactor.now_ms);
+    buffer_truncate(&worker->scratch, 0);
+    access_log_opened(&connection->traffic, &worker->scratch);
+    telemetry_write_log(telemetry, buffer_slice(&worker->scratch));
+}
+
+void connection_open(struct connection *connection)
+{
+    connection->state = CONNECTION_OPEN;
+    connection->moved_ms = connection_reactor(connection)->now_ms;
+    deadline_stop(&connection->deadline);
+    connection_note_failure(connection, FLAG_NONE, NULL); /* An earlier attempt may have failed. */
+    end_setup(connection);
+    count_opened(connection);
+    /* A stream's data may have come before its answer. */
+    connection_count(connection, &connection->peer, connection->app.backlog.len);
+    connection_wake(connection);
+}
+
+void connection_note_failure(struct connection *connection, enum traffic_flag flag, struct error *failure)
+{
+    error_free(connection->failure);
+    connection->failure = failure;
+    connection->flag = flag;
+}
+
+void connection_fail(struct connection *connection, enum traffic_flag flag, struct error *failure, enum remedy remedy)
+{
+    if (connection->state == CONNECTION_DOOMED) {
+        error_free(failure);
+        return;
+    }
+    connection_note_failure(connection, flag, failure);
+    connection_wake(connection);
+    if (connection->traffic.inbound || !connection->dialling || !outbound_may_retry(connection, remedy)) {
+        connection->state = CONNECTION_DOOMED;
+        return;
+    }
+    connection->state = CONNECTION_ROUTING;
+    stream_leave(connection, H2_CANCEL);
+    shard_close_socket(connection->shard, &connection->peer.socket, true);
+}
+
+void connection_abort(struct connection *connection, enum traffic_flag flag, struct error *failure)
+{
+    connection_fail(connection, flag, failure, REMEDY_NONE);
+    connection_finish(connection, true);
+}
+
+static void report(struct connection *connection)
+{
+    struct worker *worker = connection->shard->worker;
+    struct telemetry *telemetry = worker->datapath->telemetry;
+    if (connection->traffic.routed && !connection->tally)
+        count_opened(connection);
+    if (connection->tally)
+        series_close(telemetry->series, connection->tally, connection->flag, worker->reactor.now_ms);
+    else
+        telemetry_count(telemetry, EVENT_NOT_ROUTED);
+
+    struct traffic_totals totals = {
+        .sent = connection->app.bytes_read,
+        .received = connection->peer.bytes_read,
+        .duration_ms = worker->reactor.now_ms - connection->started_ms,
+    };
+    buffer_truncate(&worker->scratch, 0);
+    access_log_closed(&connection->traffic, &totals, connection->failure, &worker->scratch);
+    telemetry_write_log(telemetry, buffer_slice(&worker->scratch));
+}
+
+static void close_side(struct connection *connection, struct side *side, bool reset)
+{
+    struct shard *shard = connection->shard;
+    shard_close_socket(shard, &side->socket, reset);
+    if (side->backlog.len > 0)
+        shard->pod->buffered -= side->backlog.len;
+    queue_clear(&side->backlog, &shard->worker->chunks);
+}
+
+void connection_finish(struct connection *connection, bool reset)
+{
+    const struct traffic *traffic = &connection->traffic;
+    report(connection);
+    if (traffic->inbound && connection->stream.h2.id != 0 && !connection->stream.h2.answered)
+        inbound_refuse(connection);
+    stream_leave(connection, connection->stream.h2.answered ? H2_CONNECT_ERROR : H2_CANCEL);
+    close_side(connection, &connection->app, reset);
+    close_side(connection, &connection->peer, reset);
+    if (!traffic->inbound || !traffic->tunnelled)
+        shard_forget_accepted(connection->shard, traffic->inbound ? PORT_INBOUND_PLAINTEXT : PORT_OUTBOUND);
+
+    end_setup(connection);
+    list_remove(&connection->link);
+    task_cancel(&connection->task);
+    deadline_stop(&connection->deadline);
+    traffic_done(&connection->traffic);
+    error_free(connection->failure);
+    free(connection);
+}
+
+void connection_count(struct connection *connection, struct side *from, size_t len)
+{
+    from->bytes_read += len;
+    bool from_client = (from == &connection->peer) == connection->traffic.inbound;
+    tally_add(from_client ? &connection->tally->received : &connection->tally->sent, len);
+    connection->moved_ms = connection_reactor(connection)->now_ms;
+}
+
+void connection_hold(struct connection *connection, struct side *to, const struct iovec *spans, size_t count,
+                     size_t taken)
+{
+    struct datapath_pod *pod = connection->shard->pod;
+    size_t before = to->backlog.len;
+    queue_add_spans(&to->backlog, &connection->shard->worker->chunks, spans, count, taken);
+    if ((pod->buffered += to->backlog.len - before) <= POD_BUFFER_HARD_LIMIT)
+        return;
+    telemetry_count(pod->datapath->telemetry, EVENT_POD_BUFFER);
+    connection_fail(
+        connection, FLAG_CONNECT,
+        error_new(ENOBUFS, "the pod's connections have left more than %zu MiB unread", POD_BUFFER_HARD_LIMIT / MIB),
+        REMEDY_NONE);
+}
+
+size_t connection_flush(struct connection *connection, struct side *to)
+{
+    size_t before = to->backlog.len;
+    if (before == 0)
+        return 0;
+    struct worker *worker = connection->shard->worker;
+    if (queue_write(&to->backlog, &worker->chunks, &to->socket) > 0)
+        connection->moved_ms = worker->reactor.now_ms;
+    if (to->socket.error != 0)
+        queue_clear(&to->backlog, &worker->chunks);
+    connection->shard->pod->buffered -= before - to->backlog.len;
+    return before - to->backlog.len;
+}

@@ -1,0 +1,107 @@
+/* One connection of an application in a pod, from its arrival to its line in the access log.
+ *
+ * It has two sides. `app` is always a socket to the pod's application. `peer` is a socket too, for plaintext, or else
+ * stands for a stream in a tunnel. Only the connection's own task frees it, but for connection_abort. */
+#pragma once
+
+#include "proxy/path/pod.h"
+
+enum {
+    /* How long a connection waits for xDS to describe its pod, or to bring a policy that the pod names. */
+    MESH_WAIT_MS = 5000,
+};
+
+enum connection_state {
+    CONNECTION_ROUTING,
+    CONNECTION_CONNECTING, /* A socket, to the application or to a server outside the mesh. */
+    CONNECTION_QUEUED,     /* Its tunnel is not open yet. */
+    CONNECTION_REQUESTED,
+    CONNECTION_OPEN,
+    CONNECTION_DOOMED, /* It has failed, and ends when its task next runs. */
+};
+
+/* What may still save an outbound connection that has sent nothing. */
+enum remedy { REMEDY_NONE, REMEDY_TRY_AGAIN, REMEDY_OTHER_ENDPOINT };
+
+/* Why an open connection has a deadline. */
+enum closing_wait { WAIT_NONE, WAIT_HALF_CLOSED, WAIT_AFTER_RESET, WAIT_UNSENT };
+
+struct side {
+    struct watch socket;  /* A stream has no descriptor, but uses `error` for a reset. */
+    struct queue backlog; /* To be written to this side. */
+    uint64_t bytes_read;
+    bool drained; /* Nothing more will come from it. */
+    bool ended;   /* And that is because it finished, not because it failed. */
+    bool shut;    /* The other side's end has been passed to it. */
+    bool bulk;    /* Its last read was large. */
+};
+
+struct stream {
+    struct h2_stream h2;
+    struct tunnel *tunnel; /* NULL before it joins one and after it leaves. */
+    struct list link;
+    struct list sender_link; /* While it has data for the tunnel. */
+    uint32_t withheld;       /* Bytes of the backlog that still count against the tunnel's window. */
+};
+
+struct connection {
+    struct list link;
+    struct shard *shard;
+    struct task task;
+    struct deadline deadline;
+    struct side app, peer;
+    struct stream stream;
+    struct traffic traffic;
+    struct tally *tally;
+    struct ip_port target; /* What the client dialled; inbound, where it is delivered. */
+    int64_t started_ms;
+    int64_t moved_ms; /* When bytes last moved. */
+    union {           /* Until it is open. */
+        struct dialling *dialling;
+        struct request *request;
+    };
+    struct error *failure;
+    enum traffic_flag flag : 8;
+    enum connection_state state : 8;
+    enum closing_wait wait : 8;
+    uint16_t refusal_status; /* For an inbound stream that fails before it is answered. */
+};
+
+struct connection *connection_new(struct shard *shard, bool inbound, const struct ip_port *source,
+                                  const struct ip_port *dialled) ALLOCATES;
+
+static inline struct reactor *connection_reactor(const struct connection *connection)
+{
+    return &connection->shard->worker->reactor;
+}
+
+static inline void connection_wake(struct connection *connection)
+{
+    task_schedule(connection_reactor(connection), &connection->task);
+}
+
+/* Borrows the mesh and finds the pod's workload in it. Without both, the connection is parked or has failed, and the
+ * mesh need not be returned. */
+const struct workload *connection_borrow_mesh(struct connection *connection, const struct mesh_index **ret_mesh);
+/* Runs it again when the mesh changes, or shortly. */
+void connection_park(struct connection *connection);
+
+/* Begins to connect the side that is still missing. */
+void connection_dial(struct connection *connection, const struct ip_port *to);
+void connection_open(struct connection *connection);
+
+/* These take over `failure`. The first ends the connection soon, unless the remedy works; the second frees it now. */
+void connection_fail(struct connection *connection, enum traffic_flag flag, struct error *failure, enum remedy remedy);
+void connection_abort(struct connection *connection, enum traffic_flag flag, struct error *failure);
+/* Only notes why it will end. */
+void connection_note_failure(struct connection *connection, enum traffic_flag flag, struct error *failure);
+/* Reports and frees it. With `reset`, whoever is still connected sees a reset. */
+void connection_finish(struct connection *connection, bool reset);
+
+/* Counts bytes that came from that side. */
+void connection_count(struct connection *connection, struct side *from, size_t len);
+/* Queues what the side's socket did not take of the spans. */
+void connection_hold(struct connection *connection, struct side *to, const struct iovec *spans, size_t count,
+                     size_t taken);
+/* Writes what it can of the side's backlog, or discards it if the socket has failed. Returns how much went. */
+size_t connection_flush(struct connection *connection, struct side *to);

@@ -1,0 +1,20 @@
+/* A connection to a pod, in plaintext or in a tunnel: where it is delivered, and whether policy admits it. */
+#pragma once
+
+#include "proxy/path/connection/connection.h"
+
+/* Takes over `fd`. */
+void inbound_start_plaintext(struct shard *shard, int fd, const struct ip_port *source, const struct ip_port *dialled);
+/* Accepts the request that the tunnel has just received. */
+void inbound_start_stream(struct tunnel *tunnel, const struct h2_headers *headers, bool ended);
+
+/* The connection's task runs this while it is being routed. */
+void inbound_admit(struct connection *connection);
+/* The application has accepted it. Returns false if the connection has failed. */
+bool inbound_connected(struct connection *connection);
+/* Answers the request of a connection that has failed. */
+void inbound_refuse(struct connection *connection);
+void request_free(struct request *request); /* Accepts NULL. */
+
+/* Resets each of the worker's connections that policy no longer admits. */
+void inbound_recheck(struct worker *worker);

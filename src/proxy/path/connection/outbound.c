@@ -1,0 +1,184 @@
+#include "proxy/path/connection/outbound.h"
+
+#include "base/random.h"
+#include "mesh/ports.h"
+#include "mesh/route.h"
+#include "proxy/path/telemetry/baggage.h"
+#include "proxy/path/tunnel/pool.h"
+#include "proxy/path/tunnel/streams.h"
+
+enum {
+    MAX_ENDPOINTS_TRIED = 3,
+    MAX_ATTEMPTS = 6, /* Also those that found a tunnel stale, full or going away. */
+    /* The server may wait for xDS and then for its application. */
+    RESPONSE_TIMEOUT_MS = MESH_WAIT_MS + CONNECT_TIMEOUT_MS + 5000,
+};
+
+struct dialling {
+    const struct workload *failed[MAX_ENDPOINTS_TRIED]; /* Held. */
+    size_t failed_count;
+    unsigned attempts;
+    bool tunnel_was_proven; /* It had worked before this connection joined it. */
+};
+
+void dialling_free(struct dialling *dialling)
+{
+    if (!dialling)
+        return;
+    for (size_t i = 0; i < dialling->failed_count; i++)
+        workload_release(dialling->failed[i]);
+    free(dialling);
+}
+
+/* Only a connection that no rule has redirected arrives at the port that it dialled. Relaying it could loop. */
+static bool dialled_the_listener(int fd, const struct ip_port *dialled)
+{
+    union socket_address raw;
+    struct ip_port local;
+    return dialled->port == MESH_PORT_OUTBOUND && getsockname(fd, &raw.any, &(socklen_t){sizeof(raw)}) == 0 &&
+           ip_port_from_socket(&raw, &local) && ip_port_equal(&local, dialled);
+}
+
+void outbound_start(struct shard *shard, int fd, const struct ip_port *source, const struct ip_port *dialled)
+{
+    struct connection *connection = connection_new(shard, false, source, dialled);
+    connection->dialling = NEW(struct dialling);
+    struct error *error = shard_adopt_socket(shard, fd, &connection->app.socket);
+    if (!error && dialled_the_listener(fd, dialled))
+        error = error_new(ELOOP, "%s", route_refusal_text(ROUTE_RESERVED_PORT));
+    if (error)
+        connection_fail(connection, FLAG_CONNECT, error, REMEDY_NONE);
+}
+
+static void send_request(struct connection *connection)
+{
+    const struct traffic *traffic = &connection->traffic;
+    struct buffer *text = &connection->shard->worker->scratch;
+    buffer_truncate(text, 0);
+    baggage_add(traffic->source, text);
+    size_t baggage_len = text->len;
+    forwarded_add(&traffic->source_address, traffic->service, text);
+    size_t forwarded_len = text->len - baggage_len;
+    traceparent_add(text);
+
+    struct slice rest = buffer_slice(text);
+    struct h2_fields fields = {0};
+    fields.values[H2_FIELD_METHOD] = SLICE_LITERAL("CONNECT");
+    fields.values[H2_FIELD_AUTHORITY] = slice_of_text(traffic->authority);
+    fields.values[H2_FIELD_BAGGAGE] = slice_take_at_most(&rest, baggage_len);
+    fields.values[H2_FIELD_FORWARDED] = slice_take_at_most(&rest, forwarded_len);
+    fields.values[H2_FIELD_TRACEPARENT] = rest;
+
+    struct tunnel *tunnel = connection->stream.tunnel;
+    h2_request(&tunnel->h2, &connection->stream.h2, &fields);
+    tunnel_send_soon(tunnel);
+    connection->state = CONNECTION_REQUESTED;
+    deadline_start(connection_reactor(connection), &connection->deadline, RESPONSE_TIMEOUT_MS);
+}
+
+void outbound_await_stream(struct connection *connection)
+{
+    const struct tunnel *tunnel = connection->stream.tunnel;
+    if (connection->state == CONNECTION_REQUESTED) {
+        if (deadline_take_expiry(&connection->deadline))
+            connection_fail(connection, FLAG_H2_HANDSHAKE_FAILURE,
+                            error_new(ETIMEDOUT, "the peer did not answer the request"), REMEDY_OTHER_ENDPOINT);
+    } else if (tunnel->state != TUNNEL_OPEN) {
+        return; /* The tunnel has deadlines of its own. */
+    } else if (tunnel->h2.streams.len < h2_stream_capacity(&tunnel->h2)) {
+        send_request(connection);
+    } else {
+        connection_fail(connection, FLAG_H2_HANDSHAKE_FAILURE, error_new(EAGAIN, "the peer takes no more streams"),
+                        REMEDY_TRY_AGAIN);
+    }
+}
+
+static void follow(struct connection *connection, const struct route *route)
+{
+    struct traffic *traffic = &connection->traffic;
+    traffic->tunnelled = route->protocol != ROUTE_TCP;
+    free(traffic->authority);
+    traffic->authority = traffic->tunnelled ? xstrdup(route_authority(route).text) : NULL;
+    if (route->resolve || route->protocol == ROUTE_DOUBLE_HBONE) {
+        const char *what = route->resolve ? "has a host name and no address" : "is on another network";
+        connection_fail(connection, FLAG_CONNECT, error_new(ENOTSUP, "the endpoint %s, which is not supported", what),
+                        REMEDY_OTHER_ENDPOINT);
+        return;
+    }
+    traffic->next_hop = route->next_hop;
+    if (!traffic->tunnelled) {
+        connection_dial(connection, &route->next_hop);
+        return;
+    }
+    struct tunnel *tunnel = pool_choose(connection->shard, &traffic->source_address.ip, route);
+    connection->dialling->tunnel_was_proven = tunnel->h2.greeted;
+    connection->state = CONNECTION_QUEUED;
+    stream_join(connection, tunnel);
+    outbound_await_stream(connection);
+}
+
+void outbound_route(struct connection *connection)
+{
+    const struct mesh_index *mesh;
+    const struct workload *client = connection_borrow_mesh(connection, &mesh);
+    if (!client)
+        return;
+    struct worker *worker = connection->shard->worker;
+    struct route_request request = {
+        .client = client,
+        .client_ip = connection->traffic.source_address.ip,
+        .network = worker->datapath->settings.network,
+        .destination = connection->target,
+        .random = random_u64(),
+        .avoid = connection->dialling->failed,
+        .avoid_count = connection->dialling->failed_count,
+    };
+    struct route route = route_outbound(mesh, &request);
+    if (route.refusal == ROUTE_NOT_REFUSED) {
+        traffic_set_route(&connection->traffic, client, route.workload, route.service);
+        route_hold(&route);
+    }
+    worker_return_mesh(worker);
+
+    if (route.refusal == ROUTE_NOT_REFUSED) {
+        if (connection->failure)
+            telemetry_count(worker->datapath->telemetry, EVENT_RETRY);
+        follow(connection, &route);
+        route_release(&route);
+    } else if (connection->failure) { /* What went wrong with the last attempt says more. */
+        connection_finish(connection, true);
+    } else {
+        connection_abort(connection, FLAG_CONNECT, error_new(EHOSTUNREACH, "%s", route_refusal_text(route.refusal)));
+    }
+}
+
+void outbound_answered(struct connection *connection, unsigned status)
+{
+    if (status == 200) {
+        connection->traffic.peer_identity = xstrdup(connection->stream.tunnel->peer_identity);
+        connection_open(connection);
+        return;
+    }
+    const char *meaning = status == 401   ? ": its policy denies the connection"
+                          : status == 503 ? ": it cannot reach the application"
+                                          : "";
+    connection_fail(connection, FLAG_CONNECT, error_new(ECONNREFUSED, "the peer answered %u%s", status, meaning),
+                    status == 503 ? REMEDY_OTHER_ENDPOINT : REMEDY_NONE);
+}
+
+/* A pooled tunnel can die unnoticed, as when the peer restarts, and that says nothing against the endpoint. */
+enum remedy outbound_remedy_for_lost_tunnel(const struct connection *connection)
+{
+    return connection->dialling->tunnel_was_proven ? REMEDY_TRY_AGAIN : REMEDY_OTHER_ENDPOINT;
+}
+
+bool outbound_may_retry(struct connection *connection, enum remedy remedy)
+{
+    struct dialling *dialling = connection->dialling;
+    const struct workload *endpoint = connection->traffic.destination;
+    if (remedy == REMEDY_NONE || !endpoint || ++dialling->attempts == MAX_ATTEMPTS)
+        return false;
+    if (remedy == REMEDY_OTHER_ENDPOINT)
+        dialling->failed[dialling->failed_count++] = workload_hold(endpoint);
+    return dialling->failed_count < MAX_ENDPOINTS_TRIED;
+}

@@ -1,0 +1,232 @@
+#include "proxy/path/datapath.h"
+
+#include "hbone/credentials.h"
+#include "proxy/path/acceptor.h"
+#include "proxy/path/connection/inbound.h"
+#include "proxy/path/tunnel/tunnel.h"
+
+#include <sys/resource.h>
+
+enum {
+    MIN_SERVED_STREAMS = 200, /* On one inbound tunnel. Twice what Istio's clients put on one. */
+    /* Left for listeners, DNS and the control path. */
+    RESERVED_DESCRIPTORS_PERCENT = 10,
+};
+
+static uint32_t clamp(uint32_t value, uint32_t low, uint32_t high)
+{
+    return value < low ? low : value > high ? high : value;
+}
+
+static void run_recheck(struct task *task)
+{
+    inbound_recheck(CONTAINER_OF(task, struct worker, recheck));
+}
+
+struct error *datapath_start(const struct datapath_settings *settings, const struct mesh_index *mesh,
+                             struct datapath **ret)
+{
+    struct rlimit descriptors;
+    if (getrlimit(RLIMIT_NOFILE, &descriptors) != 0)
+        return error_from_errno(errno, "read the limit on open files");
+    struct datapath *datapath = xcalloc(1, sizeof(*datapath) + settings->workers * sizeof(struct worker *));
+    datapath->settings = *settings;
+    datapath->h2_limits = (struct h2_limits){
+        .stream_window = clamp(settings->stream_window, H2_DEFAULT_WINDOW, H2_MAX_WINDOW),
+        .session_window = clamp(settings->tunnel_window, H2_DEFAULT_WINDOW, H2_MAX_WINDOW),
+        .frame_size = clamp(settings->max_frame_size, H2_DEFAULT_FRAME_SIZE, H2_MAX_FRAME_SIZE),
+        .streams = clamp(settings->pool_streams, MIN_SERVED_STREAMS, UINT32_MAX),
+    };
+    datapath->mesh = mesh;
+    /* A change must not wait behind an endless run of readers. */
+    datapath->mesh_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    datapath->descriptor_limit = descriptors.rlim_cur - descriptors.rlim_cur / 100 * RESERVED_DESCRIPTORS_PERCENT;
+    list_init(&datapath->pods);
+
+    struct error *error = telemetry_start(settings->workers, &datapath->telemetry);
+    for (uint32_t i = 0; !error && i < settings->workers; i++)
+        error = worker_start(datapath, i, run_recheck, &datapath->workers[datapath->worker_count++]);
+    if (error)
+        datapath_stop(datapath);
+    else
+        *ret = datapath;
+    return error;
+}
+
+void datapath_stop(struct datapath *datapath)
+{
+    if (!datapath)
+        return;
+    LIST_FOR_EACH (struct datapath_pod, pod, &datapath->pods, link)
+        datapath_remove_pod(datapath, pod);
+    for (uint32_t i = 0; i < datapath->worker_count; i++)
+        worker_free(datapath->workers[i]);
+    telemetry_stop(datapath->telemetry);
+    free(datapath);
+}
+
+void datapath_mesh_change_begin(struct datapath *datapath)
+{
+    pthread_rwlock_wrlock(&datapath->mesh_lock);
+}
+
+static void wake(void *worker)
+{
+    worker_wake_parked(worker);
+}
+
+static void wake_and_recheck(void *worker)
+{
+    worker_wake_parked(worker);
+    inbound_recheck(worker);
+}
+
+void datapath_mesh_change_end(struct datapath *datapath, bool recheck)
+{
+    pthread_rwlock_unlock(&datapath->mesh_lock);
+    for (uint32_t i = 0; i < datapath->worker_count; i++) {
+        struct worker *worker = datapath->workers[i];
+        if (recheck || worker->wants_news)
+            reactor_call(&worker->reactor, recheck ? wake_and_recheck : wake, worker);
+    }
+}
+
+struct shard_call {
+    void (*function)(struct shard *shard, void *argument);
+    struct shard *shard;
+    void *argument;
+};
+
+static void run_shard_call(void *argument)
+{
+    struct shard_call *call = argument;
+    call->function(call->shard, call->argument);
+}
+
+/* Runs `function` on each worker in turn. */
+static void call_shards(struct datapath_pod *pod, void (*function)(struct shard *shard, void *argument), void *argument)
+{
+    for (uint32_t i = 0; i < pod->datapath->worker_count; i++) {
+        struct shard *shard = &pod->shards[i];
+        reactor_call(&shard->worker->reactor, run_shard_call, &(struct shard_call){function, shard, argument});
+    }
+}
+
+static void join_worker(struct shard *shard, void *unused UNUSED)
+{
+    list_append(&shard->worker->shards, &shard->link);
+}
+
+static void start_accepting(struct shard *shard, void *ret_error)
+{
+    struct error **error = ret_error;
+    if (!*error)
+        *error = acceptors_start(shard);
+}
+
+struct error *datapath_add_pod(struct datapath *datapath, const struct pod_name *name, int netns_fd,
+                               struct datapath_pod **ret)
+{
+    struct datapath_pod *pod;
+    TRY(datapath_pod_new(datapath, name, netns_fd, &pod));
+    list_append(&datapath->pods, &pod->link);
+    struct error *error = NULL;
+    call_shards(pod, join_worker, NULL);
+    call_shards(pod, start_accepting, (void *)&error);
+    if (error)
+        datapath_remove_pod(datapath, pod);
+    else
+        *ret = pod;
+    return error;
+}
+
+static void stop_accepting(struct shard *shard, void *unused UNUSED)
+{
+    acceptors_stop(shard);
+}
+
+/* Posted tasks run in order, so any later call finds each socket that one worker has passed to another. */
+static void stop_listening(struct datapath_pod *pod)
+{
+    call_shards(pod, stop_accepting, NULL);
+    datapath_pod_close_listeners(pod);
+}
+
+static void leave_worker(struct shard *shard, void *unused UNUSED)
+{
+    LIST_FOR_EACH (struct connection, connection, &shard->connections, link)
+        connection_abort(connection, FLAG_CONNECT, error_new(ECANCELED, "the proxy no longer serves this pod"));
+    LIST_FOR_EACH (struct tunnel, tunnel, &shard->tunnels, link)
+        tunnel_free(tunnel, true);
+    hbone_credentials_unref(shard->credentials);
+    free(shard->no_credentials);
+    list_remove(&shard->link);
+}
+
+void datapath_remove_pod(struct datapath *datapath UNUSED, struct datapath_pod *pod)
+{
+    stop_listening(pod);
+    call_shards(pod, leave_worker, NULL);
+    datapath_pod_free(pod);
+}
+
+struct credentials_news {
+    struct hbone_credentials *credentials;
+    const char *reason;
+};
+
+static void replace_credentials(struct shard *shard, void *argument)
+{
+    const struct credentials_news *news = argument;
+    hbone_credentials_unref(shard->credentials);
+    free(shard->no_credentials);
+    shard->credentials = news->credentials ? hbone_credentials_ref(news->credentials) : NULL;
+    shard->no_credentials = news->reason ? xstrdup(news->reason) : NULL;
+    worker_wake_parked(shard->worker);
+}
+
+void datapath_set_credentials(struct datapath *datapath UNUSED, struct datapath_pod *pod,
+                              struct hbone_credentials *credentials)
+{
+    call_shards(pod, replace_credentials, &(struct credentials_news){.credentials = credentials});
+}
+
+void datapath_set_no_credentials(struct datapath *datapath UNUSED, struct datapath_pod *pod, const char *reason)
+{
+    call_shards(pod, replace_credentials, &(struct credentials_news){.reason = reason});
+}
+
+static void retire_tunnels(struct shard *shard, void *unused UNUSED)
+{
+    LIST_FOR_EACH (struct tunnel, tunnel, &shard->tunnels, link)
+        tunnel_wake(tunnel);
+}
+
+void datapath_drain(struct datapath *datapath)
+{
+    datapath->draining = true;
+    LIST_FOR_EACH (struct datapath_pod, pod, &datapath->pods, link) {
+        stop_listening(pod);
+        call_shards(pod, retire_tunnels, NULL);
+    }
+}
+
+/* Tunnels count too: one that is closing may still be sending the end of a stream. */
+size_t datapath_count_connections(struct datapath *datapath)
+{
+    return datapath->sockets;
+}
+
+void datapath_write_metrics(struct datapath *datapath, struct buffer *out)
+{
+    struct telemetry_levels levels = {0};
+    LIST_FOR_EACH (struct datapath_pod, pod, &datapath->pods, link) {
+        levels.buffered_bytes += pod->buffered;
+        for (uint32_t i = 0; i < datapath->worker_count; i++) {
+            const struct acceptor *acceptors = pod->shards[i].acceptors;
+            levels.outbound_sockets += acceptors[PORT_OUTBOUND].accepted;
+            levels.inbound_sockets += acceptors[PORT_INBOUND_PLAINTEXT].accepted + acceptors[PORT_HBONE].accepted;
+        }
+    }
+    telemetry_write_metrics(datapath->telemetry, &levels, out);
+}

@@ -1,0 +1,79 @@
+#include "proxy/path/loop/socket.h"
+
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+enum { SOCKET_EVENTS = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLPRI };
+
+bool socket_watch(struct reactor *reactor, struct watch *socket)
+{
+    return watch_start(reactor, socket, SOCKET_EVENTS);
+}
+
+void socket_note_errno(struct watch *socket)
+{
+    if (errno == EAGAIN || socket->error != 0)
+        return;
+    socket->error = errno;
+    /* What arrived before the failure can still be read. */
+    socket->readable = socket->read_to_end = true;
+}
+
+ssize_t socket_read(struct watch *socket, struct iovec *spans, size_t count, size_t len)
+{
+    ssize_t got = count == 1 ? recv(socket->fd, spans->iov_base, spans->iov_len, 0)
+                             : recvmsg(socket->fd, &(struct msghdr){.msg_iov = spans, .msg_iovlen = count}, 0);
+    if (got < 0 && errno == EAGAIN) {
+        socket->readable = false;
+        return SOCKET_NOTHING_YET;
+    }
+    if (got < 0)
+        socket_note_errno(socket);
+    /* Whatever arrives after a short read brings a new event, so there is no need to read again for EAGAIN. */
+    socket->readable = got > 0 && ((size_t)got == len || socket->read_to_end);
+    return got < 0 ? 0 : got;
+}
+
+bool socket_is_at_end(struct watch *socket)
+{
+    if (!socket->read_to_end)
+        return false;
+    char byte;
+    ssize_t got = recv(socket->fd, &byte, 1, MSG_PEEK);
+    if (got < 0)
+        socket_note_errno(socket);
+    return got == 0 || (got < 0 && errno != EAGAIN);
+}
+
+size_t socket_write(struct watch *socket, struct iovec *spans, size_t count, size_t len)
+{
+    if (!socket->writable || socket->error != 0)
+        return 0;
+    ssize_t taken = count == 1
+                        ? send(socket->fd, spans->iov_base, spans->iov_len, MSG_NOSIGNAL)
+                        : sendmsg(socket->fd, &(struct msghdr){.msg_iov = spans, .msg_iovlen = count}, MSG_NOSIGNAL);
+    if (taken < 0)
+        socket_note_errno(socket);
+    socket->writable = taken == (ssize_t)len;
+    return taken < 0 ? 0 : (size_t)taken;
+}
+
+bool socket_has_sent_all(const struct watch *socket)
+{
+    int unsent;
+    return ioctl(socket->fd, SIOCOUTQNSD, &unsent) != 0 || unsent == 0;
+}
+
+bool socket_set_option(int fd, int level, int name, int value)
+{
+    return setsockopt(fd, level, name, &value, sizeof(value)) == 0;
+}
+
+void socket_prepare_reset(int fd)
+{
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+}

@@ -1,0 +1,37 @@
+/* Non-blocking TCP, on a watched descriptor. These functions keep the watch's flags true. */
+#pragma once
+
+#include "proxy/path/loop/reactor.h"
+
+#include <sys/uio.h>
+
+enum { SOCKET_NOTHING_YET = -1 };
+
+bool socket_watch(struct reactor *reactor, struct watch *socket) MUST_USE;
+
+/* `len` is the spans' total. Returns 0 when nothing more will ever come; socket_ended_cleanly then tells why. */
+ssize_t socket_read(struct watch *socket, struct iovec *spans, size_t count, size_t len);
+/* Whether all that is left to read is the end. */
+bool socket_is_at_end(struct watch *socket);
+/* Returns how many bytes were taken. A socket that has failed takes none. */
+size_t socket_write(struct watch *socket, struct iovec *spans, size_t count, size_t len);
+/* No event announces this. */
+bool socket_has_sent_all(const struct watch *socket);
+/* Records the failure of a call that was made elsewhere. */
+void socket_note_errno(struct watch *socket);
+
+/* Linux reports a reset that follows a FIN as EPIPE. */
+static inline bool socket_ended_cleanly(const struct watch *socket)
+{
+    return socket->error == 0 || socket->error == EPIPE;
+}
+
+/* A connection that was reset before anyone looked was still made, and may have left data. */
+static inline bool socket_failed_to_connect(const struct watch *socket)
+{
+    return socket->error != 0 && socket->error != ECONNRESET && socket->error != EPIPE;
+}
+
+bool socket_set_option(int fd, int level, int name, int value);
+/* Makes closing the descriptor reset the connection. */
+void socket_prepare_reset(int fd);

@@ -1,0 +1,206 @@
+#include "proxy/path/pod.h"
+
+#include "base/fd.h"
+#include "mesh/index.h"
+#include "mesh/ports.h"
+#include "net/kernel/netns.h"
+#include "proxy/path/loop/socket.h"
+
+#include <fcntl.h>
+#include <netinet/tcp.h>
+
+enum {
+    LISTEN_BACKLOG = 4096,
+    /* A pod may hold this many times the descriptors that are still free: alone that is three quarters of them, and
+     * however many pods are greedy, the others find some left. */
+    POD_SHARE_OF_FREE_DESCRIPTORS = 3,
+};
+
+static bool set_keepalive(int fd, const struct datapath_settings *settings)
+{
+    if (!settings->keepalive.enabled)
+        return true;
+    int idle = (int)((settings->keepalive.idle_ms + 999) / 1000);
+    int interval = (int)((settings->keepalive.interval_ms + 999) / 1000);
+    int probes = (int)settings->keepalive.probes;
+    int64_t all_ms = (idle + (int64_t)interval * probes) * 1000;
+    return socket_set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, idle) &&
+           socket_set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval) &&
+           socket_set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, probes) &&
+           socket_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1) &&
+           (!settings->keepalive.limits_unacknowledged ||
+            socket_set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, all_ms > INT32_MAX ? INT32_MAX : (int)all_ms));
+}
+
+static bool set_transparent(int fd, int family)
+{
+    return family == AF_INET6 ? socket_set_option(fd, IPPROTO_IPV6, IPV6_TRANSPARENT, 1)
+                              : socket_set_option(fd, IPPROTO_IP, IP_TRANSPARENT, 1);
+}
+
+/* Returns -1 and sets errno on failure. */
+static int open_socket(const struct datapath_pod *pod, int family)
+{
+    uint32_t mark = pod->datapath->settings.packet_mark;
+    AUTO_CLOSE int fd = netns_socket(pod->netns_fd, family, SOCK_STREAM | SOCK_NONBLOCK, 0);
+    if (fd < 0 || (mark != 0 && !socket_set_option(fd, SOL_SOCKET, SO_MARK, (int)mark)) ||
+        !socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1))
+        return -1;
+    return take_fd(&fd);
+}
+
+static bool bind_to(int fd, struct ip_port address)
+{
+    union socket_address raw;
+    socklen_t len = ip_port_to_socket(&address, &raw);
+    return bind(fd, &raw.any, len) == 0;
+}
+
+/* Accepted sockets inherit its options. */
+static struct error *open_listener(struct datapath_pod *pod, enum pod_port port)
+{
+    static const uint16_t numbers[] = {MESH_PORT_OUTBOUND, MESH_PORT_INBOUND_PLAINTEXT, MESH_PORT_HBONE};
+    const struct datapath_settings *settings = &pod->datapath->settings;
+    int family = settings->ipv6 ? AF_INET6 : AF_INET;
+    AUTO_CLOSE int fd = open_socket(pod, family);
+    if (fd < 0 && errno == EAFNOSUPPORT)
+        fd = open_socket(pod, family = AF_INET);
+    if (fd < 0)
+        return error_from_errno(errno, "make a marked socket in the pod");
+    if (pod->keeps_source && !set_transparent(fd, family)) {
+        if (settings->original_source == ORIGINAL_SOURCE_REQUIRED)
+            return error_from_errno(errno, "make a socket transparent, to keep clients' addresses");
+        pod->keeps_source = false;
+    }
+    if (port != PORT_HBONE && !set_keepalive(fd, settings)) /* Tunnels have pings. */
+        return error_from_errno(errno, "set the keepalive options");
+    if (!socket_set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) ||
+        !socket_set_option(fd, SOL_SOCKET, SO_REUSEPORT, settings->reuse_port) ||
+        (family == AF_INET6 && !socket_set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) ||
+        !bind_to(fd, ip_port_of(ip_addr_any(family), numbers[port])) || listen(fd, LISTEN_BACKLOG) != 0)
+        return error_from_errno(errno, "listen on port %u", numbers[port]);
+    pod->listeners[port] = take_fd(&fd);
+    return NULL;
+}
+
+struct error *datapath_pod_new(struct datapath *datapath, const struct pod_name *name, int netns_fd,
+                               struct datapath_pod **ret)
+{
+    struct datapath_pod *pod = xcalloc(1, sizeof(*pod) + datapath->worker_count * sizeof(struct shard));
+    list_init(&pod->link);
+    pod->datapath = datapath;
+    pod->namespace = xstrdup(name->namespace);
+    pod->name = xstrdup(name->name);
+    pod->service_account = xstrdup(name->service_account);
+    pod->keeps_source = datapath->settings.original_source != ORIGINAL_SOURCE_NEVER;
+    for (enum pod_port port = 0; port < POD_PORT_COUNT; port++)
+        pod->listeners[port] = -1;
+    for (uint32_t i = 0; i < datapath->worker_count; i++) {
+        struct shard *shard = &pod->shards[i];
+        shard->worker = datapath->workers[i];
+        shard->pod = pod;
+        list_init(&shard->link);
+        list_init(&shard->connections);
+        list_init(&shard->tunnels);
+    }
+
+    struct error *error = NULL;
+    pod->netns_fd = netns_fd == NETNS_CURRENT ? NETNS_CURRENT : fcntl(netns_fd, F_DUPFD_CLOEXEC, 0);
+    if (netns_fd != NETNS_CURRENT && pod->netns_fd < 0)
+        error = error_from_errno(errno, "keep the network namespace");
+    for (enum pod_port port = 0; !error && port < POD_PORT_COUNT; port++)
+        error = open_listener(pod, port);
+    if (error)
+        datapath_pod_free(pod);
+    else
+        *ret = pod;
+    return error;
+}
+
+void datapath_pod_close_listeners(struct datapath_pod *pod)
+{
+    for (enum pod_port port = 0; port < POD_PORT_COUNT; port++)
+        close_fd(&pod->listeners[port]);
+}
+
+void datapath_pod_free(struct datapath_pod *pod)
+{
+    datapath_pod_close_listeners(pod);
+    close_fd(&pod->netns_fd);
+    list_remove(&pod->link);
+    free(pod->namespace);
+    free(pod->name);
+    free(pod->service_account);
+    free(pod);
+}
+
+bool datapath_pod_has_room(const struct datapath_pod *pod)
+{
+    size_t limit = pod->datapath->descriptor_limit;
+    return pod->sockets / POD_SHARE_OF_FREE_DESCRIPTORS < limit - min_size(pod->datapath->sockets, limit);
+}
+
+const struct workload *datapath_pod_workload(const struct datapath_pod *pod, const struct mesh_index *mesh)
+{
+    return mesh_local_workload(mesh, pod->namespace, pod->name, pod->service_account,
+                               pod->datapath->settings.node_name);
+}
+
+struct error *shard_adopt_socket(struct shard *shard, int fd, struct watch *socket)
+{
+    *socket = (struct watch){.task = socket->task, .fd = fd};
+    shard->pod->sockets++;
+    shard->pod->datapath->sockets++;
+    if (socket_watch(&shard->worker->reactor, socket))
+        return NULL;
+    struct error *error = error_from_errno(errno, "watch a socket");
+    shard_close_socket(shard, socket, true);
+    return error;
+}
+
+/* The port is left to connect(), which can share one among different servers. */
+static bool take_client_address(int fd, const struct ip_addr *client)
+{
+    return set_transparent(fd, ip_addr_family(client)) &&
+           socket_set_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1) && bind_to(fd, ip_port_of(*client, 0));
+}
+
+struct error *shard_dial(struct shard *shard, const struct ip_port *to, const struct ip_addr *client,
+                         struct watch *socket)
+{
+    const struct datapath_pod *pod = shard->pod;
+    AUTO_CLOSE int fd = open_socket(pod, ip_addr_family(&to->ip));
+    if (fd < 0 || (!client && !set_keepalive(fd, &pod->datapath->settings)))
+        return error_from_errno(errno, "make a socket in the pod");
+    if (client && pod->keeps_source && client->len == to->ip.len && !ip_addr_equal(client, &to->ip) &&
+        !ip_addr_is_loopback(&to->ip) && !take_client_address(fd, client))
+        return error_from_errno(errno, "take the client's address %s", ip_addr_to_text(client).text);
+    union socket_address raw;
+    socklen_t len = ip_port_to_socket(to, &raw);
+    if (connect(fd, &raw.any, len) != 0 && errno != EINPROGRESS)
+        return shard_connect_error(to, errno);
+    return shard_adopt_socket(shard, take_fd(&fd), socket);
+}
+
+struct error *shard_connect_error(const struct ip_port *to, int code)
+{
+    return error_from_errno(code, "connect to %s", ip_port_to_text(to).text);
+}
+
+void shard_close_socket(struct shard *shard, struct watch *socket, bool reset)
+{
+    if (socket->fd < 0)
+        return;
+    if (reset)
+        socket_prepare_reset(socket->fd);
+    close(socket->fd);
+    *socket = (struct watch){.task = socket->task, .fd = -1};
+    shard->pod->sockets--;
+    shard->pod->datapath->sockets--;
+}
+
+void shard_forget_accepted(struct shard *shard, enum pod_port port)
+{
+    shard->acceptors[port].accepted--;
+    shard->worker->accepted--;
+}

@@ -1,0 +1,249 @@
+#include "proxy/path/telemetry/series.h"
+
+#include "base/clock.h"
+#include "base/map.h"
+#include "base/metrics.h"
+#include "base/text.h"
+
+#include <pthread.h>
+
+enum {
+    /* A series takes some 600 bytes, and 4 KiB of each scrape. Beyond this many, new ones lose their labels. */
+    MAX_SERIES = 50000,
+};
+#define SERIES_RETENTION_MS HOURS(1)
+#define SWEEP_INTERVAL_MS MINUTES(1)
+
+#define WORKLOAD_LABELS(side)                                                                                          \
+    side "_principal", side "_workload", side "_canonical_service", side "_canonical_revision",                        \
+        side "_workload_namespace", side "_app", side "_version", side "_cluster", side "_region", side "_zone"
+
+/* A series' key is their values in this order, each with a NUL after it. */
+static const char *const label_names[] = {
+    "reporter",
+    "connection_security_policy",
+    WORKLOAD_LABELS("source"),
+    WORKLOAD_LABELS("destination"),
+    "destination_service",
+    "destination_service_namespace",
+    "destination_service_name",
+};
+
+static const char *const flag_names[TRAFFIC_FLAG_COUNT] = {
+    [FLAG_NONE] = "-",
+    [FLAG_DENY] = "DENY",
+    [FLAG_NETWORK_POLICY] = "NETWORK_POLICY",
+    [FLAG_IDENTITY_ERROR] = "IDENTITY_ERROR",
+    [FLAG_H2_HANDSHAKE_FAILURE] = "H2_HANDSHAKE_FAILURE",
+    [FLAG_TLS_FAILURE] = "TLS_FAILURE",
+    [FLAG_CERT_REVOKED] = "CERT_REVOKED",
+    [FLAG_CONNECT] = "CONNECT",
+};
+
+struct series {
+    struct slice key;
+    _Atomic uint64_t opened;
+    _Atomic uint64_t closed[TRAFFIC_FLAG_COUNT];
+    uint32_t users; /* Open connections and scrapes. This and the next are guarded by the table's lock. */
+    int64_t last_used_ms;
+    struct tally tallies[];
+};
+
+struct series_list VECTOR_BODY(struct series *);
+
+struct series_table {
+    pthread_mutex_t lock;
+    struct map by_key;
+    uint32_t workers;
+    int64_t swept_ms;
+    _Atomic uint64_t unlabelled;
+};
+
+struct series_table *series_table_new(uint32_t workers)
+{
+    struct series_table *table = NEW(struct series_table);
+    pthread_mutex_init(&table->lock, NULL);
+    table->workers = workers;
+    return table;
+}
+
+void series_table_free(struct series_table *table)
+{
+    MAP_FOR_EACH (struct series, series, &table->by_key)
+        free(series);
+    map_done(&table->by_key);
+    pthread_mutex_destroy(&table->lock);
+    free(table);
+}
+
+static void add_value(struct buffer *key, const char *value)
+{
+    buffer_add(key, slice_of(value, strlen(value) + 1));
+}
+
+static void add_workload(struct buffer *key, const struct workload *workload)
+{
+    static const struct workload unknown;
+    const struct workload *known = workload ? workload : &unknown;
+    const char *values[] = {
+        NULL, /* It ends the principal. */
+        known->workload_name,
+        known->canonical_name,
+        known->canonical_revision,
+        known->namespace,
+        known->canonical_name,
+        known->canonical_revision,
+        known->cluster_id,
+        known->locality.region,
+        known->locality.zone,
+    };
+    for (size_t i = 0; i < ARRAY_LEN(values); i++)
+        add_value(key, text_or(values[i], ""));
+}
+
+static struct slice make_key(const struct traffic *traffic, struct buffer *key)
+{
+    buffer_truncate(key, 0);
+    add_value(key, traffic->inbound ? "destination" : "source");
+    add_value(key, traffic->tunnelled ? "mutual_tls" : "");
+    traffic_add_source_identity(traffic, key);
+    add_workload(key, traffic->source);
+    traffic_add_destination_identity(traffic, key);
+    add_workload(key, traffic->destination);
+    add_value(key, traffic->service ? traffic->service->hostname : "");
+    add_value(key, traffic->service ? traffic->service->namespace : "");
+    add_value(key, traffic->service ? traffic->service->name : "");
+    return buffer_slice(key);
+}
+
+static void sweep(struct series_table *table, int64_t now_ms)
+{
+    if (now_ms - table->swept_ms < SWEEP_INTERVAL_MS)
+        return;
+    table->swept_ms = now_ms;
+    AUTO_VECTOR struct series_list stale = {0};
+    MAP_FOR_EACH (struct series, series, &table->by_key) {
+        if (series->users == 0 && now_ms - series->last_used_ms >= SERIES_RETENTION_MS)
+            VECTOR_PUSH(&stale, series);
+    }
+    VECTOR_FOR_EACH (series, &stale)
+        free(map_remove(&table->by_key, (*series)->key));
+}
+
+static struct series *find_or_add(struct series_table *table, struct slice key)
+{
+    struct series *series = map_get(&table->by_key, key);
+    if (series)
+        return series;
+    size_t alignment = _Alignof(struct series), fixed = sizeof(*series) + table->workers * sizeof(struct tally);
+    series = must_allocate(aligned_alloc(alignment, (fixed + key.len + alignment - 1) / alignment * alignment));
+    memset(series, 0, fixed);
+    series->key = slice_of(memcpy((uint8_t *)series + fixed, key.data, key.len), key.len);
+    for (uint32_t i = 0; i < table->workers; i++)
+        series->tallies[i].series = series;
+    map_put(&table->by_key, series->key, series);
+    return series;
+}
+
+struct tally *series_open(struct series_table *table, uint32_t worker, const struct traffic *traffic,
+                          struct buffer *scratch, int64_t now_ms)
+{
+    struct slice key = make_key(traffic, scratch);
+    pthread_mutex_lock(&table->lock);
+    sweep(table, now_ms);
+    if (table->by_key.len >= MAX_SERIES && !map_get(&table->by_key, key)) {
+        key = make_key(&(struct traffic){.inbound = traffic->inbound, .tunnelled = traffic->tunnelled}, scratch);
+        table->unlabelled++;
+    }
+    struct series *series = find_or_add(table, key);
+    series->users++;
+    pthread_mutex_unlock(&table->lock);
+    series->opened++;
+    return &series->tallies[worker];
+}
+
+void series_close(struct series_table *table, struct tally *tally, enum traffic_flag flag, int64_t now_ms)
+{
+    struct series *series = tally->series;
+    series->closed[flag]++;
+    pthread_mutex_lock(&table->lock);
+    series->users--;
+    series->last_used_ms = now_ms;
+    pthread_mutex_unlock(&table->lock);
+}
+
+enum tcp_metric { TCP_OPENED, TCP_CLOSED, TCP_FAILED, TCP_RECEIVED, TCP_SENT, TCP_METRIC_COUNT };
+
+static const struct metric tcp_metrics[TCP_METRIC_COUNT] = {
+    {"istio_tcp_connections_opened", METRIC_COUNTER, "TCP connections that were opened."},
+    {"istio_tcp_connections_closed", METRIC_COUNTER, "TCP connections that were closed."},
+    {"istio_tcp_connections_failed", METRIC_COUNTER, "TCP connections that were refused or ended in an error."},
+    {"istio_tcp_received_bytes", METRIC_COUNTER, "Bytes from clients to servers."},
+    {"istio_tcp_sent_bytes", METRIC_COUNTER, "Bytes from servers to clients."},
+};
+
+static uint64_t value_of(const struct series_table *table, const struct series *series, enum tcp_metric metric,
+                         enum traffic_flag flag)
+{
+    if (metric == TCP_CLOSED || metric == TCP_FAILED)
+        return series->closed[flag];
+    if (metric == TCP_OPENED)
+        return series->opened;
+    uint64_t sum = 0;
+    for (uint32_t i = 0; i < table->workers; i++)
+        sum += metric == TCP_RECEIVED ? series->tallies[i].received : series->tallies[i].sent;
+    return sum;
+}
+
+/* Appends to the section of each metric, so that the labels are escaped once. */
+static void write_series(const struct series_table *table, const struct series *series, struct buffer *sections)
+{
+    AUTO_BUFFER struct buffer labels = {0};
+    struct slice values = series->key, value;
+    for (size_t i = 0; i < ARRAY_LEN(label_names) && slice_take_until(&values, '\0', &value); i++)
+        metrics_add_label(&labels, label_names[i], text_or((const char *)value.data, "unknown"));
+    metrics_add_label(&labels, "request_protocol", "tcp");
+    size_t common_len = labels.len;
+
+    for (enum tcp_metric metric = 0; metric < TCP_METRIC_COUNT; metric++) {
+        bool by_flag = metric == TCP_CLOSED || metric == TCP_FAILED;
+        for (enum traffic_flag flag = metric == TCP_FAILED; flag < (by_flag ? TRAFFIC_FLAG_COUNT : 1); flag++) {
+            uint64_t count = value_of(table, series, metric, flag);
+            if (by_flag && count == 0)
+                continue;
+            buffer_truncate(&labels, common_len);
+            metrics_add_label(&labels, "response_flags", flag_names[flag]);
+            metrics_write_sample(&sections[metric], &tcp_metrics[metric], buffer_slice(&labels), count);
+        }
+    }
+}
+
+void series_table_write(struct series_table *table, int64_t now_ms, struct buffer *out)
+{
+    /* The text is made without the lock, which the workers need. */
+    AUTO_VECTOR struct series_list all = {0};
+    pthread_mutex_lock(&table->lock);
+    sweep(table, now_ms);
+    MAP_FOR_EACH (struct series, series, &table->by_key) {
+        series->users++;
+        VECTOR_PUSH(&all, series);
+    }
+    pthread_mutex_unlock(&table->lock);
+
+    struct buffer sections[TCP_METRIC_COUNT] = {0};
+    VECTOR_FOR_EACH (series, &all)
+        write_series(table, *series, sections);
+    for (enum tcp_metric metric = 0; metric < TCP_METRIC_COUNT; metric++) {
+        metrics_write_header(out, &tcp_metrics[metric]);
+        buffer_add(out, buffer_slice(&sections[metric]));
+        buffer_done(&sections[metric]);
+    }
+    static const struct metric unlabelled = {"lateen_connections_unlabelled", METRIC_COUNTER,
+                                             "Connections counted without labels, because there were too many series."};
+    metrics_write_single(out, &unlabelled, table->unlabelled);
+
+    pthread_mutex_lock(&table->lock);
+    VECTOR_FOR_EACH (series, &all)
+        (*series)->users--;
+    pthread_mutex_unlock(&table->lock);
+}

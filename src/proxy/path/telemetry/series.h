@@ -1,0 +1,32 @@
+/* The standard TCP metrics. Connections with the same labels share a series, in which each worker has counters of its
+ * own. Only opening and closing a connection takes a lock. */
+#pragma once
+
+#include "proxy/path/telemetry/traffic.h"
+
+#include <stdatomic.h>
+
+struct series_table;
+
+/* One worker's part of a series. Only that worker writes it. */
+struct tally {
+    _Alignas(64) struct series *series;
+    _Atomic uint64_t received; /* From client to server, whoever reports it. */
+    _Atomic uint64_t sent;
+};
+
+struct series_table *series_table_new(uint32_t workers) ALLOCATES;
+void series_table_free(struct series_table *table);
+
+/* Counts an opened connection. `scratch` is overwritten. */
+struct tally *series_open(struct series_table *table, uint32_t worker, const struct traffic *traffic,
+                          struct buffer *scratch, int64_t now_ms) __attribute__((returns_nonnull));
+void series_close(struct series_table *table, struct tally *tally, enum traffic_flag flag, int64_t now_ms);
+
+static inline void tally_add(_Atomic uint64_t *counter, uint64_t amount)
+{
+    atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + amount, memory_order_relaxed);
+}
+
+/* Also forgets the series that have long had no connection. */
+void series_table_write(struct series_table *table, int64_t now_ms, struct buffer *out);
