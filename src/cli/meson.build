@@ -6,6 +6,7 @@ library_sources += files(
   'agent.c',
   'command.c',
   'control.c',
+  'manifests.c',
   'proxy.c',
   'table.c',
   'version.c',

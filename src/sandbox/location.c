@@ -43,12 +43,17 @@ struct error *sandbox_locate(char **ret_directory)
     return NULL;
 }
 
+struct error *sandbox_not_running(void)
+{
+    return error_new(ESRCH, "the sandbox \"%s\" is not running; start it with 'lateen sandbox up'", sandbox_name());
+}
+
 struct error *sandbox_locate_running(char **ret_directory)
 {
     AUTO_FREE char *directory = NULL;
     TRY(sandbox_locate(&directory));
     if (sandbox_supervisor_pid(directory) < 0)
-        return error_new(ESRCH, "the sandbox \"%s\" is not running; start it with 'lateen sandbox up'", sandbox_name());
+        return sandbox_not_running();
     *ret_directory = TAKE_PTR(directory);
     return NULL;
 }

@@ -12,7 +12,9 @@
 
 /* The directory, which may not exist and which the caller frees. One that another user could have made is EACCES. */
 struct error *sandbox_locate(char **ret_directory) MUST_USE;
-/* The same for a sandbox that is running. If none is, the error is ESRCH and says how to start one. */
+/* ESRCH, with how to start one. */
+struct error *sandbox_not_running(void) ALLOCATES;
+/* The directory of a sandbox that is running, or else that error. */
 struct error *sandbox_locate_running(char **ret_directory) MUST_USE;
 /* The directory store of the running sandbox, which the caller frees. Fails as above. */
 struct error *sandbox_find_store(char **ret_directory) MUST_USE;

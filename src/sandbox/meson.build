@@ -1,3 +1,26 @@
-subdir('plan')
-
-library_sources += files('location.c')
+library_sources += files(
+  'channel.c',
+  'enter.c',
+  'lifecycle.c',
+  'location.c',
+  'mounts.c',
+  'plan/layout.c',
+  'plan/nodes.c',
+  'plan/plan.c',
+  'plan/services.c',
+  'plan/workloads.c',
+  'services/discovery.c',
+  'services/cluster_dns.c',
+  'services/port_forward.c',
+  'services/service_rules.c',
+  'supervisor/cluster.c',
+  'supervisor/cni.c',
+  'supervisor/kubelet.c',
+  'supervisor/objects.c',
+  'supervisor/probe.c',
+  'supervisor/process.c',
+  'supervisor/replica.c',
+  'supervisor/requests.c',
+  'supervisor/role.c',
+  'supervisor/supervisor.c',
+)

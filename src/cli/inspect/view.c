@@ -1,5 +1,6 @@
 #include "cli/inspect/view.h"
 
+#include "cli/manifests.h"
 #include "kube/directory.h"
 #include "sandbox/location.h"
 #include "sandbox/plan/plan.h"
@@ -23,16 +24,6 @@ void view_flags_done(struct view_flags *flags)
     text_list_done(&flags->files);
 }
 
-/* The answer may be wrong for someone who counts on one of Istio's kinds that is not read. */
-static void warn_of_skipped(const struct manifest_set *manifests)
-{
-    VECTOR_FOR_EACH (skipped, &manifests->skipped) {
-        if (!skipped->superseded && strstr(skipped->api_version, ".istio.io/"))
-            command_warn("%s:%u: %s %s is left out: Lateen does not act on this kind", skipped->file, skipped->line,
-                         skipped->kind, skipped->name);
-    }
-}
-
 static struct error *put_from_file(struct view *view, const json_t *object)
 {
     enum kind kind;
@@ -45,8 +36,7 @@ static struct error *put_from_file(struct view *view, const json_t *object)
 
 static struct error *read_files(struct view *view, const struct text_list *paths)
 {
-    TRY(manifest_set_load(&view->manifests, paths));
-    warn_of_skipped(&view->manifests);
+    TRY(command_load_manifests(&view->manifests, paths));
     AUTO_JSON json_t *manifests = json_array();
     VECTOR_FOR_EACH (manifest, &view->manifests.objects)
         json_array_append(manifests, (*manifest)->object);

@@ -1,1 +1,2 @@
-programs = []
+programs = ['discovery', 'plan']
+support = files('objects.c')

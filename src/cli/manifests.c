@@ -1,0 +1,14 @@
+#include "cli/manifests.h"
+
+#include "cli/command.h"
+
+struct error *command_load_manifests(struct manifest_set *manifests, const struct text_list *paths)
+{
+    TRY(manifest_set_load(manifests, paths));
+    VECTOR_FOR_EACH (skipped, &manifests->skipped) {
+        if (!skipped->superseded && strstr(skipped->api_version, ".istio.io/"))
+            command_warn("%s:%u: %s %s is left out: Lateen does not act on this kind", skipped->file, skipped->line,
+                         skipped->kind, skipped->name);
+    }
+    return NULL;
+}

@@ -1,1 +1,0 @@
-library_sources += files('layout.c', 'nodes.c', 'plan.c', 'services.c', 'workloads.c')
