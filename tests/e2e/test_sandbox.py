@@ -73,7 +73,7 @@ def cluster(module_sandbox):
     module_sandbox.up(
         pod("client", node="node1"), pod("server", node="node2"), pod("outsider", node="node1", labels=OUTSIDE),
         deployment("web", 2, labels=OUTSIDE), web, peers, both, service("unserved", 80), on_host,
-        namespace("plain", meshed=False), pod("plain/lone"), service("plain/lone", 80), dual_stack=True)
+        namespace("plain", meshed=False), pod("plain/neighbour"), service("plain/lone", 80), dual_stack=True)
     return module_sandbox
 
 
@@ -140,7 +140,7 @@ def test_misuse_is_explained_and_harmless(cluster, words, status, message):
 def test_names_outside_the_mesh(cluster):
     outsider = cluster.pod("outsider")
     assert outsider.resolve("web") == cluster.pod("client").resolve("web.default.svc.cluster.local")
-    assert outsider.resolve("lone.plain") == cluster.pod("plain/lone").resolve("lone")
+    assert outsider.resolve("lone.plain") == cluster.pod("plain/neighbour").resolve("lone")
     assert set(outsider.resolve("peers")) == {replica.ip for replica in cluster.pods("web")}
     with pytest.raises(OSError, match="not known"):
         outsider.resolve("lone")
