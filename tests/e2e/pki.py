@@ -28,7 +28,7 @@ class Authority:
         self.name = name or uuid.uuid4().hex
         self._subject = x509.Name([x509.NameAttribute(NameOID.ORGANIZATION_NAME, self.name)])
         self._key = ec.generate_private_key(ec.SECP256R1())
-        builder = self._builder(self._subject, self._key, (-48, 48))
+        builder = self._builder(self._subject, self._key.public_key(), (-48, 48))
         builder = builder.add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
         builder = builder.add_extension(_key_usage(signs_certificates=True), critical=True)
         self.root = self._sign(builder)
@@ -46,19 +46,29 @@ class Authority:
     def issue(self, identity: str, hours: tuple[float, float] = (-1, 24),
               usages: Sequence[x509.ObjectIdentifier] = (CLIENT, SERVER)) -> Credentials:
         """`hours` are the start and the end of its validity, counted from now."""
-        key = ec.generate_private_key(ec.SECP256R1())
-        builder = self._builder(x509.Name([]), key, hours)
-        builder = builder.add_extension(x509.SubjectAlternativeName([x509.UniformResourceIdentifier(identity)]), True)
-        builder = builder.add_extension(_key_usage(signs_certificates=False), critical=True)
-        builder = builder.add_extension(x509.ExtendedKeyUsage(usages), critical=False)
-        return Credentials(self.root, self._sign(builder) + _key_pem(key))
+        return self._issue(x509.UniformResourceIdentifier(identity), hours, usages)
 
-    def _builder(self, subject: x509.Name, key: ec.EllipticCurvePrivateKey,
+    def issue_for_host(self, host: str) -> Credentials:
+        return self._issue(x509.DNSName(host), (-1, 24), (SERVER,))
+
+    def certify(self, name: x509.GeneralName, key: ec.EllipticCurvePublicKey, hours: tuple[float, float],
+                usages: Sequence[x509.ObjectIdentifier] = (CLIENT, SERVER)) -> str:
+        builder = self._builder(x509.Name([]), key, hours)
+        builder = builder.add_extension(x509.SubjectAlternativeName([name]), critical=True)
+        builder = builder.add_extension(_key_usage(signs_certificates=False), critical=True)
+        return self._sign(builder.add_extension(x509.ExtendedKeyUsage(usages), critical=False))
+
+    def _issue(self, name: x509.GeneralName, hours: tuple[float, float],
+               usages: Sequence[x509.ObjectIdentifier]) -> Credentials:
+        key = ec.generate_private_key(ec.SECP256R1())
+        return Credentials(self.root, self.certify(name, key.public_key(), hours, usages) + _key_pem(key))
+
+    def _builder(self, subject: x509.Name, key: ec.EllipticCurvePublicKey,
                  hours: tuple[float, float]) -> x509.CertificateBuilder:
         start, end = (datetime.now(timezone.utc) + timedelta(hours=count) for count in hours)
         builder = x509.CertificateBuilder().issuer_name(self._subject).subject_name(subject)
-        builder = builder.public_key(key.public_key()).serial_number(x509.random_serial_number())
-        builder = builder.add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
+        builder = builder.public_key(key).serial_number(x509.random_serial_number())
+        builder = builder.add_extension(x509.SubjectKeyIdentifier.from_public_key(key), False)
         builder = builder.add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()),
                                         False)
         return builder.not_valid_before(start).not_valid_after(end)
