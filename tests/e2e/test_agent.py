@@ -378,6 +378,7 @@ def test_label_that_returns_in_the_middle_of_a_release(pod, proxy):
 def test_namespace_that_vanishes_first_releases_nothing(node, proxy, pod):
     node.store.delete(node.namespaces["default"])
     node.new_pod("plain/witness", labels=AMBIENT).start()
+    assert node.metrics().total("lateen_agent_pods", state="enrolled") == 2
     assert pod.annotation() == "enabled" and is_captured(pod)
 
 
