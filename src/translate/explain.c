@@ -8,8 +8,8 @@ struct policy_records VECTOR_BODY(const struct policy_record *);
 
 static const enum kind policy_kinds[] = {KIND_AUTHORIZATION_POLICY, KIND_PEER_AUTHENTICATION};
 
-/* `endpoint` may be NULL. */
-static void visit_notices(const struct policy_record *record, const struct endpoint *endpoint, notice_fn *visit,
+/* `workload` may be NULL. */
+static void visit_notices(const struct policy_record *record, const struct workload_record *workload, notice_fn *visit,
                           void *context)
 {
     struct object_ref ref = policy_record_ref(record);
@@ -17,7 +17,7 @@ static void visit_notices(const struct policy_record *record, const struct endpo
         visit(context, &(struct notice){ref, NOTICE_INVALID, record->refusal.field, record->refusal.cause});
     VECTOR_FOR_EACH (notice, &record->notices)
         visit(context, notice);
-    const char *displacement = ref.kind == KIND_PEER_AUTHENTICATION ? peer_displacement(record, endpoint) : NULL;
+    const char *displacement = ref.kind == KIND_PEER_AUTHENTICATION ? peer_displacement(record, workload) : NULL;
     if (displacement)
         visit(context, &(struct notice){ref, NOTICE_NOT_ENFORCED, "spec", displacement});
 }
@@ -40,29 +40,29 @@ static int compare_records(const void *left, const void *right)
     return text_equal(a.namespace, b.namespace) ? strcmp(a.name, b.name) : strcmp(a.namespace, b.namespace);
 }
 
-static bool covers(const struct policy_record *record, const struct endpoint *endpoint)
+static bool covers(const struct policy_record *record, const struct workload_record *workload)
 {
-    return record->selector.count == 0 || selector_matches(&record->selector, &endpoint->selectable);
+    return record->selector.count == 0 || selector_matches(&record->selector, &workload->selectable);
 }
 
-/* Of all policies, or of those that cover `endpoint`. */
-static void visit_in_order(const struct translator *translator, const struct endpoint *endpoint, notice_fn *visit,
-                           void *context)
+/* Of all policies, or of those that cover `workload`. */
+static void visit_in_order(const struct translator *translator, const struct workload_record *workload,
+                           notice_fn *visit, void *context)
 {
     AUTO_VECTOR struct policy_records records = {0};
     MAP_FOR_EACH (struct scope, scope, &translator->scopes) {
-        if (endpoint && scope != endpoint->scope && !cluster_is_root(translator, scope))
+        if (workload && scope != workload->scope && !cluster_is_root(translator, scope))
             continue;
         for (size_t i = 0; i < ARRAY_LEN(policy_kinds); i++) {
             MAP_FOR_EACH (struct policy_record, record, &scope->records[policy_kinds[i]]) {
-                if (!endpoint || covers(record, endpoint))
+                if (!workload || covers(record, workload))
                     VECTOR_PUSH(&records, record);
             }
         }
     }
     VECTOR_SORT(&records, compare_records);
     VECTOR_FOR_EACH (record, &records)
-        visit_notices(*record, endpoint, visit, context);
+        visit_notices(*record, workload, visit, context);
 }
 
 void translator_all_notices(const struct translator *translator, notice_fn *visit, void *context)
@@ -73,9 +73,9 @@ void translator_all_notices(const struct translator *translator, notice_fn *visi
 void translator_pod_notices(const struct translator *translator, const char *namespace, const char *name,
                             notice_fn *visit, void *context)
 {
-    const struct endpoint *endpoint = pod_endpoint(translator, namespace, name);
-    if (endpoint)
-        visit_in_order(translator, endpoint, visit, context);
+    const struct workload_record *workload = pod_workload(translator, namespace, name);
+    if (workload)
+        visit_in_order(translator, workload, visit, context);
 }
 
 bool translator_policy_origin(const struct translator *translator, const char *policy, struct policy_position position,
@@ -98,6 +98,6 @@ bool translator_policy_origin(const struct translator *translator, const char *p
 bool translator_strict_origin(const struct translator *translator, const char *namespace, const char *name,
                               uint16_t port, struct origin *ret)
 {
-    const struct endpoint *endpoint = pod_endpoint(translator, namespace, name);
-    return endpoint && peer_strict_origin(translator, endpoint, port, ret);
+    const struct workload_record *workload = pod_workload(translator, namespace, name);
+    return workload && peer_strict_origin(translator, workload, port, ret);
 }

@@ -13,7 +13,7 @@ struct node_pods {
 
 struct pod {
     struct arena arena;
-    struct endpoint endpoint;
+    struct workload_record workload;
     struct list node_link;
     const char *name;
     const char *uid;
@@ -31,10 +31,10 @@ static struct pod *pod_find(const struct translator *translator, const char *nam
     return cluster_find(translator, (struct object_ref){KIND_POD, namespace, name});
 }
 
-const struct endpoint *pod_endpoint(const struct translator *translator, const char *namespace, const char *name)
+const struct workload_record *pod_workload(const struct translator *translator, const char *namespace, const char *name)
 {
     const struct pod *pod = pod_find(translator, namespace, name);
-    return pod ? &pod->endpoint : NULL;
+    return pod ? &pod->workload : NULL;
 }
 
 bool translator_find_pod(const struct translator *translator, const char *namespace, const char *name,
@@ -53,7 +53,7 @@ bool translator_node_runs(const struct translator *translator, const char *node,
     if (!on_node)
         return false;
     LIST_FOR_EACH (struct pod, pod, &on_node->pods, node_link) {
-        if (text_equal(pod->service_account, service_account) && text_equal(pod->endpoint.scope->name, namespace))
+        if (text_equal(pod->service_account, service_account) && text_equal(pod->workload.scope->name, namespace))
             return true;
     }
     return false;
@@ -62,7 +62,7 @@ bool translator_node_runs(const struct translator *translator, const char *node,
 void pods_touch(struct translator *translator, const struct scope *scope)
 {
     MAP_FOR_EACH (struct pod, pod, &scope->records[KIND_POD])
-        ledger_touch(&translator->ledger, pod->endpoint.selectable.resource);
+        ledger_touch(&translator->ledger, pod->workload.selectable.resource);
 }
 
 void pods_touch_on_node(struct translator *translator, const char *node)
@@ -71,7 +71,7 @@ void pods_touch_on_node(struct translator *translator, const char *node)
     if (!on_node)
         return;
     LIST_FOR_EACH (struct pod, pod, &on_node->pods, node_link)
-        ledger_touch(&translator->ledger, pod->endpoint.selectable.resource);
+        ledger_touch(&translator->ledger, pod->workload.selectable.resource);
 }
 
 static bool read_ips(const json_t *status, struct pod *pod)
@@ -162,8 +162,8 @@ static void read_named_ports(const json_t *spec, struct pod *pod)
         if (text_equal(JSON_TEXT(container, "restartPolicy"), "Always")) /* A sidecar. */
             add_named_ports(&pod->arena, container, &found);
     }
-    pod->endpoint.ports = ARENA_COPY(&pod->arena, found.items, found.len);
-    pod->endpoint.port_count = (uint32_t)found.len;
+    pod->workload.ports = ARENA_COPY(&pod->arena, found.items, found.len);
+    pod->workload.port_count = (uint32_t)found.len;
 }
 
 static struct error *pod_read(const struct translator *translator UNUSED, struct scope *scope, const json_t *object,
@@ -182,10 +182,10 @@ static struct error *pod_read(const struct translator *translator UNUSED, struct
     pod->workload_name = arena_dup(&pod->arena, workload_name_of(object));
     pod->healthy = is_ready(object) && !JSON_AT(object, "metadata", "deletionTimestamp");
     pod->host_network = json_is_true(JSON_AT(spec, "hostNetwork"));
-    pod->endpoint.scope = scope;
-    pod->endpoint.captured = text_equal(object_annotation(object, REDIRECTION_ANNOTATION), "enabled");
+    pod->workload.scope = scope;
+    pod->workload.captured = text_equal(object_annotation(object, REDIRECTION_ANNOTATION), "enabled");
     read_named_ports(spec, pod);
-    label_index_add(&scope->labels, &pod->endpoint.selectable, JSON_AT(object, "metadata", "labels"));
+    label_index_add(&scope->labels, &pod->workload.selectable, JSON_AT(object, "metadata", "labels"));
     *ret_record = TAKE_PTR(pod);
     return NULL;
 }
@@ -207,7 +207,7 @@ static bool pod_encode(const struct translator *translator, const void *source, 
         .unhealthy = !pod->healthy,
         .host_network = pod->host_network,
     };
-    endpoint_encode(translator, &pod->endpoint, draft, out);
+    workload_record_encode(translator, &pod->workload, draft, out);
     return true;
 }
 
@@ -239,14 +239,14 @@ static void pod_replace(struct translator *translator, struct scope *scope, void
     struct pod *old = old_record, *fresh = fresh_record;
     if (fresh) {
         AUTO_FREE char *uid = xasprintf("%s//Pod/%s/%s", translator->settings.cluster_id, scope->name, fresh->name);
-        fresh->endpoint.selectable.resource =
+        fresh->workload.selectable.resource =
             ledger_claim(&translator->ledger, TRANSLATED_WORKLOAD, uid, pod_encode, fresh);
         if (*fresh->node)
             join_node(translator, fresh);
     }
     if (old) {
-        ledger_release(&translator->ledger, old->endpoint.selectable.resource, old);
-        label_index_remove(&scope->labels, &old->endpoint.selectable);
+        ledger_release(&translator->ledger, old->workload.selectable.resource, old);
+        label_index_remove(&scope->labels, &old->workload.selectable);
         if (*old->node)
             leave_node(translator, old);
         arena_done(&old->arena);

@@ -5,6 +5,7 @@
 
 extern const struct reader_of_kind pod_reader;
 
-const struct endpoint *pod_endpoint(const struct translator *translator, const char *namespace, const char *name);
+const struct workload_record *pod_workload(const struct translator *translator, const char *namespace,
+                                           const char *name);
 void pods_touch(struct translator *translator, const struct scope *scope);
 void pods_touch_on_node(struct translator *translator, const char *node);

@@ -42,17 +42,17 @@ void services_touch(struct translator *translator, const struct scope *scope)
         ledger_touch(&translator->ledger, service->resource);
 }
 
-static uint16_t find_named_port(const struct endpoint *endpoint, const char *name)
+static uint16_t find_named_port(const struct workload_record *workload, const char *name)
 {
-    for (uint32_t i = 0; i < endpoint->port_count; i++) {
-        if (text_equal(endpoint->ports[i].name, name))
-            return endpoint->ports[i].number;
+    for (uint32_t i = 0; i < workload->port_count; i++) {
+        if (text_equal(workload->ports[i].name, name))
+            return workload->ports[i].number;
     }
     return 0;
 }
 
 struct membership_search {
-    const struct endpoint *endpoint;
+    const struct workload_record *workload;
     struct arena *arena;
     struct memberships *out;
 };
@@ -69,17 +69,17 @@ static void add_membership(void *context, const struct selector *selector)
         const struct port_record *port = &service->ports[i];
         uint16_t target = port->mapping.target_port;
         if (target == 0)
-            target = find_named_port(search->endpoint, port->target_name);
+            target = find_named_port(search->workload, port->target_name);
         if (target != 0)
             ports[count++] = (struct port_mapping){.service_port = port->mapping.service_port, .target_port = target};
     }
     VECTOR_PUSH(search->out, (struct membership){resource_name(service->resource), ports, count});
 }
 
-void services_of_endpoint(const struct endpoint *endpoint, struct arena *arena, struct memberships *out)
+void services_of_workload(const struct workload_record *workload, struct arena *arena, struct memberships *out)
 {
-    struct membership_search search = {endpoint, arena, out};
-    label_index_find_selectors(&endpoint->scope->labels, &endpoint->selectable, add_membership, &search);
+    struct membership_search search = {workload, arena, out};
+    label_index_find_selectors(&workload->scope->labels, &workload->selectable, add_membership, &search);
 }
 
 static bool add_ip(struct service_record *service, const char *text)

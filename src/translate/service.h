@@ -8,5 +8,5 @@ extern const struct reader_of_kind service_reader;
 struct memberships VECTOR_BODY(struct membership);
 
 /* The lists of ports go into `arena`. */
-void services_of_endpoint(const struct endpoint *endpoint, struct arena *arena, struct memberships *out);
+void services_of_workload(const struct workload_record *workload, struct arena *arena, struct memberships *out);
 void services_touch(struct translator *translator, const struct scope *scope);

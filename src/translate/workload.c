@@ -25,15 +25,15 @@ static bool speaks_hbone_itself(const struct selectable *workload)
     return false;
 }
 
-void endpoint_encode(const struct translator *translator, const struct endpoint *endpoint, struct workload draft,
-                     struct buffer *out)
+void workload_record_encode(const struct translator *translator, const struct workload_record *workload,
+                            struct workload draft, struct buffer *out)
 {
     static const char *const name_keys[] = {"service.istio.io/canonical-name", "app.kubernetes.io/name", "app"};
     static const char *const revision_keys[] = {"service.istio.io/canonical-revision", "app.kubernetes.io/version",
                                                 "version"};
-    const struct selectable *labels = &endpoint->selectable;
+    const struct selectable *labels = &workload->selectable;
     draft.uid = resource_name(labels->resource);
-    draft.namespace = endpoint->scope->name;
+    draft.namespace = workload->scope->name;
     draft.type = WORKLOAD_POD;
     draft.cluster_id = translator->settings.cluster_id;
     if (!text_equal(translator->settings.trust_domain, MESH_DEFAULT_TRUST_DOMAIN))
@@ -41,17 +41,17 @@ void endpoint_encode(const struct translator *translator, const struct endpoint 
     draft.canonical_name = first_label(labels, name_keys, draft.workload_name);
     draft.canonical_revision = first_label(labels, revision_keys, "latest");
     draft.native_tunnel = speaks_hbone_itself(labels);
-    draft.hbone = endpoint->captured || draft.native_tunnel;
+    draft.hbone = workload->captured || draft.native_tunnel;
 
     AUTO_ARENA struct arena scratch = {0};
     AUTO_VECTOR struct memberships services = {0};
-    services_of_endpoint(endpoint, &scratch, &services);
+    services_of_workload(workload, &scratch, &services);
     draft.services = services.items;
     draft.service_count = (uint32_t)services.len;
 
     AUTO_VECTOR struct policy_keys policies = {0};
-    authorizations_of_endpoint(translator, endpoint, &policies);
-    const char *peer_policy = peer_policy_of_endpoint(translator, endpoint);
+    authorizations_of_workload(translator, workload, &policies);
+    const char *peer_policy = peer_policy_of_workload(translator, workload);
     if (peer_policy)
         VECTOR_PUSH(&policies, peer_policy);
     draft.policies = policies.items;

@@ -10,7 +10,7 @@ struct named_port {
 };
 
 /* A record that gives a workload embeds one of these. */
-struct endpoint {
+struct workload_record {
     struct selectable selectable;
     const struct scope *scope;
     const struct named_port *ports;
@@ -18,7 +18,7 @@ struct endpoint {
     bool captured; /* The node agent says so. */
 };
 
-/* Completes `draft` with what follows from the endpoint's labels and from the mesh: its canonical name, its tunnel,
+/* Completes `draft` with what follows from the workload's labels and from the mesh: its canonical name, its tunnel,
  * its services and its policies. Then encodes it. */
-void endpoint_encode(const struct translator *translator, const struct endpoint *endpoint, struct workload draft,
-                     struct buffer *out);
+void workload_record_encode(const struct translator *translator, const struct workload_record *workload,
+                            struct workload draft, struct buffer *out);

@@ -18,13 +18,13 @@ static void add_key(void *out, const struct selector *selector)
                     resource_name(CONTAINER_OF(selector, struct policy_record, selector)->resource));
 }
 
-void authorizations_of_endpoint(const struct translator *translator, const struct endpoint *endpoint,
+void authorizations_of_workload(const struct translator *translator, const struct workload_record *workload,
                                 struct policy_keys *out)
 {
-    label_index_find_selectors(&endpoint->scope->labels, &endpoint->selectable, add_key, out);
+    label_index_find_selectors(&workload->scope->labels, &workload->selectable, add_key, out);
     const struct scope *root = cluster_scope(translator, translator->settings.root_namespace);
-    if (root && root != endpoint->scope)
-        label_index_find_selectors(&root->labels, &endpoint->selectable, add_key, out);
+    if (root && root != workload->scope)
+        label_index_find_selectors(&root->labels, &workload->selectable, add_key, out);
     VECTOR_SORT(out, text_compare_indirect);
 }
 

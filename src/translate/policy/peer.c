@@ -49,10 +49,10 @@ static void keep_older(void *context, const struct selector *selector)
         *oldest = older(*oldest, CONTAINER_OF(selector, struct policy_record, selector));
 }
 
-static const struct policy_record *workload_level(const struct endpoint *endpoint)
+static const struct policy_record *workload_level(const struct workload_record *workload)
 {
     const struct policy_record *oldest = NULL;
-    label_index_find_selectors(&endpoint->scope->labels, &endpoint->selectable, keep_older, (void *)&oldest);
+    label_index_find_selectors(&workload->scope->labels, &workload->selectable, keep_older, (void *)&oldest);
     return oldest;
 }
 
@@ -78,27 +78,27 @@ static bool has_exceptions(const struct policy_record *record, bool strict)
     return false;
 }
 
-const char *peer_policy_of_endpoint(const struct translator *translator, const struct endpoint *endpoint)
+const char *peer_policy_of_workload(const struct translator *translator, const struct workload_record *workload)
 {
-    const struct policy_record *own = workload_level(endpoint);
-    bool strict = strict_source(translator, endpoint->scope, own) != NULL;
+    const struct policy_record *own = workload_level(workload);
+    bool strict = strict_source(translator, workload->scope, own) != NULL;
     if (own && has_exceptions(own, strict))
         return resource_name(own->resource);
     return strict ? resource_name(translator->strict_policy) : NULL;
 }
 
-const char *peer_displacement(const struct policy_record *record, const struct endpoint *endpoint)
+const char *peer_displacement(const struct policy_record *record, const struct workload_record *workload)
 {
     const struct policy_record *winner = record->scope->peer_default;
     if (record->selector.count > 0)
-        winner = endpoint ? workload_level(endpoint) : NULL;
+        winner = workload ? workload_level(workload) : NULL;
     return record->enforced && winner && winner != record ? winner->peer->displaces : NULL;
 }
 
-bool peer_strict_origin(const struct translator *translator, const struct endpoint *endpoint, uint16_t port,
+bool peer_strict_origin(const struct translator *translator, const struct workload_record *workload, uint16_t port,
                         struct origin *ret)
 {
-    const struct policy_record *own = workload_level(endpoint);
+    const struct policy_record *own = workload_level(workload);
     for (size_t i = 0; own && i < own->peer->port_count; i++) {
         const struct port_mode *entry = &own->peer->ports[i];
         if (entry->port.port == port) {
@@ -106,7 +106,7 @@ bool peer_strict_origin(const struct translator *translator, const struct endpoi
             return entry->mode == MTLS_STRICT;
         }
     }
-    const struct policy_record *source = strict_source(translator, endpoint->scope, own);
+    const struct policy_record *source = strict_source(translator, workload->scope, own);
     if (source)
         *ret = (struct origin){policy_record_ref(source), MODE_FIELD};
     return source != NULL;

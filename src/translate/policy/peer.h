@@ -11,14 +11,14 @@
 
 extern const struct reader_of_kind peer_reader;
 
-/* The key of the policy that makes an endpoint strict, or NULL. */
-const char *peer_policy_of_endpoint(const struct translator *translator, const struct endpoint *endpoint);
-/* The text of a notice if another counts in place of `record`, or else NULL. Without an endpoint, only namespace-wide
+/* The key of the policy that makes a workload strict, or NULL. */
+const char *peer_policy_of_workload(const struct translator *translator, const struct workload_record *workload);
+/* The text of a notice if another counts in place of `record`, or else NULL. Without a workload, only namespace-wide
  * ones are compared. */
-const char *peer_displacement(const struct policy_record *record, const struct endpoint *endpoint);
+const char *peer_displacement(const struct policy_record *record, const struct workload_record *workload);
 
 /* As translator_policy_origin and translator_strict_origin. */
 bool peer_converted_origin(const struct translator *translator, const struct policy_record *record,
                            struct policy_position position, struct origin *ret);
-bool peer_strict_origin(const struct translator *translator, const struct endpoint *endpoint, uint16_t port,
+bool peer_strict_origin(const struct translator *translator, const struct workload_record *workload, uint16_t port,
                         struct origin *ret);

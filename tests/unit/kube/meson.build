@@ -1,1 +1,2 @@
-programs = ['enrolment']
+programs = ['enrolment', 'manifest', 'selector', 'store', 'validate', 'yaml']
+support = files('support.c')

@@ -1,1 +1,2 @@
-programs = []
+programs = ['incremental', 'policies', 'workloads']
+support = files('../kube/support.c', 'mirror.c')

@@ -1,0 +1,101 @@
+#include "mirror.h"
+
+#include "kube/patch.h"
+
+struct mirror mirror_new(const struct translator_settings *settings)
+{
+    return (struct mirror){translator_new(settings), mesh_index_new(), json_object(), {0}};
+}
+
+void mirror_done(struct mirror *mirror)
+{
+    translator_free(mirror->translator);
+    mesh_index_free(mirror->mesh);
+    json_decref(mirror->encodings);
+    buffer_done(&mirror->events);
+}
+
+static void assert_policies_exist(const struct mesh_index *mesh, const struct workload *workload)
+{
+    for (uint32_t i = 0; workload && i < workload->policy_count; i++)
+        assert_non_null(mesh_policy(mesh, workload->policies[i]));
+}
+
+static void on_changed(void *context, enum translated_type type, const char *name, struct slice encoding)
+{
+    struct mirror *mirror = context;
+    buffer_printf(&mirror->events, "+%s ", name);
+    AUTO_BUFFER struct buffer hex = {0};
+    text_add_hex(&hex, encoding);
+    assert_string_not_equal(JSON_TEXT(mirror->encodings, name), buffer_text(&hex));
+    json_object_set_new(mirror->encodings, name, json_string(buffer_text(&hex)));
+    if (type == TRANSLATED_POLICY) {
+        const struct policy *policy = NULL;
+        assert_ok(policy_decode(encoding, NULL, &policy));
+        assert_string_equal(policy->key, name);
+        mesh_put_policy(mirror->mesh, policy);
+        return;
+    }
+    struct mesh_address address = {0};
+    assert_ok(mesh_address_decode(encoding, NULL, 0, &address));
+    assert_policies_exist(mirror->mesh, address.workload);
+    mesh_put_address(mirror->mesh, address);
+}
+
+static void on_removed(void *context, enum translated_type type, const char *name)
+{
+    struct mirror *mirror = context;
+    buffer_printf(&mirror->events, "-%s ", name);
+    assert_int_equal(json_object_del(mirror->encodings, name), 0);
+    if (type != TRANSLATED_POLICY) {
+        mesh_remove_address(mirror->mesh, name);
+        return;
+    }
+    mesh_remove_policy(mirror->mesh, name);
+    size_t cursor = 0;
+    for (const struct workload *workload; (workload = mesh_next_workload(mirror->mesh, &cursor));)
+        assert_policies_exist(mirror->mesh, workload);
+}
+
+const char *mirror_flush(struct mirror *mirror)
+{
+    buffer_truncate(&mirror->events, 0);
+    translator_flush(mirror->translator, &(struct translator_output){on_changed, on_removed, mirror});
+    return buffer_text(&mirror->events);
+}
+
+json_t *make_object(enum kind kind, const char *name, const char *body)
+{
+    const char *slash = strchr(name, '/');
+    AUTO_FREE char *namespace = slice_dup(slice_of(name, slash ? slash - name : 0));
+    AUTO_JSON json_t *named = object_new((struct object_ref){kind, namespace, slash ? slash + 1 : name});
+    AUTO_JSON json_t *rest = yaml("%s", body);
+    return patch_merge(rest, named);
+}
+
+struct error *mirror_try(struct mirror *mirror, enum kind kind, const char *name, const char *body)
+{
+    AUTO_JSON json_t *object = make_object(kind, name, body);
+    struct error *error = translator_put(mirror->translator, kind, object);
+    mirror_flush(mirror);
+    return error;
+}
+
+const char *mirror_put(struct mirror *mirror, enum kind kind, const char *name, const char *body)
+{
+    assert_ok(mirror_try(mirror, kind, name, body));
+    return buffer_text(&mirror->events);
+}
+
+const char *mirror_delete(struct mirror *mirror, enum kind kind, const char *name)
+{
+    AUTO_JSON json_t *object = make_object(kind, name, "");
+    translator_delete(mirror->translator, object_ref_of(kind, object));
+    return mirror_flush(mirror);
+}
+
+const struct workload *mirror_pod(const struct mirror *mirror, const char *name)
+{
+    AUTO_FREE char *uid = xasprintf("Kubernetes//Pod/%s", name);
+    return must_allocate((void *)mesh_workload(mirror->mesh, uid));
+}

@@ -1,0 +1,30 @@
+/* A translator, and what a proxy would hold that had followed each of its flushes. */
+#pragma once
+
+#include "../kube/support.h"
+
+#include "mesh/dump.h"
+#include "translate/explain.h"
+
+struct mirror {
+    struct translator *translator;
+    struct mesh_index *mesh;
+    json_t *encodings;    /* In hex, by resource name. */
+    struct buffer events; /* Of the last flush: "+name -name ". */
+};
+
+struct mirror mirror_new(const struct translator_settings *settings);
+void mirror_done(struct mirror *mirror);
+#define AUTO_MIRROR __attribute__((cleanup(mirror_done)))
+
+/* Also checks that nothing is reported in vain, and that no workload ever names a policy that is missing. */
+const char *mirror_flush(struct mirror *mirror);
+
+/* `name` is "namespace/name", or a name alone; `body` is the rest of the object, in YAML. */
+json_t *make_object(enum kind kind, const char *name, const char *body);
+struct error *mirror_try(struct mirror *mirror, enum kind kind, const char *name, const char *body) MUST_USE;
+/* These two flush, and give the events. */
+const char *mirror_put(struct mirror *mirror, enum kind kind, const char *name, const char *body);
+const char *mirror_delete(struct mirror *mirror, enum kind kind, const char *name);
+
+const struct workload *mirror_pod(const struct mirror *mirror, const char *name);
