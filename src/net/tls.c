@@ -75,8 +75,7 @@ static int select_http2(SSL *tls UNUSED, const uint8_t **ret, uint8_t *ret_len, 
     return SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
-struct error *tls_server_context_new(EVP_PKEY *key, X509 *leaf, x509_list *intermediates, x509_list *client_roots,
-                                     SSL_CTX **ret)
+struct error *tls_server_context_new(EVP_PKEY *key, X509 *leaf, x509_list *intermediates, SSL_CTX **ret)
 {
     AUTO(SSL_CTX_free) SSL_CTX *context = NULL;
     TRY(context_new(TLS_server_method(), &context));
@@ -84,10 +83,6 @@ struct error *tls_server_context_new(EVP_PKEY *key, X509 *leaf, x509_list *inter
         return error_from_openssl(EINVAL, "use the server's certificate");
     SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);
     SSL_CTX_set_alpn_select_cb(context, select_http2, NULL);
-    if (client_roots) {
-        SSL_CTX_set_cert_store(context, x509_store_new(client_roots));
-        SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
-    }
     *ret = TAKE_PTR(context);
     return NULL;
 }

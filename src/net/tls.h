@@ -13,6 +13,5 @@ struct error *tls_client_context_new(x509_list *roots, SSL_CTX **ret) MUST_USE;
 /* A connection that accepts only a certificate for `host`, which is a DNS name or an IP address. */
 struct error *tls_client_new(SSL_CTX *context, const char *host, SSL **ret) MUST_USE;
 
-/* `intermediates` may be NULL. With `client_roots`, a client may present a certificate, which must chain to them. */
-struct error *tls_server_context_new(EVP_PKEY *key, X509 *leaf, x509_list *intermediates, x509_list *client_roots,
-                                     SSL_CTX **ret) MUST_USE;
+/* `intermediates` may be NULL. */
+struct error *tls_server_context_new(EVP_PKEY *key, X509 *leaf, x509_list *intermediates, SSL_CTX **ret) MUST_USE;

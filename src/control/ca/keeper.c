@@ -30,7 +30,7 @@ static struct error *renew_serving_certificate(struct keeper *keeper, int64_t no
     TRY(x509_key_generate(&key));
     TRY(authority_issue(keeper->authority, (struct x509_profile){.hosts = &keeper->settings->serving_hosts}, key,
                         now_ms, keeper->settings->serving_certificate_ms, &leaf));
-    TRY(tls_server_context_new(key, leaf, keeper->authority->chain, NULL, &tls));
+    TRY(tls_server_context_new(key, leaf, keeper->authority->chain, &tls));
     keeper->serving_renewal_ms = now_ms + (x509_not_after_ms(leaf) - now_ms) / 2;
     keeper->events.on_serving_context(keeper->events.context, tls);
     return NULL;
@@ -87,9 +87,12 @@ static struct error *follow_secret(struct keeper *keeper, const json_t *current,
 {
     AUTO(authority_free) struct authority *stored = NULL;
     TRY(authority_read(JSON_AT(current, "data"), &stored));
-    if (authority_needs_renewal(stored, clock_wall_ms()))
-        return authority_renew(stored, clock_wall_ms(), ret);
-    adopt(keeper, TAKE_PTR(stored));
+    int64_t now_ms = clock_wall_ms();
+    if (authority_needs_renewal(stored, now_ms))
+        TRY(authority_renew(stored, now_ms, ret));
+    /* A root that is only old serves on, in case its renewal cannot be stored. */
+    if (!*ret || now_ms < x509_not_after_ms(stored->signer))
+        adopt(keeper, TAKE_PTR(stored));
     return NULL;
 }
 

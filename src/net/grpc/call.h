@@ -56,6 +56,6 @@ void grpc_call_set_paused(struct grpc_call *call, bool paused);
 /* Resets and frees the call. Accepts NULL. */
 void grpc_call_cancel(struct grpc_call *call);
 
-/* For the peer's metadata, address and certificate. NULL in on_end, and for a client that was paused when its stream
+/* For the peer's metadata and address. NULL in on_end, and for a client that was paused when its stream
  * closed. */
 const struct http2_stream *grpc_call_stream(const struct grpc_call *call);

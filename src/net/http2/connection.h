@@ -64,7 +64,7 @@ struct http2_stream {
     const struct http2_stream_handler *handler;
     void *context;
 
-    struct arena arena;
+    struct arena header_text;
     VECTOR(struct http2_header) headers;
     size_t header_bytes;
     bool has_headers, peer_finished;
@@ -74,6 +74,7 @@ struct http2_stream {
 
     VECTOR(struct blob *) output;
     size_t output_index, output_offset, output_bytes;
+    struct arena arena; /* For the headers and trailers that are sent. */
     nghttp2_nv *trailers;
     size_t trailer_count;
     bool finished, sent_end;

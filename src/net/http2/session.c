@@ -48,8 +48,8 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
         nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE, stream->id, NGHTTP2_ENHANCE_YOUR_CALM);
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     }
-    VECTOR_PUSH(&stream->headers, (struct http2_header){arena_dup(&stream->arena, slice_of(name, name_len)),
-                                                        arena_dup(&stream->arena, slice_of(value, value_len))});
+    VECTOR_PUSH(&stream->headers, (struct http2_header){arena_dup(&stream->header_text, slice_of(name, name_len)),
+                                                        arena_dup(&stream->header_text, slice_of(value, value_len))});
     return 0;
 }
 

@@ -16,6 +16,12 @@ struct http2_stream *http2_stream_new(struct http2_connection *connection)
     return stream;
 }
 
+static void forget_headers(struct http2_stream *stream)
+{
+    VECTOR_DONE(&stream->headers);
+    arena_done(&stream->header_text);
+}
+
 static void stream_free(struct http2_stream *stream)
 {
     list_remove(&stream->link);
@@ -23,7 +29,7 @@ static void stream_free(struct http2_stream *stream)
     for (size_t i = stream->output_index; i < stream->output.len; i++)
         blob_unref(stream->output.items[i]);
     VECTOR_DONE(&stream->output);
-    VECTOR_DONE(&stream->headers);
+    forget_headers(stream);
     arena_done(&stream->arena);
     buffer_done(&stream->input);
     error_free(stream->failure);
@@ -135,6 +141,7 @@ void http2_stream_release(struct http2_stream *stream)
         return;
     struct http2_connection *connection = stream->connection;
     give_up(stream);
+    forget_headers(stream); /* A peer that does not read could keep refused streams around. */
     http2_connection_wake(connection);
     if (!stream->is_in_session)
         return;
@@ -156,11 +163,6 @@ const char *http2_stream_header(const struct http2_stream *stream, const char *n
 struct ip_port http2_stream_peer(const struct http2_stream *stream)
 {
     return stream->connection->peer;
-}
-
-X509 *http2_stream_peer_certificate(const struct http2_stream *stream)
-{
-    return stream->connection->tls ? SSL_get0_peer_certificate(stream->connection->tls) : NULL;
 }
 
 void http2_stream_convert_headers(struct http2_stream *stream, struct http2_headers headers, nghttp2_nv *out)

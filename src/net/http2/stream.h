@@ -8,8 +8,6 @@
 #include "base/error.h"
 #include "net/blob.h"
 
-#include <openssl/x509.h>
-
 struct http2_stream;
 
 struct http2_header {
@@ -47,11 +45,9 @@ void http2_stream_attach(struct http2_stream *stream, const struct http2_stream_
  * in every other case the stream is reset. Accepts NULL. */
 void http2_stream_release(struct http2_stream *stream);
 
-/* The first such header or trailer that has come, or NULL. Borrowed for the stream's life. */
+/* The first such header or trailer that has come, or NULL. Borrowed until the stream is closed or released. */
 const char *http2_stream_header(const struct http2_stream *stream, const char *name);
 struct ip_port http2_stream_peer(const struct http2_stream *stream);
-/* Verified and borrowed; NULL if the peer presented none. */
-X509 *http2_stream_peer_certificate(const struct http2_stream *stream);
 
 /* Servers only, and before any data. With `finish`, the response has no body. */
 void http2_stream_respond(struct http2_stream *stream, struct http2_headers headers, bool finish);

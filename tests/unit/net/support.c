@@ -83,7 +83,7 @@ bool read_available(int fd, struct buffer *out)
 struct test_pair test_pair_new(struct http2_server_options options)
 {
     struct test_pair pair = {.loop = loop_new(), .pki = test_pki_new()};
-    assert_ok(tls_server_context_new(pair.pki.key, pair.pki.leaf, NULL, NULL, &options.tls));
+    assert_ok(tls_server_context_new(pair.pki.key, pair.pki.leaf, NULL, &options.tls));
     pair.server = http2_server_new(pair.loop, listen_on_loopback(&pair.port), &options);
     SSL_CTX_free(options.tls);
     pair.client = http2_client_new(pair.loop, &(struct http2_client_options){.host = "127.0.0.1",
