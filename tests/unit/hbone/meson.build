@@ -1,1 +1,2 @@
-programs = []
+programs = ['frames', 'nghttp2', 'tls']
+support = files('rig.c')
