@@ -11,6 +11,7 @@ enum notice_cause {
     NOTICE_HTTP_ONLY_DENY, /* Only HTTP fields: less is denied than was asked. */
     NOTICE_NOT_ENFORCED,   /* The whole object has no effect: AUDIT, CUSTOM, targetRefs, an empty selector... */
     NOTICE_APPROXIMATED,   /* A value that the proxy cannot match: more is refused than was asked. */
+    NOTICE_NEVER_MATCHES,  /* A value that no peer can have. */
     NOTICE_DRY_RUN,
 };
 
@@ -33,6 +34,7 @@ void translator_pod_notices(const struct translator *translator, const char *nam
 struct origin {
     struct object_ref object; /* An AuthorizationPolicy or a PeerAuthentication. */
     const char *field;        /* "spec.rules[2].from[0].source", "spec.portLevelMtls.9090.mode", or "spec". */
+    bool trust_domains[2];    /* A match's principals, and its notPrincipals, were written as trust domains alone. */
 };
 
 /* A part of an Authorization resource, by its position at each level. -1 stops at the level above. */

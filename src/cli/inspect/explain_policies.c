@@ -95,10 +95,12 @@ static void write_comparison(struct buffer *out, struct policy_values values, co
 }
 
 /* The list's name in an AuthorizationPolicy, under the field that the match came from. */
-static const char *list_name(const char *parent, enum policy_attribute attribute, bool negated)
+static const char *list_name(const struct origin *parent, enum policy_attribute attribute, bool negated)
 {
-    if (strstr(parent, ".when["))
+    if (strstr(parent->field, ".when["))
         return negated ? "notValues" : "values";
+    if (attribute == ATTRIBUTE_PRINCIPAL && parent->trust_domains[negated])
+        return negated ? "notTrustDomains" : "trustDomains";
     if (attribute == ATTRIBUTE_SOURCE_IP)
         return negated ? "notIpBlocks" : "ipBlocks";
     if (attribute == ATTRIBUTE_DESTINATION_PORT)
@@ -126,8 +128,8 @@ static void explain_match(const struct reading *reading, const struct match_outc
         AUTO_FREE char *subject = subject_of(reading->request, attribute);
         AUTO_BUFFER struct buffer text = {0};
         write_comparison(&text, values, subject, outcome->passed != negated);
-        AUTO_FREE char *field = xasprintf("%s.%s", origin.field, list_name(origin.field, attribute, negated));
-        add_remark(reading, entry, (struct origin){origin.object, field}, buffer_text(&text));
+        AUTO_FREE char *field = xasprintf("%s.%s", origin.field, list_name(&origin, attribute, negated));
+        add_remark(reading, entry, (struct origin){origin.object, .field = field}, buffer_text(&text));
     }
 }
 
@@ -180,7 +182,7 @@ static json_t *explain_policy(const struct reading *reading, const struct policy
     struct origin origin;
     bool strict;
     if (!find_origin(reading, policy, &origin, &strict))
-        origin = (struct origin){{KIND_AUTHORIZATION_POLICY, policy->namespace, policy->name}, "spec"};
+        origin = (struct origin){{KIND_AUTHORIZATION_POLICY, policy->namespace, policy->name}, .field = "spec"};
     json_t *entry = object_to_json(origin.object);
     json_object_update_new(entry,
                            json_pack("{ss sb sb s[]}", "action", policy->action == POLICY_DENY ? "DENY" : "ALLOW",
@@ -200,7 +202,8 @@ static json_t *reason_for(const struct reading *reading, const struct decision *
     if (!decision->policy)
         return json_string(decision->allowed ? "no policy denies it, and no ALLOW policy covers the server"
                                              : "an ALLOW policy covers the server, and none matches");
-    struct origin origin = {{KIND_AUTHORIZATION_POLICY, decision->policy->namespace, decision->policy->name}, "spec"};
+    struct origin origin = {{KIND_AUTHORIZATION_POLICY, decision->policy->namespace, decision->policy->name},
+                            .field = "spec"};
     bool strict;
     find_origin(reading, decision->policy, &origin, &strict);
     if (strict)

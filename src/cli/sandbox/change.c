@@ -50,8 +50,6 @@ static int change(struct usage usage, const char *command, const char *done, int
         return command_failed(error);
     VECTOR_FOR_EACH (manifest, &manifests.objects)
         printf("%s %s\n", object_ref_to_text(object_ref_of((*manifest)->kind, (*manifest)->object)).text, done);
-    if (manifests.objects.len == 0)
-        command_warn("the input has no object of a kind that Lateen uses");
     return EXIT_OK;
 }
 

@@ -28,26 +28,35 @@ struct yaml_reader {
 
 static struct error *read_node(struct yaml_reader *in, size_t depth, struct subtree *ret);
 
-static struct slice line_text(struct slice text, size_t number)
+static const char *hint_for_line(struct slice line)
 {
-    struct slice line = {0};
-    for (; number > 0; number--) {
-        if (!slice_take_field(&text, '\n', &line))
-            return (struct slice){0};
-    }
-    return line;
+    AUTO_FREE char *whole = slice_dup(line);
+    const char *text = whole + strspn(whole, " ");
+    if (*text == '#')
+        return "";
+    if (*text == '\t')
+        return "; indent with spaces, not tabs";
+    if (strncmp(text, "```", 3) == 0)
+        return "; remove the Markdown fence";
+    if (strncmp(text, "//", 2) == 0)
+        return "; // does not start a comment";
+    if (strstr(text, "\xc2\xa0"))
+        return "; replace the non-breaking spaces with plain ones";
+    if (strstr(text, "{{"))
+        return "; if this is a template, render it first";
+    return strchr(text, '*') ? "; put a value that starts with '*' in quotes" : "";
 }
 
-/* libyaml's own words do not name the commonest slips. */
-static const char *hint_for(struct slice line)
+/* libyaml's own words do not name the commonest slips, which it often notices a line or two late. */
+static const char *hint_near(struct slice text, size_t line_number)
 {
-    while (slice_take_prefix(&line, " ")) {
+    const char *hint = "";
+    struct slice line;
+    for (size_t number = 1; number <= line_number && slice_take_field(&text, '\n', &line); number++) {
+        if (number + 2 >= line_number)
+            hint = text_or(hint_for_line(line), hint);
     }
-    if (slice_starts_with(line, "\t"))
-        return "; indent with spaces, not tabs";
-    if (line.len > 0 && memmem(line.data, line.len, "{{", 2))
-        return "; if this is a template, render it first";
-    return slice_contains(line, '*') ? "; put a value that starts with '*' in quotes" : "";
+    return hint;
 }
 
 static struct error *syntax_error(const struct yaml_reader *in)
@@ -55,7 +64,7 @@ static struct error *syntax_error(const struct yaml_reader *in)
     const yaml_parser_t *parser = &in->parser;
     size_t line = parser->error == YAML_READER_ERROR ? line_at_offset(in->text, parser->problem_offset)
                                                      : parser->problem_mark.line + 1;
-    const char *problem = text_or(parser->problem, "out of memory"), *hint = hint_for(line_text(in->text, line));
+    const char *problem = text_or(parser->problem, "out of memory"), *hint = hint_near(in->text, line);
     if (!parser->context || parser->context_mark.line + 1 == line)
         return source_error(in->reader->file, line, "not valid YAML: %s%s", problem, hint);
     return source_error(in->reader->file, line, "not valid YAML: %s %s from line %zu%s", problem, parser->context,
@@ -127,8 +136,7 @@ static struct error *key_to_text(struct yaml_reader *in, const struct source_nod
     else if (key->type == SOURCE_REAL)
         *ret = arena_printf(in->reader->arena, "%g", key->real);
     else
-        return source_error(in->reader->file, key->line, "a key must be a string%s",
-                            hint_for(line_text(in->text, key->line)));
+        return source_error(in->reader->file, key->line, "a key must be a string%s", hint_near(in->text, key->line));
     return NULL;
 }
 

@@ -39,7 +39,7 @@ bool authorization_origin(const struct policy_record *record, struct policy_posi
             return false;
         part = &part->parts[indexes[level]];
     }
-    *ret = (struct origin){policy_record_ref(record), part->field};
+    *ret = (struct origin){policy_record_ref(record), part->field, {part->trust_domains[0], part->trust_domains[1]}};
     return true;
 }
 

@@ -102,13 +102,13 @@ bool peer_strict_origin(const struct translator *translator, const struct worklo
     for (size_t i = 0; own && i < own->peer->port_count; i++) {
         const struct port_mode *entry = &own->peer->ports[i];
         if (entry->port.port == port) {
-            *ret = (struct origin){policy_record_ref(own), entry->field};
+            *ret = (struct origin){policy_record_ref(own), .field = entry->field};
             return entry->mode == MTLS_STRICT;
         }
     }
     const struct policy_record *source = strict_source(translator, workload->scope, own);
     if (source)
-        *ret = (struct origin){policy_record_ref(source), MODE_FIELD};
+        *ret = (struct origin){policy_record_ref(source), .field = MODE_FIELD};
     return source != NULL;
 }
 
@@ -128,18 +128,18 @@ static bool convert(const struct translator *translator, const struct policy_rec
         return false;
     struct object_ref own = policy_record_ref(record);
     if (record->peer->mode == MTLS_STRICT)
-        VECTOR_PUSH(out, (struct converted_clause){plaintext, {own, MODE_FIELD}});
+        VECTOR_PUSH(out, (struct converted_clause){plaintext, {own, .field = MODE_FIELD}});
     for (size_t i = 0; i < record->peer->port_count; i++) {
         const struct port_mode *entry = &record->peer->ports[i];
         if ((entry->mode == MTLS_STRICT) == strict)
             continue;
         struct policy_match match = strict ? (struct policy_match){0} : plaintext;
         (strict ? match.none_of : match.any_of)[ATTRIBUTE_DESTINATION_PORT] = (struct policy_values){&entry->port, 1};
-        VECTOR_PUSH(out, (struct converted_clause){match, {own, entry->field}});
+        VECTOR_PUSH(out, (struct converted_clause){match, {own, .field = entry->field}});
     }
     const struct policy_record *inherited = strict_source(translator, record->scope, NULL);
     if (strict && inherited)
-        VECTOR_PUSH(out, (struct converted_clause){plaintext, {policy_record_ref(inherited), MODE_FIELD}});
+        VECTOR_PUSH(out, (struct converted_clause){plaintext, {policy_record_ref(inherited), .field = MODE_FIELD}});
     return strict;
 }
 
@@ -152,9 +152,10 @@ bool peer_converted_origin(const struct translator *translator, const struct pol
     if (clauses.len == 0 || position.rule >= rule_count || position.clause >= clause_count || position.match >= 1)
         return false;
     if (position.rule < 0)
-        *ret = (struct origin){policy_record_ref(record), "spec"};
+        *ret = (struct origin){policy_record_ref(record), .field = "spec"};
     else if (one_rule && position.clause < 0)
-        *ret = (struct origin){policy_record_ref(strict_source(translator, record->scope, record)), MODE_FIELD};
+        *ret =
+            (struct origin){policy_record_ref(strict_source(translator, record->scope, record)), .field = MODE_FIELD};
     else
         *ret = clauses.items[one_rule ? position.clause : position.rule].origin;
     return true;

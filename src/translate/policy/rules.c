@@ -25,6 +25,7 @@ struct item {
     struct policy_match match;
     struct policy_values trust_domains; /* If it has principals too, which one match cannot combine with them. */
     const char *http_path;              /* Of its first field that needs HTTP, or NULL. */
+    bool only_trust_domains[2];         /* Of each list of principals. */
     bool enforceable;                   /* It has some other field. */
 };
 
@@ -102,12 +103,29 @@ static struct policy_value read_value(struct compiler *compiler, enum policy_att
     return value;
 }
 
+/* Istio accepts these, and a DENY that holds one lets through what it was meant to stop. */
+static void check_can_match(struct compiler *compiler, const char *path, struct slice text)
+{
+    const char *problem = NULL;
+    slice_take_prefix(&text, "*");
+    if (slice_starts_with(text, SPIFFE_SCHEME))
+        problem = "a value that starts with " SPIFFE_SCHEME " matches no peer; leave that part out";
+    for (uint8_t byte; slice_take_u8(&text, &byte);) {
+        if (byte <= ' ' || byte > '~' || byte == ',' || (byte == '*' && text.len > 0))
+            problem = "a value that holds a space, a comma, an inner '*' or anything but ASCII matches no peer";
+    }
+    if (problem)
+        policy_record_note(compiler->record, NOTICE_NEVER_MATCHES, path, problem);
+}
+
 static void add_values(struct compiler *compiler, struct item *item, const struct field *field, bool negated,
                        const json_t *texts)
 {
     if (json_array_size(texts) == 0)
         return;
     struct policy_values *list = &(negated ? item->match.none_of : item->match.any_of)[field->attribute];
+    if (field->trust_domain && list->count == 0)
+        item->only_trust_domains[negated] = true;
     if (!negated && list->count > 0)
         list = &item->trust_domains;
     struct policy_value *values = ARENA_NEW(compiler->arena, struct policy_value, list->count + json_array_size(texts));
@@ -116,6 +134,7 @@ static void add_values(struct compiler *compiler, struct item *item, const struc
     list->items = values;
     for (size_t i = 0; i < json_array_size(texts); i++) {
         struct slice text = slice_of_text(json_text(json_array_get(texts, i)));
+        check_can_match(compiler, item->path, text);
         values[list->count++] = field->trust_domain ? read_trust_domain(compiler, item->path, text, negated)
                                                     : read_value(compiler, field->attribute, text);
     }
@@ -239,13 +258,14 @@ static bool add_rule(struct compiler *compiler, const char *path, const struct s
         for (size_t j = 0; j < section->count; j++) {
             matches[j] = section->items[j].match;
             origins[j].field = section->items[j].path;
+            memcpy(origins[j].trust_domains, section->items[j].only_trust_domains, sizeof(origins[j].trust_domains));
         }
         clauses[i] = (struct policy_clause){matches, (uint32_t)section->count};
-        clause_origins[i] = (struct provenance){section->path, origins, (uint32_t)section->count};
+        clause_origins[i] = (struct provenance){section->path, origins, .part_count = (uint32_t)section->count};
     }
     struct policy_rule rule = {clauses, (uint32_t)sections->len};
     VECTOR_PUSH(&compiler->rules, rule);
-    VECTOR_PUSH(&compiler->origins, (struct provenance){path, clause_origins, (uint32_t)sections->len});
+    VECTOR_PUSH(&compiler->origins, (struct provenance){path, clause_origins, .part_count = (uint32_t)sections->len});
 
     /* The names that each of these repeats outweigh the framing of the whole. */
     struct policy alone = *compiler->policy;
@@ -261,7 +281,9 @@ static bool add_rule(struct compiler *compiler, const char *path, const struct s
 static bool add_rule_for_source(struct compiler *compiler, const char *path, const struct sections *sections,
                                 const struct section *from, struct item *source)
 {
-    struct item domains = {.path = source->path, .match.any_of[ATTRIBUTE_PRINCIPAL] = source->trust_domains};
+    struct item domains = {.path = source->path,
+                           .match.any_of[ATTRIBUTE_PRINCIPAL] = source->trust_domains,
+                           .only_trust_domains[false] = true};
     AUTO_VECTOR struct sections narrowed = {0};
     VECTOR_FOR_EACH (section, sections)
         VECTOR_PUSH(&narrowed, section == from ? (struct section){from->path, source, 1} : *section);
@@ -316,8 +338,9 @@ bool rules_compile(struct policy_record *record, const json_t *rules, struct pol
         fits = json_is_null(json_array_get(rules, i)) || compile_rule(&compiler, json_array_get(rules, i), i);
     policy->rules = ARENA_COPY(&record->arena, compiler.rules.items, compiler.rules.len);
     policy->rule_count = (uint32_t)compiler.rules.len;
-    *ret_provenance = (struct provenance){
-        "spec", ARENA_COPY(&record->arena, compiler.origins.items, compiler.origins.len), policy->rule_count};
+    *ret_provenance =
+        (struct provenance){"spec", ARENA_COPY(&record->arena, compiler.origins.items, compiler.origins.len),
+                            .part_count = policy->rule_count};
     VECTOR_DONE(&compiler.rules);
     VECTOR_DONE(&compiler.origins);
     return fits;

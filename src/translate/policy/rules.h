@@ -9,6 +9,7 @@ struct provenance {
     const char *field;
     const struct provenance *parts;
     uint32_t part_count;
+    bool trust_domains[2]; /* As in struct origin. */
 };
 
 /* Sets the rules of `policy`, whose action and namespace are set already. All goes into the record's arena, and the

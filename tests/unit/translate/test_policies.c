@@ -45,7 +45,7 @@ static void add_notice(void *out, const struct notice *notice)
     static const char *const causes[] = {
         [NOTICE_INVALID] = "invalid",     [NOTICE_HTTP_IN_ALLOW] = "allow",  [NOTICE_HTTP_IN_DENY] = "more",
         [NOTICE_HTTP_ONLY_DENY] = "less", [NOTICE_NOT_ENFORCED] = "ignored", [NOTICE_APPROXIMATED] = "approximated",
-        [NOTICE_DRY_RUN] = "dry",
+        [NOTICE_DRY_RUN] = "dry",         [NOTICE_NEVER_MATCHES] = "never",
     };
     buffer_printf(out, "%s %s", causes[notice->cause], notice->field);
 }
@@ -103,6 +103,9 @@ TEST(test_what_the_proxy_cannot_enforce_is_reported)
          "less spec.rules[0].to[0].operation.paths"},
         {DENY("{" OPERATION("ports: ['80'], paths: [/a]") ", when: [{key: connection.sni, values: [a]}]}"), "abcpABCP",
          "less spec.rules[0].when[0].key"},
+        {DENY(SOURCE("principals: ['spiffe://cluster.local/*']")), "abcpABCP", "never spec.rules[0].from[0].source"},
+        {DENY(SOURCE("principals: ['cluster.local/ns/*/sa/a']")), "abcpABCP", "never spec.rules[0].from[0].source"},
+        {DENY(SOURCE("namespaces: ['shop, bank']")), "abcpABCP", "never spec.rules[0].from[0].source"},
         {"spec: {action: AUDIT}", "abcpABCP", "ignored spec.action"},
         {"spec: {selector: {}}", "abcpABCP", "ignored spec.selector"},
         {"spec: {targetRefs: [{kind: Service, name: s}]}", "abcpABCP", "ignored spec.targetRefs"},
