@@ -243,7 +243,8 @@ def test_real_traffic_agrees(sandbox):
     listeners = [server.listen(8080), server.listen(9090), legacy.listen(8080)]
     attempts = [(client, host, port) for client in ("default/client", "bank/teller", "default/outsider")
                 for host, port in [("server.default", 80), (server.ip, 9090), ("legacy.default", 80)]]
-    attempts += [("default/server", server.ip, 8080), ("default/server", "server", 80),
+    attempts += [("default/server", server.ip, 8080), ("default/server", "server.default", 80),
+                 ("default/server", "server", 8080),
                  ("default/client", "server", 81), ("default/client", "empty", 80)]
     verdicts = set()
     for policies in [

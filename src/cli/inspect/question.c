@@ -161,6 +161,10 @@ struct error *question_resolve(struct question *question, const struct mesh_inde
     }
     if (split_name(question->host, &namespace, &name))
         return dial_object(question, mesh, namespace, name);
+    if (slice_is(question->host, question->client->name)) { /* It is in the pod's /etc/hosts, which comes before DNS. */
+        dial_pod(question, question->client);
+        return NULL;
+    }
     if (dial_name(question, mesh, question->host) || dial_member(question, mesh))
         return NULL;
     if (looks_internal(mesh, question->host))

@@ -47,9 +47,17 @@ static struct mesh_address round_trip(const char *hex)
     return address;
 }
 
+static const struct workload *round_trip_workload(const char *hex)
+{
+    const struct workload *workload = round_trip(hex).workload;
+    if (!workload)
+        abort(); /* Unlike an assertion, the analyzer knows that this does not return. */
+    return workload;
+}
+
 TEST(test_workload_on_the_wire)
 {
-    AUTO(workload_release) const struct workload *workload = round_trip(workload_hex).workload;
+    AUTO(workload_release) const struct workload *workload = round_trip_workload(workload_hex);
     assert_json(workload_to_json(workload),
                 "{'uid':'u','name':'n','namespace':'ns','workloadIps':['10.0.0.1','fd00::1'],'protocol':'HBONE',"
                 "'networkMode':'HostNetwork','status':'Unhealthy','clusterId':'c','capacity':0,'trustDomain':'td',"
@@ -122,7 +130,7 @@ TEST(test_unreadable_policy_values_are_kept)
 
 TEST(test_defaults)
 {
-    AUTO(workload_release) const struct workload *workload = round_trip("0a00").workload;
+    AUTO(workload_release) const struct workload *workload = round_trip_workload("0a00");
     assert_string_equal(workload->trust_domain, "cluster.local");
     assert_string_equal(workload->service_account, "default");
     assert_string_equal(workload->cluster_id, "Kubernetes");
