@@ -125,6 +125,15 @@ def test_a_client_outside_the_mesh():
         "spec.rules[0].from[0].source.principals has *, but plaintext has no identity"]
 
 
+def test_a_client_on_the_servers_node_may_pass_for_the_kubelet():
+    for node, notes in ("node1", 0), ("node2", 1):
+        daemon = pod("daemon", node=node)
+        daemon["spec"]["hostNetwork"] = True
+        outcome = outcome_of("default/daemon", "server:80", STRICT, daemon)
+        assert not outcome["allowed"]
+        assert sum("health probe" in note["text"] for note in outcome["notes"]) == notes
+
+
 def test_port_modes():
     one_strict = with_port_modes(peer_authentication("ports", "PERMISSIVE", app="server"), _8080="STRICT")
     assert fields_of(outcome_of("default/outsider", "server:80", one_strict)) == [

@@ -35,9 +35,13 @@ static void add_remark(const struct reading *reading, json_t *entry, struct orig
 }
 
 /* As the user wrote it. */
-static void write_value(struct buffer *out, const struct policy_value *value)
+static void write_value(struct buffer *out, const struct policy_value *value, bool is_trust_domain)
 {
-    if (value->kind == VALUE_MALFORMED)
+    struct slice domain =
+        is_trust_domain && value->kind == VALUE_PREFIX ? slice_of_text(value->text) : (struct slice){0};
+    if (slice_take_suffix(&domain, "/"))
+        buffer_add(out, domain);
+    else if (value->kind == VALUE_MALFORMED)
         buffer_add_text(out, "an unreadable value");
     else if (value->kind == VALUE_RANGE && value->range.prefix_len == value->range.addr.len * 8)
         buffer_add_text(out, ip_addr_to_text(&value->range.addr).text);
@@ -75,7 +79,8 @@ static char *subject_of(const struct authorization_request *request, enum policy
     abort();
 }
 
-static void write_comparison(struct buffer *out, struct policy_values values, const char *subject, bool listed)
+static void write_comparison(struct buffer *out, struct policy_values values, bool are_trust_domains,
+                             const char *subject, bool listed)
 {
     if (listed) {
         buffer_printf(out, "includes %s", subject ? subject : "a client with no identity");
@@ -84,7 +89,7 @@ static void write_comparison(struct buffer *out, struct policy_values values, co
     buffer_add_text(out, "has ");
     for (uint32_t i = 0; i < min_size(values.count, VALUES_SHOWN); i++) {
         buffer_add_text(out, i > 0 ? ", " : "");
-        write_value(out, &values.items[i]);
+        write_value(out, &values.items[i], are_trust_domains);
     }
     if (values.count > VALUES_SHOWN)
         buffer_printf(out, " and %u more", values.count - VALUES_SHOWN);
@@ -125,9 +130,12 @@ static void explain_match(const struct reading *reading, const struct match_outc
         struct policy_values values = negated ? match->none_of[attribute] : match->any_of[attribute];
         if (values.count == 0 || !(outcome->passed || (attribute == outcome->attribute && negated == outcome->negated)))
             continue;
-        AUTO_FREE char *subject = subject_of(reading->request, attribute);
+        const struct spiffe_id *peer = reading->request->peer;
+        bool domains = attribute == ATTRIBUTE_PRINCIPAL && origin.trust_domains[negated];
+        AUTO_FREE char *subject =
+            domains && peer ? slice_dup(peer->trust_domain) : subject_of(reading->request, attribute);
         AUTO_BUFFER struct buffer text = {0};
-        write_comparison(&text, values, subject, outcome->passed != negated);
+        write_comparison(&text, values, domains, subject, outcome->passed != negated);
         AUTO_FREE char *field = xasprintf("%s.%s", origin.field, list_name(&origin, attribute, negated));
         add_remark(reading, entry, (struct origin){origin.object, .field = field}, buffer_text(&text));
     }
