@@ -50,7 +50,8 @@ static inline void batch_add(struct batch *batch, struct slice *bytes)
 {
     while (bytes->len > 0 && batch_room(batch) > 0) {
         struct iovec span = batch_span(batch, batch->len, bytes->len);
-        memcpy(span.iov_base, slice_take_at_most(bytes, span.iov_len).data, span.iov_len);
+        memcpy(span.iov_base, bytes->data, span.iov_len);
+        slice_skip(bytes, span.iov_len);
         batch->len += span.iov_len;
     }
 }

@@ -237,7 +237,8 @@ void connection_hold(struct connection *connection, struct side *to, const struc
     struct datapath_pod *pod = connection->shard->pod;
     size_t before = to->backlog.len;
     queue_add_spans(&to->backlog, &connection->shard->worker->chunks, spans, count, taken);
-    if ((pod->buffered += to->backlog.len - before) <= POD_BUFFER_HARD_LIMIT)
+    pod->buffered += to->backlog.len - before;
+    if (pod->buffered <= POD_BUFFER_HARD_LIMIT)
         return;
     telemetry_count(pod->datapath->telemetry, EVENT_POD_BUFFER);
     connection_fail(
