@@ -38,6 +38,13 @@ static bool set_transparent(int fd, int family)
                               : socket_set_option(fd, IPPROTO_IP, IP_TRANSPARENT, 1);
 }
 
+/* Nothing is congested between two sockets of one pod, but where BBR is the default it paces them all the same, with a
+ * timer for each packet. Reno is in every kernel. */
+static void stop_pacing(int fd)
+{
+    setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
+}
+
 /* Returns -1 and sets errno on failure. */
 static int open_socket(const struct datapath_pod *pod, int family)
 {
@@ -72,6 +79,8 @@ static struct error *open_listener(struct datapath_pod *pod, enum pod_port port)
             return error_from_errno(errno, "make a socket transparent, to keep clients' addresses");
         pod->keeps_source = false;
     }
+    if (port == PORT_OUTBOUND)
+        stop_pacing(fd);
     if (port != PORT_HBONE && !set_keepalive(fd, settings)) /* Tunnels have pings. */
         return error_from_errno(errno, "set the keepalive options");
     if (!socket_set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) ||
@@ -172,6 +181,8 @@ struct error *shard_dial(struct shard *shard, const struct ip_port *to, const st
     AUTO_CLOSE int fd = open_socket(pod, ip_addr_family(&to->ip));
     if (fd < 0 || (!client && !set_keepalive(fd, &pod->datapath->settings)))
         return error_from_errno(errno, "make a socket in the pod");
+    if (client)
+        stop_pacing(fd);
     if (client && pod->keeps_source && client->len == to->ip.len && !ip_addr_equal(client, &to->ip) &&
         !ip_addr_is_loopback(&to->ip) && !take_client_address(fd, client))
         return error_from_errno(errno, "take the client's address %s", ip_addr_to_text(client).text);
