@@ -10,7 +10,9 @@ struct error *command_load_manifests(struct manifest_set *manifests, const struc
             command_warn("%s:%u: %s %s is left out: Lateen does not act on this kind", skipped->file, skipped->line,
                          skipped->kind, skipped->name);
     }
-    if (paths->len > 0 && manifests->objects.len == 0)
+    VECTOR_FOR_EACH (file, &manifests->empty_files)
+        command_warn("%s has no object", *file);
+    if (manifests->objects.len == 0 && manifests->skipped.len > 0)
         command_warn("the input has no object of a kind that Lateen uses");
     return NULL;
 }

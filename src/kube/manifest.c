@@ -26,6 +26,7 @@ void manifest_set_done(struct manifest_set *set)
         json_decref((*manifest)->object);
     VECTOR_DONE(&set->objects);
     VECTOR_DONE(&set->skipped);
+    VECTOR_DONE(&set->empty_files);
     map_done(&set->by_name);
     arena_done(&set->arena);
 }
@@ -244,8 +245,11 @@ struct error *manifest_set_parse(struct manifest_set *set, const char *file, str
     file = arena_dup(&set->arena, slice_of_text(file));
     AUTO_VECTOR struct source_documents roots = {0};
     TRY(source_read(&set->arena, file, text, &roots));
+    size_t earlier = set->objects.len + set->skipped.len;
     VECTOR_FOR_EACH (root, &roots)
         TRY(add_document(set, (struct document){file, *root, "", ""}));
+    if (set->objects.len + set->skipped.len == earlier)
+        VECTOR_PUSH(&set->empty_files, file);
     return NULL;
 }
 
@@ -284,7 +288,7 @@ static struct error *load_directory(struct manifest_set *set, const char *direct
 struct error *manifest_set_load(struct manifest_set *set, const struct text_list *paths)
 {
     VECTOR_FOR_EACH (path, paths) {
-        bool many = !text_equal(*path, "-") && is_directory(*path);
+        bool many = strcmp(*path, "-") != 0 && is_directory(*path);
         struct error *error = many ? load_directory(set, *path) : load_file(set, *path);
         if (error) {
             error->code = EINVAL;

@@ -34,6 +34,7 @@ struct skipped_manifest {
 struct manifest_set {
     VECTOR(struct manifest *) objects; /* In the order read. */
     VECTOR(struct skipped_manifest) skipped;
+    VECTOR(const char *) empty_files; /* They hold no object of any kind, as after an export that failed. */
     struct map by_name;
     struct arena arena;
 };

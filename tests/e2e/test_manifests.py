@@ -127,7 +127,7 @@ def test_a_missing_file_is_bad_input_and_an_empty_one_is_pointed_out(tmp_path):
     result = lateen("why", "-f", path, "default/client", "server:80", check=False)
     assert result.returncode == 2 and f"{path}: No such file" in result.stderr
     path.touch()
-    assert "has no object" in lateen("get", "policies", "-f", path).stderr
+    assert f"{path} has no object" in lateen("get", "policies", "-f", "-", "-f", path, input=CLEAN).stderr
 
 
 def test_why_names_trust_domains_as_they_were_written():

@@ -47,7 +47,7 @@ struct error *token_issue(const char *root, const struct batch *batch, struct ob
     AUTO_JSON json_t *claims =
         json_pack("{s:s, s:s, s:s, s:s, s:s, s:s, s:I}", "namespace", pod_ref.namespace, "account", account_name,
                   "accountUid", object_uid(account), "pod", pod_ref.name, "podUid", object_uid(pod), "audience",
-                  audience, "expires", (json_int_t)(clock_wall_ms() + lifetime_ms));
+                  audience, "expires", (json_int_t)clock_wall_ms() + lifetime_ms);
     AUTO_BUFFER struct buffer text = {0};
     json_add_to_buffer(&text, claims, JSON_COMPACT);
     uint8_t signature[SIGNATURE_LEN];

@@ -4,7 +4,7 @@
 
 #include "base/random.h"
 
-enum { SEEDS = 8, STEPS = 400 };
+enum { SEEDS = 20, STEPS = 400 };
 
 #define PICK(...) ((const char *const[]){__VA_ARGS__}[random_below(ARRAY_LEN(((const char *const[]){__VA_ARGS__})))])
 

@@ -164,6 +164,8 @@ TEST(test_members_resolve_named_ports_for_themselves)
     assert_int_equal(mirror_pod(&mirror, "shop/a")->services[0].ports[0].target_port, 8080);
     assert_int_equal(mirror_pod(&mirror, "shop/b")->services[0].ports[0].target_port, 9090);
     assert_int_equal(mirror_pod(&mirror, "shop/c")->services[0].port_count, 0);
+    mirror_put(&mirror, KIND_SERVICE, "shop/cart", "spec: {selector: {app: cart, tier: web}, ports: [port: 80]}");
+    assert_int_equal(mirror_pod(&mirror, "shop/a")->services[0].ports[0].target_port, 80);
 }
 
 int main(void)
