@@ -27,19 +27,52 @@ static _Noreturn void end_as(int status)
     _exit(128 + WTERMSIG(status));
 }
 
-static _Noreturn void stand_in_for(pid_t child, const sigset_t *signals)
+static bool holds_terminal(void)
 {
-    closefrom(0); /* So that the other end of a stream learns when the child closes it. */
+    return tcgetpgrp(STDIN_FILENO) == getpid();
+}
+
+/* Whether this command is all of a shell's foreground job. The program then gets a process group of its own and the
+ * terminal, because an interactive shell fails in a group whose leader it cannot see. */
+static bool is_interactive_job(void)
+{
+    return holds_terminal() && isatty(STDOUT_FILENO);
+}
+
+static void give_terminal_to(pid_t group)
+{
+    void (*previous)(int) = signal(SIGTTOU, SIG_IGN);
+    tcsetpgrp(STDIN_FILENO, group);
+    signal(SIGTTOU, previous);
+}
+
+/* For an interactive job. If the terminal has come back to this process, the child stopped only for lack of it. */
+static void stop_along_with(pid_t child)
+{
+    if (!holds_terminal())
+        raise(SIGSTOP);
+    if (holds_terminal())
+        give_terminal_to(child);
+    kill(-child, SIGCONT);
+}
+
+static _Noreturn void stand_in_for(pid_t child, const sigset_t *signals, bool interactive)
+{
+    closefrom(interactive ? STDOUT_FILENO : STDIN_FILENO); /* So that the child's closing of a stream is noticed. */
     for (;;) {
         siginfo_t info;
         int status;
         if (sigwaitinfo(signals, &info) < 0)
             continue;
-        if (info.si_signo == SIGCHLD && waitpid(child, &status, WNOHANG) == child)
-            end_as(status);
-        /* A terminal signals the whole process group, except that a hang-up goes to the session's leader. */
-        if (info.si_signo != SIGCHLD && (info.si_code != SI_KERNEL || info.si_signo == SIGHUP))
-            kill(child, info.si_signo);
+        if (info.si_signo != SIGCHLD) {
+            /* A terminal signals a whole process group, except that a hang-up goes to the session's leader. */
+            if (interactive || info.si_code != SI_KERNEL || info.si_signo == SIGHUP)
+                kill(child, info.si_signo);
+        } else if (waitpid(child, &status, WNOHANG | (interactive ? WUNTRACED : 0)) == child) {
+            if (!WIFSTOPPED(status))
+                end_as(status);
+            stop_along_with(child);
+        }
     }
 }
 
@@ -59,15 +92,18 @@ static struct error *continue_in_child(int pid_namespace)
         sigdelset(&passed, *stop); /* The shell must see this process stop. */
     sigprocmask(SIG_BLOCK, &passed, &original);
     signal(SIGCHLD, SIG_DFL);
+    bool interactive = is_interactive_job();
     AUTO_CLOSE int parent = pidfd_open(getpid(), 0);
     pid_t child = parent < 0 || setns(pid_namespace, CLONE_NEWPID) < 0 ? -1 : fork();
     if (child < 0)
         return error_from_errno(errno, "start a process in the sandbox");
     if (child > 0)
-        stand_in_for(child, &passed);
+        stand_in_for(child, &passed, interactive);
     prctl(PR_SET_PDEATHSIG, SIGKILL); /* The one signal that cannot be passed on. */
     if (poll(&(struct pollfd){.fd = parent, .events = POLLIN}, 1, 0) > 0)
         _exit(EXIT_FAILURE);
+    if (interactive && setpgid(0, 0) == 0)
+        give_terminal_to(getpid());
     sigprocmask(SIG_SETMASK, &original, NULL);
     return NULL;
 }

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import LATEEN, LATEEN_CNI, PATIENCE, Sandbox, wait_until
+from harness import LATEEN, LATEEN_CNI, PATIENCE, Sandbox, lateen, wait_until
 from manifests import OUTSIDE, deployment, namespace, peer_authentication, pod, policy, service
 from traffic import accept, assert_refused, assert_talks, background, connected_pair
 
@@ -40,8 +40,8 @@ def is_alive(pid):
 
 
 def pids_of(status):
-    holders = [status["supervisor"], status["control"]]
-    return [holder["pid"] for holder in holders + [node[role] for node in status["nodes"] for role in ("agent", "proxy")]]
+    on_nodes = [node[role] for node in status["nodes"] for role in ("agent", "proxy")]
+    return [holder["pid"] for holder in (status["supervisor"], status["control"], *on_nodes)]
 
 
 def start_sleeper(host):
@@ -92,8 +92,8 @@ def test_status(cluster):
 
 def test_exec_passes_streams_status_and_surroundings(cluster, tmp_path):
     script = "cat; pwd; hostname; echo $http_proxy complaint >&2; exit 7"
-    result = cluster.lateen("sandbox", "exec", "default/web", "--", "sh", "-c", script, input="input\n", cwd=tmp_path,
-                            check=False)
+    result = lateen("sandbox", "exec", "default/web", "--", "sh", "-c", script, input="input\n", cwd=tmp_path,
+                    env=dict(cluster.env, http_proxy="unreachable"), check=False)
     assert (result.returncode, result.stderr) == (7, "complaint\n")
     assert result.stdout.splitlines() == ["input", str(tmp_path), cluster.pod("web").name]
     assert cluster.exec("client", "no-such-program", check=False).returncode == 127
@@ -115,6 +115,15 @@ def test_exec_lets_the_program_handle_a_signal(cluster):
     assert command.wait(PATIENCE) == 9
 
 
+def test_exec_runs_an_interactive_shell(cluster):
+    keyboard, terminal = os.openpty()
+    with open(keyboard, "wb", buffering=0) as keys, open(terminal, "rb") as screen:
+        keys.write(b"exit 5\n")
+        command = ["setsid", "--ctty", "--wait", LATEEN, "sandbox", "exec", "client", "--", "sh"]
+        shell = subprocess.run(command, stdin=screen, stdout=screen, stderr=screen, env=cluster.env, timeout=PATIENCE)
+    assert shell.returncode == 5
+
+
 @pytest.mark.parametrize("words, status, message", [
     ("exec default/nobody -- true", 1, "there is no pod or workload default/nobody"),
     ("exec --node node9 -- true", 1, "the sandbox has node1 to node2"),
@@ -125,6 +134,7 @@ def test_exec_lets_the_program_handle_a_signal(cluster):
     ("logs proxy --node node9", 1, "node9"),
     ("apply", 2, "expected -f"),
     ("apply -f /no/such/file.yaml", 2, "/no/such/file.yaml"),
+    ("apply -f /dev/null", 2, "no objects found"),
     ("status -o xml", 2, "text or json"),
     ("up", 1, "already running"),
     ("up --nodes 0", 2, "from 1 to 32"),
