@@ -172,13 +172,14 @@ static void step_towards_running(struct kubelet *kubelet, struct pod *pod)
 
 static void step_towards_gone(struct kubelet *kubelet, struct pod *pod)
 {
-    if (pod->state == POD_ADDING)
+    if (!pod->attachment) {
+        pod->state = POD_GONE;
+    } else if (pod->state == POD_ADDING) {
         process_abandon(&pod->attachment->process);
-    else if (!pod->attachment)
-        pod->state = POD_GONE;
-    else if (pod->state < POD_DELETING && kubelet->plugin_calls < MAX_PLUGIN_CALLS &&
-             log_failure(LOG_LEVEL_WARN, "kubelet", call_plugin(kubelet, pod, "DEL", POD_DELETING)))
-        pod->state = POD_GONE;
+    } else if (pod->state < POD_DELETING && kubelet->plugin_calls < MAX_PLUGIN_CALLS) {
+        if (log_failure(LOG_LEVEL_WARN, "kubelet", call_plugin(kubelet, pod, "DEL", POD_DELETING)))
+            pod->state = POD_GONE;
+    }
 }
 
 bool kubelet_step(struct kubelet *kubelet)

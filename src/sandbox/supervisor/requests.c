@@ -139,22 +139,29 @@ static struct error *check_ready(const struct request *request, const struct rol
     return role_is_ready(role) ? NULL : waiting_for(role, "become ready", is_overdue(request));
 }
 
-static bool is_reported_synced(const json_t *report, const struct role *proxy)
+/* A rejection may be of the previous change, so it too is waited out. */
+static struct error *check_synced(const struct request *request, const struct role *proxy)
 {
-    const json_t *proxies = JSON_AT(report, "proxies");
-    for (size_t i = 0; i < json_array_size(proxies); i++) {
-        const json_t *entry = json_array_get(proxies, i);
-        if (slice_starts_with(slice_of_text(JSON_TEXT(entry, "name")), proxy->serving->name) &&
-            json_is_true(JSON_AT(entry, "synced")))
-            return true;
+    const json_t *entries = JSON_AT(request->sync_report, "proxies");
+    const char *awaited = "acknowledge its configuration";
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        const json_t *entry = json_array_get(entries, i);
+        if (!slice_starts_with(slice_of_text(JSON_TEXT(entry, "name")), proxy->serving->name))
+            continue;
+        if (json_is_true(JSON_AT(entry, "synced")))
+            return NULL;
+        if (json_is_true(JSON_AT(entry, "rejected")))
+            awaited = "accept the configuration that it rejected";
     }
-    return false;
+    return waiting_for(proxy, awaited, is_overdue(request));
 }
 
 static struct error *check_acknowledged(struct request *request)
 {
     struct supervisor *supervisor = request->supervisor;
     const struct role *control = &supervisor->roles[0];
+    if (!control->serving)
+        return waiting_for(control, "start", false);
     if (!request->revision_known)
         TRY(directory_revision(supervisor->cluster.store, &request->revision));
     request->revision_known = true;
@@ -166,8 +173,8 @@ static struct error *check_acknowledged(struct request *request)
     if ((uint64_t)json_integer_value(JSON_AT(request->sync_report, "storeRevision")) < request->revision)
         return waiting_for(control, "read the change", is_overdue(request));
     for (const struct role *role = supervisor->roles; role < supervisor->roles + supervisor->role_count; role++) {
-        if (role->kind == ROLE_PROXY && !is_reported_synced(request->sync_report, role))
-            return waiting_for(role, "acknowledge its configuration", is_overdue(request));
+        if (role->kind == ROLE_PROXY)
+            TRY(check_synced(request, role));
     }
     return NULL;
 }
