@@ -47,8 +47,11 @@ void role_add_log_tail(const struct role *role, struct buffer *out)
     struct slice rest = slice_of(bytes, len > 0 ? (size_t)len : 0), line;
     if (start > 0)
         slice_take_until(&rest, '\n', &line);
-    while (slice_take_field(&rest, '\n', &line))
-        buffer_printf(out, "\n  | %.*s", SLICE_ARGS(line));
+    while (slice_take_field(&rest, '\n', &line)) {
+        buffer_add_text(out, "\n  |");
+        for (struct slice field; slice_take_field(&line, '\t', &field);) /* A message would show tabs escaped. */
+            buffer_printf(out, " %.*s", SLICE_ARGS(field));
+    }
 }
 
 /* Takes `cause`. */
