@@ -63,7 +63,8 @@ def mesh(module_sandbox):
 @pytest.fixture(params=ROUTES)
 def route(request, mesh):
     client, server, by_service, tunnelled = ROUTES[request.param]
-    address = (server, SERVICE_PORT) if by_service else (mesh.pod(server).ip, TARGET_PORT)
+    # In a pod of the same name, the bare name would mean the pod itself.
+    address = (f"{server}.default", SERVICE_PORT) if by_service else (mesh.pod(server).ip, TARGET_PORT)
     return Route(mesh.pod(client), mesh.pod(server), address, tunnelled)
 
 
