@@ -3,6 +3,7 @@ library_sources += files(
   'explain.c',
   'labels.c',
   'ledger.c',
+  'mesh_config.c',
   'places.c',
   'pod.c',
   'policy/authorization.c',

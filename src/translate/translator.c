@@ -20,6 +20,12 @@ struct translator *translator_new(const struct translator_settings *settings)
 {
     struct translator *translator = NEW(struct translator);
     struct translator_settings given = settings ? *settings : (struct translator_settings){0};
+    if (given.config)
+        mesh_config_hold(given.config);
+    else if (mesh_config_parse(SLICE_LITERAL(""), &given.config))
+        abort();
+    given.trust_domain = text_or(given.config->trust_domain, given.trust_domain);
+    given.root_namespace = text_or(given.config->root_namespace, given.root_namespace);
     struct arena *arena = &translator->arena;
     translator->settings = (struct translator_settings){
         .cluster_id = keep_text(arena, text_or(given.cluster_id, MESH_DEFAULT_CLUSTER)),
@@ -29,6 +35,7 @@ struct translator *translator_new(const struct translator_settings *settings)
         .root_namespace = keep_text(arena, text_or(given.root_namespace, "istio-system")),
         .revision = keep_text(arena, text_or(given.revision, "default")),
         .send_dry_run = given.send_dry_run,
+        .config = given.config,
     };
     ledger_init(&translator->ledger);
     return translator;
@@ -89,8 +96,21 @@ void translator_free(struct translator *translator)
     VECTOR_FOR_EACH (scope, &scopes)
         scope_clear(translator, *scope);
     ledger_done(&translator->ledger);
+    mesh_config_release(translator->settings.config);
     arena_done(&translator->arena);
     free(translator);
+}
+
+const struct translator_settings *translator_get_settings(const struct translator *translator)
+{
+    return &translator->settings;
+}
+
+bool translator_discovers(const struct translator *translator, const char *namespace, const json_t *labels)
+{
+    const struct translator_settings *settings = &translator->settings;
+    return text_equal(namespace, settings->system_namespace) || text_equal(namespace, settings->root_namespace) ||
+           mesh_config_selects(settings->config, labels);
 }
 
 bool translator_reads(enum kind kind)

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "kube/kind.h"
+#include "translate/mesh_config.h"
 
 struct translator;
 
@@ -16,12 +17,20 @@ struct translator_settings {
     const char *root_namespace;   /* "istio-system". Its policies apply to the whole mesh. */
     const char *revision;         /* "default". Policies labelled for another are ignored. */
     bool send_dry_run;            /* Off by default, because ztunnel before 1.29 would enforce such policies. */
+    /* What it sets overrides the above. The translator holds a reference. Its discoverySelectors are the caller's to
+     * apply, with translator_discovers. */
+    struct mesh_config *config;
 };
 
 struct translator *translator_new(const struct translator_settings *settings) ALLOCATES;
 void translator_free(struct translator *translator); /* Accepts NULL. */
 DEFINE_AUTO(struct translator *, translator_free)
 #define AUTO_TRANSLATOR AUTO(translator_free)
+
+/* Those in effect, with no NULL in them. */
+const struct translator_settings *translator_get_settings(const struct translator *translator);
+/* Whether the objects in a namespace belong in the translator. Those of the system and root namespaces always do. */
+bool translator_discovers(const struct translator *translator, const char *namespace, const json_t *labels);
 
 /* Whether objects of this kind matter: the kinds to watch. The others are ignored. */
 bool translator_reads(enum kind kind);

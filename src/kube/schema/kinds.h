@@ -19,6 +19,7 @@ extern const struct schema namespace_schema, node_schema, service_schema, servic
     secret_schema;
 
 /* workloads.c */
+extern const struct schema label_selector_schema;
 extern const struct schema pod_schema, deployment_schema, stateful_set_schema, daemon_set_schema, replica_set_schema,
     replication_controller_schema, job_schema, cron_job_schema;
 

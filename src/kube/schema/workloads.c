@@ -70,14 +70,24 @@ static const struct schema pod_template = {
     .fields = FIELDS(OPTIONAL("metadata", &metadata_schema), REQUIRED("spec", &pod_spec)),
 };
 
+static bool check_expression(struct checker *checker, const json_t *expression)
+{
+    const char *operation = JSON_TEXT(expression, "operator");
+    bool needs_values = words_include("In NotIn", operation);
+    return needs_values == (json_array_size(JSON_AT(expression, "values")) > 0) ||
+           checker_fail(checker, "values", "%s for operator %s", needs_values ? "is required" : "cannot be given",
+                        operation);
+}
+
 static const struct schema label_expression = {
     .type = SCHEMA_RECORD,
     .fields = FIELDS(REQUIRED("key", STRING_AS(format_label_key)),
                      REQUIRED("operator", ONE_OF("In NotIn Exists DoesNotExist")),
                      OPTIONAL("values", LIST_OF(&string_schema))),
+    .check = check_expression,
 };
 
-static const struct schema label_selector = {
+const struct schema label_selector_schema = {
     .type = SCHEMA_RECORD,
     .fields =
         FIELDS(OPTIONAL("matchLabels", &label_pairs_schema), OPTIONAL("matchExpressions", LIST_OF(&label_expression))),
@@ -92,7 +102,7 @@ static bool check_selects_own_pods(struct checker *checker, const json_t *spec)
 }
 
 #define CONTROLLER_SPEC(unread_fields, ...)                                                                            \
-    SCHEMA(.type = SCHEMA_RECORD, .fields = FIELDS(REQUIRED("selector", &label_selector), __VA_ARGS__),                \
+    SCHEMA(.type = SCHEMA_RECORD, .fields = FIELDS(REQUIRED("selector", &label_selector_schema), __VA_ARGS__),         \
            .unread = (unread_fields), .growing = true, .check = check_selects_own_pods)
 
 const struct schema deployment_schema = OBJECT_WITH(

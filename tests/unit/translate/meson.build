@@ -1,2 +1,2 @@
-programs = ['incremental', 'policies', 'workloads']
+programs = ['incremental', 'mesh_config', 'policies', 'workloads']
 support = files('../kube/support.c', 'mirror.c')

@@ -1,0 +1,117 @@
+#include "translate/mesh_config.h"
+
+#include "base/spiffe.h"
+#include "kube/manifest.h"
+#include "kube/schema/formats.h"
+#include "kube/schema/kinds.h"
+#include "kube/selector.h"
+
+#include <ctype.h>
+
+enum { MAX_TRUST_DOMAIN_LEN = 255 };
+
+static const char *format_trust_domain(const char *text)
+{
+    AUTO_FREE char *example = spiffe_format(text, "default", "default");
+    struct spiffe_id id;
+    bool valid = strlen(text) <= MAX_TRUST_DOMAIN_LEN && spiffe_parse(slice_of_text(example), &id);
+    return valid || text_is_empty(text) ? NULL : "is not a trust domain";
+}
+
+static const char *format_namespace(const char *text)
+{
+    return text_is_empty(text) ? NULL : format_dns_label(text);
+}
+
+/* A field that is listed here is checked, and counts as acted on. */
+static const struct schema config_schema = {
+    .type = SCHEMA_RECORD,
+    .fields = FIELDS(OPTIONAL("trustDomain", STRING_AS(format_trust_domain)),
+                     OPTIONAL("rootNamespace", STRING_AS(format_namespace)),
+                     OPTIONAL("discoverySelectors", LIST_OF(&label_selector_schema))),
+};
+
+/* Protobuf's JSON also takes the names of the schema, such as trust_domain. */
+static char *to_camel_case(const char *name)
+{
+    AUTO_BUFFER struct buffer camel = {0};
+    for (const char *at = name; *at; at++) {
+        bool starts_word = *at == '_' && islower((uint8_t)at[1]);
+        buffer_add_byte(&camel, starts_word ? (uint8_t)toupper((uint8_t) * ++at) : (uint8_t)*at);
+    }
+    return buffer_take_text(&camel);
+}
+
+static struct error *sort_fields(struct mesh_config *config, json_t *all)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach (all, name, value) {
+        AUTO_FREE char *camel = to_camel_case(name);
+        if (!schema_find_field(&config_schema, camel))
+            text_list_add(&config->ignored, slice_of_text(name));
+        else if (json_object_get(config->fields, camel))
+            return error_new(EINVAL, MESH_CONFIG_KEY ": %s is given twice", camel);
+        else if (!json_is_null(value))
+            json_object_set(config->fields, camel, value);
+    }
+    VECTOR_SORT(&config->ignored, text_compare_indirect);
+    return NULL;
+}
+
+struct error *mesh_config_parse(struct slice text, struct mesh_config **ret)
+{
+    AUTO_JSON json_t *all = NULL;
+    TRY(yaml_parse(MESH_CONFIG_KEY, text, &all));
+    if (!json_is_object(all) && !json_is_null(all))
+        return error_new(EINVAL, MESH_CONFIG_KEY ": must be a map");
+    AUTO(mesh_config_release) struct mesh_config *config = mesh_config_hold(NEW(struct mesh_config));
+    config->fields = must_allocate(json_object());
+    TRY(sort_fields(config, all));
+
+    AUTO_FAULT struct fault fault = {0};
+    AUTO_CHECKER struct checker checker = {.fault = &fault};
+    if (!checker_visit(&checker, "", &config_schema, config->fields))
+        return error_new(EINVAL, MESH_CONFIG_KEY ": %s: %s", fault.field, fault.cause);
+    config->trust_domain = JSON_TEXT(config->fields, "trustDomain");
+    config->root_namespace = JSON_TEXT(config->fields, "rootNamespace");
+    if (json_array_size(JSON_AT(config->fields, "discoverySelectors")) > 0)
+        config->discovery_selectors = JSON_AT(config->fields, "discoverySelectors");
+    *ret = TAKE_PTR(config);
+    return NULL;
+}
+
+struct error *mesh_config_read(const json_t *config_map, struct mesh_config **ret)
+{
+    return error_wrap(mesh_config_parse(slice_of_text(JSON_TEXT(config_map, "data", MESH_CONFIG_KEY)), ret), "%s",
+                      object_ref_to_text(object_ref_of(KIND_CONFIG_MAP, config_map)).text);
+}
+
+struct mesh_config *mesh_config_hold(struct mesh_config *config)
+{
+    config->references++;
+    return config;
+}
+
+void mesh_config_release(struct mesh_config *config)
+{
+    if (!config || --config->references > 0)
+        return;
+    json_decref(config->fields);
+    text_list_done(&config->ignored);
+    free(config);
+}
+
+bool mesh_config_equal(const struct mesh_config *a, const struct mesh_config *b)
+{
+    return json_equal(a->fields, b->fields);
+}
+
+bool mesh_config_selects(const struct mesh_config *config, const json_t *labels)
+{
+    for (size_t i = 0; i < json_array_size(config->discovery_selectors); i++) {
+        if (label_selector_matches(json_array_get(config->discovery_selectors, i), labels))
+            return true;
+    }
+    return !config->discovery_selectors;
+}
