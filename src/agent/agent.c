@@ -9,6 +9,7 @@
 struct agent {
     struct reconciler *reconciler;
     struct plugin_server *plugin_server;
+    struct installer *installer; /* NULL if somebody else installs the plugin. */
     struct http_server *health, *metrics;
 };
 
@@ -24,6 +25,8 @@ static void serve_readiness(void *context, struct http_request *request)
 {
     const struct agent *agent = context;
     const char *reason = reconciler_why_unready(agent->reconciler);
+    if (!reason && agent->installer)
+        reason = installer_why_unready(agent->installer);
     if (reason)
         http_reply_text(request, 503, "not ready: %s\n", reason);
     else
@@ -36,6 +39,8 @@ static void serve_metrics(void *context, struct http_request *request)
     AUTO_BUFFER struct buffer body = {0};
     reconciler_write_metrics(agent->reconciler, &body);
     plugin_server_write_metrics(agent->plugin_server, &body);
+    if (agent->installer)
+        installer_write_metrics(agent->installer, &body);
     process_write_metrics(&body);
     metrics_write_end(&body);
     http_reply_metrics(request, buffer_slice(&body));
@@ -61,7 +66,15 @@ static struct error *serve_http(struct agent *agent, struct event_base *loop, co
 
 static void on_synced(void *context)
 {
-    plugin_server_start(((struct agent *)context)->plugin_server);
+    struct agent *agent = context;
+    plugin_server_start(agent->plugin_server);
+    if (agent->installer)
+        installer_start(agent->installer);
+}
+
+static void on_glass_changed(void *context UNUSED, bool broken)
+{
+    log_warn("agent", "the plugin %s", broken ? "lets every pod pass" : "asks about pods again");
 }
 
 static void on_advanced(void *context)
@@ -78,6 +91,10 @@ struct error *agent_start(struct event_base *loop, struct store *store, const st
     TRY(reconciler_open(loop, store, settings, &listener, &agent->reconciler));
     TRY(plugin_server_open(loop, store, agent->reconciler, settings, &agent->plugin_server));
     TRY(serve_http(agent, loop, settings));
+    if (settings->install.enabled)
+        TRY(installer_open(loop, &settings->install,
+                           cni_entry_new(settings->run_dir, &settings->policy.excluded_namespaces),
+                           &(struct installer_listener){on_glass_changed, agent}, &agent->installer));
     *ret = TAKE_PTR(agent);
     return NULL;
 }
@@ -88,6 +105,7 @@ void agent_free(struct agent *agent)
         return;
     http_server_free(agent->metrics);
     http_server_free(agent->health);
+    installer_free(agent->installer);
     plugin_server_free(agent->plugin_server);
     reconciler_free(agent->reconciler);
     free(agent);

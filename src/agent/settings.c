@@ -4,8 +4,6 @@
 #include "base/plugin_protocol.h"
 #include "kube/manifest.h"
 
-#include <stdio.h>
-
 static struct error *read_address(const char *name, const char *text, int family, struct ip_addr *ret)
 {
     environment_text(name, &text);
@@ -36,6 +34,37 @@ static struct error *read_policy(struct enrolment_policy *policy)
     return error_wrap(enrolment_policy_set_selectors(policy, selectors), "AMBIENT_ENABLEMENT_SELECTOR");
 }
 
+static struct error *check_file_name(const char *variable, const char *name, const char *ending)
+{
+    if (name && (strchr(name, '/') || !slice_ends_with(slice_of_text(name), ending)))
+        return error_new(EINVAL, "%s: \"%s\" is not the name of a %s%sfile", variable, name, ending,
+                         *ending ? " " : "");
+    return NULL;
+}
+
+static struct error *read_placement(struct cni_placement *placement)
+{
+    bool chained = true, own = true, group_read = false;
+    TRY(environment_bool("CHAINED_CNI_PLUGIN", &chained));
+    TRY(environment_bool("ISTIO_OWNED_CNI_CONFIG", &own));
+    TRY(environment_bool("CNI_CONF_GROUP_READ", &group_read));
+    environment_text("MOUNTED_CNI_NET_DIR", &placement->directory);
+    placement->own_file_mode = group_read ? 0640 : 0600;
+    if (!chained) {
+        placement->mode = CNI_MODE_MULTUS;
+        placement->own_name = PLUGIN_NAME ".conf";
+        environment_text("CNI_CONF_NAME", &placement->own_name);
+        return check_file_name("CNI_CONF_NAME", placement->own_name, ".conf");
+    }
+    placement->mode = own ? CNI_MODE_OWN : CNI_MODE_CHAINED;
+    placement->own_name = "00-lateen.conflist";
+    environment_text("ISTIO_OWNED_CNI_CONF_FILENAME", &placement->own_name); /* As Istio's chart spells it. */
+    environment_text("ISTIO_OWNED_CNI_CONFIG_FILENAME", &placement->own_name);
+    environment_text("CNI_CONF_NAME", &placement->primary_name);
+    TRY(check_file_name("CNI_CONF_NAME", placement->primary_name, ""));
+    return check_file_name("ISTIO_OWNED_CNI_CONFIG_FILENAME", placement->own_name, ".conflist");
+}
+
 struct error *agent_settings_read(struct agent_settings *settings)
 {
     *settings = (struct agent_settings){
@@ -43,23 +72,40 @@ struct error *agent_settings_read(struct agent_settings *settings)
         .zds_socket = "/var/run/ztunnel/ztunnel.sock",
         .host_root = "",
         .health_address = ":8000",
-        .metrics_address = settings->metrics_port,
+        .metrics_address = "",
         .add_timeout_s = 20,
         .rules = {.ipv6 = true, .dns_capture = true},
+        .install.program = "/opt/cni/bin/" PLUGIN_NAME,
     };
     enrolment_policy_init(&settings->policy);
     environment_text("NODE_NAME", &settings->node_name);
+    environment_text("POD_NAMESPACE", &settings->own_namespace);
     environment_text("CNI_AGENT_RUN_DIR", &settings->run_dir);
     environment_text("ZTUNNEL_UDS_ADDRESS", &settings->zds_socket);
     uint32_t port = 15014;
     TRY(environment_uint("MONITORING_PORT", 0, UINT16_MAX, &port));
     if (port > 0)
-        snprintf(settings->metrics_port, sizeof(settings->metrics_port), ":%u", (uint16_t)port);
+        settings->metrics_address = arena_printf(&settings->arena, ":%u", port);
     TRY(read_rules(&settings->rules));
+    TRY(read_placement(&settings->install.placement));
     return read_policy(&settings->policy);
+}
+
+void agent_settings_complete(struct agent_settings *settings)
+{
+    struct install_settings *install = &settings->install;
+    if (!install->bin_directory)
+        install->bin_directory = arena_printf(&settings->arena, "%s/opt/cni/bin", settings->host_root);
+    if (!install->placement.directory)
+        install->placement.directory = arena_printf(&settings->arena, "%s/etc/cni/net.d", settings->host_root);
+    /* The proxy and the control plane must be able to start without the agent. */
+    struct text_list *excluded = &settings->policy.excluded_namespaces;
+    if (settings->own_namespace && !text_list_contains(excluded, settings->own_namespace))
+        text_list_add(excluded, slice_of_text(settings->own_namespace));
 }
 
 void agent_settings_done(struct agent_settings *settings)
 {
     enrolment_policy_done(&settings->policy);
+    arena_done(&settings->arena);
 }

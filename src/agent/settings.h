@@ -2,11 +2,15 @@
 #pragma once
 
 #include "agent/capture/rules.h"
+#include "agent/install/installer.h"
+#include "base/arena.h"
 #include "kube/enrolment.h"
 
 /* The strings are borrowed. */
 struct agent_settings {
     const char *node_name;
+    const char *own_namespace; /* These two may be NULL. */
+    const char *daemon_set;
     const char *run_dir;
     const char *zds_socket;
     const char *host_root;
@@ -15,10 +19,13 @@ struct agent_settings {
     uint32_t add_timeout_s;
     struct rule_settings rules;
     struct enrolment_policy policy;
-    char metrics_port[sizeof(":65535")];
+    struct install_settings install;
+    struct arena arena;
 };
 
-/* Initialises `settings` even if it fails. They must not be moved afterwards. */
+/* Initialises `settings` even if it fails. */
 struct error *agent_settings_read(struct agent_settings *settings) MUST_USE;
+/* Call after the flags: fills in the paths that lie under the host's root. */
+void agent_settings_complete(struct agent_settings *settings);
 void agent_settings_done(struct agent_settings *settings);
 #define AUTO_AGENT_SETTINGS __attribute__((cleanup(agent_settings_done)))

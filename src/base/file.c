@@ -4,6 +4,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -63,6 +64,15 @@ static struct error *fill(int fd, const char *path, struct slice content, mode_t
     return NULL;
 }
 
+/* A rename lasts only once its directory is written. Not every file system can be asked to. */
+static void flush_directory_of(const char *path)
+{
+    AUTO_FREE char *copy = xstrdup(path);
+    AUTO_CLOSE int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0)
+        fsync(fd);
+}
+
 struct error *file_replace(const char *path, struct slice content, mode_t mode, enum file_durability durability)
 {
     AUTO_FREE char *temporary = xasprintf("%s.tmp.XXXXXX", path);
@@ -75,7 +85,27 @@ struct error *file_replace(const char *path, struct slice content, mode_t mode, 
         error = error_from_errno(errno, "replace %s", path);
     if (error)
         unlink(temporary);
+    else if (durability == FILE_SURVIVES_POWER_LOSS)
+        flush_directory_of(path);
     return error;
+}
+
+void file_remove_temporaries(const char *path)
+{
+    AUTO_FREE char *copy = xstrdup(path), *pattern = xasprintf("%s.tmp.", path);
+    const char *directory = dirname(copy), *prefix = basename(pattern);
+    AUTO_TEXT_LIST struct text_list names = {0};
+    error_free(file_list_directory(directory, &names));
+    VECTOR_FOR_EACH (name, &names) {
+        AUTO_FREE char *found = xasprintf("%s/%s", directory, *name);
+        if (slice_starts_with(slice_of_text(*name), prefix))
+            unlink(found);
+    }
+}
+
+struct error *file_remove(const char *path)
+{
+    return unlink(path) < 0 && errno != ENOENT ? error_from_errno(errno, "remove %s", path) : NULL;
 }
 
 struct error *file_make_directories(const char *path, mode_t mode)

@@ -18,6 +18,10 @@ enum file_durability { FILE_VOLATILE, FILE_SURVIVES_POWER_LOSS };
 /* Readers see the old content or the new, never a part. The temporary file is "<path>.tmp.XXXXXX". */
 struct error *file_replace(const char *path, struct slice content, mode_t mode, enum file_durability durability)
     MUST_USE;
+/* Removes what file_replace leaves when its process is killed. */
+void file_remove_temporaries(const char *path);
+/* A file that is missing already is a success. */
+struct error *file_remove(const char *path) MUST_USE;
 /* Creates `path` and any missing parents. */
 struct error *file_make_directories(const char *path, mode_t mode) MUST_USE;
 /* Adds the names in a directory, but for "." and "..", and sorts `out`. */

@@ -8,6 +8,12 @@
  * The command "del" has no "netns" or "ips". Each side talks only to root and to its own user. */
 #pragma once
 
+#define PLUGIN_NAME "lateen-cni"
+/* While this lies beside the installed plugin, the node is released from the mesh. */
+#define PLUGIN_GLASS_FILE "lateen-cni.glass-broken"
+/* Oldest first. */
+#define PLUGIN_CNI_VERSIONS "0.1.0", "0.2.0", "0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0"
+
 /* Where Istio's chart mounts a directory of the host. */
 #define PLUGIN_DEFAULT_RUN_DIR "/var/run/istio-cni"
 #define PLUGIN_SOCKET_NAME "lateen-agent.sock"

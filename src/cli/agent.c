@@ -34,6 +34,15 @@ int command_agent(int argc, char **argv)
         {"zds-socket", 0, "PATH", "Where proxies connect (default /var/run/ztunnel/ztunnel.sock)",
          .text = &settings.zds_socket},
         {"host-root", 0, "DIR", "Where the node's files are mounted, in a container", .text = &settings.host_root},
+        {"install", 0, NULL, "Keep the CNI plugin installed on the node", .boolean = &settings.install.enabled},
+        {"plugin", 0, "PATH", "The program to install (default /opt/cni/bin/" PLUGIN_NAME ")",
+         .text = &settings.install.program},
+        {"cni-bin-dir", 0, "DIR", "Where it goes (default /opt/cni/bin under --host-root)",
+         .text = &settings.install.bin_directory},
+        {"cni-conf-dir", 0, "DIR", "Where its configuration goes (default /etc/cni/net.d under --host-root)",
+         .text = &settings.install.placement.directory},
+        {"daemonset", 0, "NAME", "The agent's own, in $POD_NAMESPACE; it tells an uninstall from an upgrade",
+         .text = &settings.daemon_set},
         {"kubelet-uid", 0, "UID", "The user whose connections from the node are probes (default 0)",
          .number = &settings.rules.kubelet_uid, .max = UINT32_MAX - 1},
         {"add-timeout", 0, "SECONDS", "How long a starting pod waits to be enrolled (default 20)",
@@ -65,6 +74,9 @@ int command_agent(int argc, char **argv)
         return command_misused(&usage, "--store is required");
     if (text_is_empty(settings.node_name) || strpbrk(settings.node_name, ",=!\\ "))
         return command_misused(&usage, "--node or NODE_NAME must be the name of this node");
+    if (settings.daemon_set && !settings.own_namespace)
+        return command_misused(&usage, "--daemonset needs POD_NAMESPACE");
+    agent_settings_complete(&settings);
     struct error *error = error_wrap(log_filter_add(log_level), "--log-level");
     log_set_style(log_json ? LOG_STYLE_JSON : LOG_STYLE_TEXT);
     return command_failed(error ? error : run(store, &settings));

@@ -6,7 +6,7 @@
 #include <ctype.h>
 #include <net/if.h>
 
-static const char *const version_names[] = {"0.1.0", "0.2.0", "0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0"};
+static const char *const version_names[] = {PLUGIN_CNI_VERSIONS};
 
 static const struct {
     const char *name;

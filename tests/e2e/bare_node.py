@@ -254,6 +254,7 @@ class Node(Network):
         self.store = Store(directory / "store")
         self.run_dir = directory / "run"
         self.zds_socket = directory / "zds"
+        self.bin_dir, self.conf_dir = directory / "bin", directory / "net.d"
         self.agent = None
         self._numbers = itertools.count(1)
         self._owned = contextlib.ExitStack()
@@ -274,6 +275,14 @@ class Node(Network):
         self.agent = subprocess.Popen([*self.prefix, LATEEN, *self.agent_arguments(), *flags],
                                       env=environment(**variables))
         wait_until(answers, "the agent to be ready")
+
+    def install_flags(self):
+        for directory in self.bin_dir, self.conf_dir:
+            directory.mkdir(exist_ok=True)
+        return ["--install", "--plugin", LATEEN_CNI, "--cni-bin-dir", self.bin_dir, "--cni-conf-dir", self.conf_dir]
+
+    def readiness(self):
+        return self.http(8000, "/readyz")[1].strip()
 
     def stop_agent(self):
         agent, self.agent = self.agent, None

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from bare_node import Node
 from harness import PATIENCE, Sandbox
 
 LOG_LINES_SHOWN = 40
@@ -72,6 +73,14 @@ def sandbox():
 def module_sandbox():
     """Not yet up, and shared by a module's tests. Sockets and spawned programs still last for one test only."""
     yield from sandbox_that_cleans_up()
+
+
+@pytest.fixture
+def idle_node(tmp_path_factory):
+    """A bare node whose agent has not been started."""
+    node = Node(tmp_path_factory.mktemp("node"))
+    yield node
+    node.destroy()
 
 
 @pytest.fixture(autouse=True)

@@ -21,13 +21,6 @@ both_families = pytest.mark.parametrize("family", [AF_INET, AF_INET6], ids=["IPv
 
 
 @pytest.fixture
-def idle_node(tmp_path_factory):
-    node = Node(tmp_path_factory.mktemp("node"))
-    yield node
-    node.destroy()
-
-
-@pytest.fixture
 def node(idle_node):
     idle_node.start_agent()
     return idle_node
