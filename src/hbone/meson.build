@@ -3,6 +3,7 @@ library_sources += files(
   'h2/headers.c',
   'h2/receive.c',
   'h2/session.c',
+  'revocations.c',
   'tls/aead.c',
   'tls/aead_openssl.c',
   'tls/handshake.c',

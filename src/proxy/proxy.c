@@ -96,7 +96,7 @@ static struct error *start(struct proxy *proxy, const struct proxy_settings *set
     parts->mesh = mesh_index_new();
     proxy->drain_timer = timer_new(proxy->loop, check_drain, proxy);
     TRY(admin_new(proxy->loop, parts, begin_drain, proxy, &proxy->admin));
-    TRY(datapath_start(&settings->path, parts->mesh, &parts->datapath));
+    TRY(datapath_start(proxy->loop, &settings->path, parts->mesh, &(struct datapath_demand){0}, &parts->datapath));
     parts->identities = identities_new(proxy->loop, &settings->ca, settings->certificate_life_ms);
     struct dns_proxy_options dns = {
         .mesh = parts->mesh,

@@ -1,6 +1,7 @@
 #include "hbone/tls/handshake.h"
 
 #include "base/text.h"
+#include "hbone/revocations.h"
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
@@ -25,7 +26,7 @@ struct handshake {
     const void *context;
     struct slice *in; /* These two are set while OpenSSL runs. */
     struct buffer *out;
-    char *peer;
+    struct handshake_peer peer;
     struct error *refusal; /* Why the peer's certificate was not accepted. */
     struct secret client_secret, server_secret;
 };
@@ -85,8 +86,11 @@ static int verify_peer(X509_STORE_CTX *path, void *unused UNUSED)
         return 0;
     }
     const X509 *leaf = X509_STORE_CTX_get0_cert(path);
-    handshake->peer = certificate_find_identity(leaf, handshake->accepts, handshake->context);
-    if (handshake->peer)
+    const STACK_OF(X509) *chain = X509_STORE_CTX_get0_chain(path);
+    for (int i = 0; i < sk_X509_num(chain); i++)
+        revocations_add_mark(sk_X509_value(chain, i), &handshake->peer.chain);
+    handshake->peer.identity = certificate_find_identity(leaf, handshake->accepts, handshake->context);
+    if (handshake->peer.identity)
         return 1;
     AUTO_FREE char *presented = certificate_find_identity(leaf, NULL, NULL);
     handshake->refusal = !presented           ? error_new(EACCES, "the peer's certificate holds no SPIFFE identity")
@@ -193,7 +197,7 @@ void handshake_free(struct handshake *handshake)
     SSL_free(handshake->ssl);
     hbone_credentials_unref(handshake->credentials);
     error_free(handshake->refusal);
-    free(handshake->peer);
+    handshake_peer_done(&handshake->peer);
     explicit_bzero(handshake, sizeof(*handshake));
     free(handshake);
 }
@@ -219,13 +223,20 @@ bool handshake_is_done(const struct handshake *handshake)
     return SSL_is_init_finished(handshake->ssl);
 }
 
-struct error *handshake_take_result(struct handshake *handshake, struct records *ret, char **ret_peer)
+struct error *handshake_take_result(struct handshake *handshake, struct records *ret, struct handshake_peer *ret_peer)
 {
-    if (!handshake->peer || SSL_has_pending(handshake->ssl))
+    if (!handshake->peer.identity || SSL_has_pending(handshake->ssl))
         return error_new(EPROTO, "the handshake did not end cleanly");
     TRY(records_init(ret, !SSL_is_server(handshake->ssl),
                      slice_of(handshake->client_secret.bytes, handshake->client_secret.len),
                      slice_of(handshake->server_secret.bytes, handshake->server_secret.len)));
-    *ret_peer = TAKE_PTR(handshake->peer);
+    *ret_peer = handshake->peer;
+    handshake->peer = (struct handshake_peer){0};
     return NULL;
+}
+
+void handshake_peer_done(struct handshake_peer *peer)
+{
+    free(peer->identity);
+    buffer_done(&peer->chain);
 }

@@ -19,5 +19,13 @@ void handshake_free(struct handshake *handshake); /* Accepts NULL. */
  * left in `in` belongs to the record layer. A sound certificate with the wrong identity gives EACCES. */
 struct error *handshake_advance(struct handshake *handshake, struct slice *in, struct buffer *out) MUST_USE;
 bool handshake_is_done(const struct handshake *handshake);
-/* Call it once, when the handshake is done. The caller frees *ret_peer, which is a SPIFFE URI. */
-struct error *handshake_take_result(struct handshake *handshake, struct records *ret, char **ret_peer) MUST_USE;
+
+struct handshake_peer {
+    char *identity;      /* A SPIFFE URI. */
+    struct buffer chain; /* The marks of its certificates; see revocations.h. */
+};
+
+/* Call it once, when the handshake is done. */
+struct error *handshake_take_result(struct handshake *handshake, struct records *ret, struct handshake_peer *ret_peer)
+    MUST_USE;
+void handshake_peer_done(struct handshake_peer *peer);

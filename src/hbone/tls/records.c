@@ -287,3 +287,8 @@ void records_close(struct records *records)
 {
     owe_alert(records, SSL_AD_CLOSE_NOTIFY);
 }
+
+void records_close_as_revoked(struct records *records)
+{
+    owe_alert(records, SSL_AD_CERTIFICATE_REVOKED);
+}

@@ -45,6 +45,8 @@ struct error *records_seal(struct records *records, struct aead *aead, struct ba
     MUST_USE;
 /* The next batch is the last, and ends in close_notify. */
 void records_close(struct records *records);
+/* The same with the alert certificate_revoked. */
+void records_close_as_revoked(struct records *records);
 
 static inline bool records_have_output(const struct records *records)
 {

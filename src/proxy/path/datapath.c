@@ -1,8 +1,10 @@
 #include "proxy/path/datapath.h"
 
 #include "hbone/credentials.h"
+#include "hbone/revocations.h"
 #include "proxy/path/acceptor.h"
 #include "proxy/path/connection/inbound.h"
+#include "proxy/path/lookups.h"
 #include "proxy/path/tunnel/tunnel.h"
 
 #include <sys/resource.h>
@@ -23,8 +25,22 @@ static void run_recheck(struct task *task)
     inbound_recheck(CONTAINER_OF(task, struct worker, recheck));
 }
 
-struct error *datapath_start(const struct datapath_settings *settings, const struct mesh_index *mesh,
-                             struct datapath **ret)
+static void wake(void *worker)
+{
+    worker_wake_parked(worker);
+}
+
+static void spread_news(void *argument)
+{
+    struct datapath *datapath = argument;
+    for (uint32_t i = 0; i < datapath->worker_count; i++) {
+        if (datapath->workers[i]->wants_news)
+            reactor_call(&datapath->workers[i]->reactor, wake, datapath->workers[i]);
+    }
+}
+
+struct error *datapath_start(struct event_base *loop, const struct datapath_settings *settings,
+                             const struct mesh_index *mesh, const struct datapath_demand *demand, struct datapath **ret)
 {
     struct rlimit descriptors;
     if (getrlimit(RLIMIT_NOFILE, &descriptors) != 0)
@@ -44,6 +60,8 @@ struct error *datapath_start(const struct datapath_settings *settings, const str
     list_init(&datapath->pods);
 
     struct error *error = telemetry_start(settings->workers, &datapath->telemetry);
+    if (!error)
+        error = lookups_new(loop, demand, spread_news, datapath, &datapath->lookups);
     for (uint32_t i = 0; !error && i < settings->workers; i++)
         error = worker_start(datapath, i, run_recheck, &datapath->workers[datapath->worker_count++]);
     if (error)
@@ -61,6 +79,8 @@ void datapath_stop(struct datapath *datapath)
         datapath_remove_pod(datapath, pod);
     for (uint32_t i = 0; i < datapath->worker_count; i++)
         worker_free(datapath->workers[i]);
+    lookups_free(datapath->lookups);
+    revocations_free(datapath->revocations);
     telemetry_stop(datapath->telemetry);
     free(datapath);
 }
@@ -70,25 +90,41 @@ void datapath_mesh_change_begin(struct datapath *datapath)
     pthread_rwlock_wrlock(&datapath->mesh_lock);
 }
 
-static void wake(void *worker)
+static void recheck_policy(void *worker)
 {
-    worker_wake_parked(worker);
-}
-
-static void wake_and_recheck(void *worker)
-{
-    worker_wake_parked(worker);
     inbound_recheck(worker);
 }
 
 void datapath_mesh_change_end(struct datapath *datapath, bool recheck)
 {
     pthread_rwlock_unlock(&datapath->mesh_lock);
-    for (uint32_t i = 0; i < datapath->worker_count; i++) {
-        struct worker *worker = datapath->workers[i];
-        if (recheck || worker->wants_news)
-            reactor_call(&worker->reactor, recheck ? wake_and_recheck : wake, worker);
+    for (uint32_t i = 0; recheck && i < datapath->worker_count; i++)
+        reactor_call(&datapath->workers[i]->reactor, recheck_policy, datapath->workers[i]);
+    spread_news(datapath);
+}
+
+void datapath_meet_demand(struct datapath *datapath, const char *name)
+{
+    lookups_meet_demand(datapath->lookups, name);
+}
+
+static void recheck_revocations(void *argument)
+{
+    struct worker *worker = argument;
+    worker->revocations = worker->datapath->revocations;
+    LIST_FOR_EACH (struct shard, shard, &worker->shards, link) {
+        LIST_FOR_EACH (struct tunnel, tunnel, &shard->tunnels, link)
+            tunnel_check_revocations(tunnel);
     }
+}
+
+void datapath_set_revocations(struct datapath *datapath, struct revocations *revocations)
+{
+    struct revocations *before = datapath->revocations;
+    datapath->revocations = revocations;
+    for (uint32_t i = 0; i < datapath->worker_count; i++)
+        reactor_call(&datapath->workers[i]->reactor, recheck_revocations, datapath->workers[i]);
+    revocations_free(before);
 }
 
 struct shard_call {
@@ -217,6 +253,40 @@ size_t datapath_count_connections(struct datapath *datapath)
     return datapath->sockets;
 }
 
+struct visitor {
+    void (*visit)(void *context, const struct connection_summary *connection);
+    void *context;
+};
+
+static void visit_shard(struct shard *shard, void *argument)
+{
+    const struct visitor *visitor = argument;
+    LIST_FOR_EACH (struct connection, connection, &shard->connections, link) {
+        const struct traffic *traffic = &connection->traffic;
+        struct connection_summary summary = {
+            .inbound = traffic->inbound,
+            .tunnelled = traffic->tunnelled,
+            .source = traffic->source_address,
+            .target = connection->target,
+            .next_hop = traffic->next_hop,
+            .service = traffic->service ? traffic->service->hostname : NULL,
+            .peer_identity = traffic->peer_identity,
+            .bytes_sent = connection->app.bytes_read,
+            .bytes_received = connection->peer.bytes_read,
+            .age_ms = shard->worker->reactor.now_ms - connection->started_ms,
+        };
+        if (connection->state == CONNECTION_OPEN)
+            visitor->visit(visitor->context, &summary);
+    }
+}
+
+void datapath_visit_connections(struct datapath_pod *pod,
+                                void (*visit)(void *context, const struct connection_summary *connection),
+                                void *context)
+{
+    call_shards(pod, visit_shard, &(struct visitor){visit, context});
+}
+
 void datapath_write_metrics(struct datapath *datapath, struct buffer *out)
 {
     struct telemetry_levels levels = {0};
@@ -229,4 +299,5 @@ void datapath_write_metrics(struct datapath *datapath, struct buffer *out)
         }
     }
     telemetry_write_metrics(datapath->telemetry, &levels, out);
+    lookups_write_metrics(datapath->lookups, out);
 }

@@ -2,11 +2,14 @@
  * Every function here belongs to the proxy's main thread. */
 #pragma once
 
+#include "base/address.h"
 #include "base/buffer.h"
 #include "base/error.h"
 
+struct event_base;
 struct hbone_credentials;
 struct mesh_index;
+struct revocations;
 
 struct datapath;
 struct datapath_pod;
@@ -35,11 +38,24 @@ struct datapath_settings {
     uint32_t tunnel_window;
     uint32_t max_frame_size;
     int64_t half_closed_idle_ms; /* A half-closed connection that is silent for this long is reset. */
+    bool proxy_header_to_pod_ip; /* An application that wants the PROXY protocol is not dialled on loopback. */
+    bool no_response_baggage;    /* Neither send baggage in responses nor read it in requests. */
+    bool logs_decisions;         /* Log each authorization at info, and not at debug. */
+};
+
+/* For on-demand xDS; otherwise zeroed. A name is "<network>/<ip>". A connection to that address waits for
+ * datapath_meet_demand, and is refused if it takes too long. A name that nothing has used for a while is unsubscribed.
+ */
+struct datapath_demand {
+    void (*subscribe)(void *context, const char *name);
+    void (*unsubscribe)(void *context, const char *name);
+    void *context;
 };
 
 /* Workers read `mesh` from now on; the main thread may read it at any time. */
-struct error *datapath_start(const struct datapath_settings *settings, const struct mesh_index *mesh,
-                             struct datapath **ret) MUST_USE;
+struct error *datapath_start(struct event_base *loop, const struct datapath_settings *settings,
+                             const struct mesh_index *mesh, const struct datapath_demand *demand, struct datapath **ret)
+    MUST_USE;
 /* Resets the connections that are left, and frees the pods too. Accepts NULL. */
 void datapath_stop(struct datapath *datapath);
 
@@ -47,6 +63,11 @@ void datapath_stop(struct datapath *datapath);
  * authorized again afterwards if `recheck` is set: that is, if a policy or a workload of this node changed. */
 void datapath_mesh_change_begin(struct datapath *datapath);
 void datapath_mesh_change_end(struct datapath *datapath, bool recheck);
+/* The index now holds all that a route to that address needs, or the control plane has said that it knows none. */
+void datapath_meet_demand(struct datapath *datapath, const char *name);
+
+/* Takes over `revocations`, which may be NULL, and cuts each tunnel whose peer they cover. */
+void datapath_set_revocations(struct datapath *datapath, struct revocations *revocations);
 
 struct pod_name {
     const char *namespace;
@@ -68,6 +89,25 @@ void datapath_set_no_credentials(struct datapath *datapath, struct datapath_pod 
 /* Closes every listener and tells peers to open no more streams. Open connections go on. */
 void datapath_drain(struct datapath *datapath);
 size_t datapath_count_connections(struct datapath *datapath);
+
+struct connection_summary {
+    bool inbound;
+    bool tunnelled;
+    struct ip_port source;
+    struct ip_port target;   /* Outbound, what the application dialled; inbound, where it is delivered. */
+    struct ip_port next_hop; /* Inbound, what the peer connected to. */
+    const char *service;     /* The host name. This and the next may be NULL. */
+    const char *peer_identity;
+    uint64_t bytes_sent; /* By the pod. */
+    uint64_t bytes_received;
+    int64_t age_ms;
+};
+
+/* Visits the pod's open connections. `visit` runs on each worker in turn while the caller waits, and traffic waits for
+ * it, so it should only copy. */
+void datapath_visit_connections(struct datapath_pod *pod,
+                                void (*visit)(void *context, const struct connection_summary *connection),
+                                void *context);
 
 /* Appends the traffic metrics. */
 void datapath_write_metrics(struct datapath *datapath, struct buffer *out);

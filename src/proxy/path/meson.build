@@ -6,6 +6,7 @@ library_sources += files(
   'connection/proxy_header.c',
   'connection/relay.c',
   'datapath.c',
+  'lookups.c',
   'loop/queue.c',
   'loop/reactor.c',
   'loop/socket.c',

@@ -25,6 +25,7 @@ struct worker {
     uint32_t handshake_count;
     struct task recheck; /* For connections whose verdict had to wait for a policy. */
     struct deadline recheck_deadline;
+    const struct revocations *revocations;
 
     /* Storage that a task uses and leaves. */
     struct aead *aead;
@@ -45,6 +46,8 @@ struct datapath {
     struct h2_limits h2_limits;
     const struct mesh_index *mesh;
     pthread_rwlock_t mesh_lock;
+    struct lookups *lookups;
+    struct revocations *revocations;
     struct telemetry *telemetry;
     struct list pods;
     size_t descriptor_limit;

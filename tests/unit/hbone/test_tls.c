@@ -128,9 +128,10 @@ static struct error *shake_hands(struct pair *pair)
         BIO_write(SSL_get_rbio(pair->peer), out.data, (int)out.len);
         TRY(error);
     }
-    AUTO_FREE char *identity = NULL;
-    TRY(handshake_take_result(pair->handshake, &pair->records, &identity));
-    assert_string_equal(identity, PEER_IDENTITY);
+    struct handshake_peer peer;
+    TRY(handshake_take_result(pair->handshake, &pair->records, &peer));
+    assert_string_equal(peer.identity, PEER_IDENTITY);
+    handshake_peer_done(&peer);
     assert_int_equal(SSL_do_handshake(pair->peer), 1);
     return NULL;
 }

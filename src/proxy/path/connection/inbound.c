@@ -54,13 +54,14 @@ void inbound_start_stream(struct tunnel *tunnel, const struct h2_headers *header
     stream_join(connection, tunnel);
     connection->peer.drained = connection->peer.ended = ended;
     connection->traffic.tunnelled = true;
-    connection->traffic.peer_identity = xstrdup(tunnel->peer_identity);
+    connection->traffic.peer_identity = xstrdup(tunnel->peer.identity);
 
     struct slice authority = h2_header(headers, H2_FIELD_AUTHORITY), baggage = h2_header(headers, H2_FIELD_BAGGAGE);
     connection->traffic.authority = slice_dup(slice_take_at_most(&authority, MAX_AUTHORITY_LEN));
     struct request *request = connection->request = NEW(struct request);
     request->forwarded_host = slice_dup(forwarded_host(h2_header(headers, H2_FIELD_FORWARDED)));
-    request->baggage = slice_dup(slice_take_at_most(&baggage, MAX_BAGGAGE_LEN));
+    request->baggage =
+        slice_dup(slice_take_at_most(&baggage, pod->datapath->settings.no_response_baggage ? 0 : MAX_BAGGAGE_LEN));
     request->from_other_network =
         h2_headers_have(headers, H2_FIELD_FORWARDED_NETWORK) &&
         !slice_is_ignoring_case(h2_header(headers, H2_FIELD_FORWARDED_NETWORK), pod->datapath->settings.network);
@@ -102,6 +103,19 @@ static bool policy_may_still_come(const struct worker *worker, const struct work
     return verdict->missing_policy && worker->reactor.now_ms - workload->received_ms < MESH_WAIT_MS;
 }
 
+static void log_decision(const struct connection *connection, enum log_level level, const char *tense,
+                         const struct decision *decision)
+{
+    if (!log_enabled(level, "policy"))
+        return;
+    const struct datapath_pod *pod = connection->shard->pod;
+    AUTO_BUFFER struct buffer text = {0};
+    decision_describe(decision, &text);
+    telemetry_log(pod->datapath->telemetry, level, "policy", "the connection from %s to %s/%s:%u %s %s",
+                  ip_port_to_text(&connection->traffic.source_address).text, pod->namespace, pod->name,
+                  connection->target.port, tense, buffer_text(&text));
+}
+
 static void report_verdict(const struct connection *connection, const struct verdict *verdict)
 {
     const struct datapath_pod *pod = connection->shard->pod;
@@ -111,13 +125,10 @@ static void report_verdict(const struct connection *connection, const struct ver
         telemetry_log(telemetry, LOG_LEVEL_WARN, "policy", "pod %s/%s names policy %s, which has not arrived",
                       pod->namespace, pod->name, verdict->missing_policy);
     }
-    if (verdict->has_dry_run && verdict->dry_run.allowed != verdict->enforced.allowed) {
-        AUTO_BUFFER struct buffer text = {0};
-        decision_describe(&verdict->dry_run, &text);
-        telemetry_log(telemetry, LOG_LEVEL_INFO, "policy", "dry run: the connection from %s to %s/%s:%u would be %s",
-                      ip_port_to_text(&connection->traffic.source_address).text, pod->namespace, pod->name,
-                      connection->target.port, buffer_text(&text));
-    }
+    log_decision(connection, pod->datapath->settings.logs_decisions ? LOG_LEVEL_INFO : LOG_LEVEL_DEBUG, "is",
+                 &verdict->enforced);
+    if (verdict->has_dry_run && verdict->dry_run.allowed != verdict->enforced.allowed)
+        log_decision(connection, LOG_LEVEL_INFO, "would by the dry run be", &verdict->dry_run);
 }
 
 static struct inbound_target find_target(const struct connection *connection, const struct mesh_index *mesh,
@@ -174,7 +185,8 @@ static bool decide(struct connection *connection, const struct mesh_index *mesh,
     if (target.proxy_protocol) {
         proxy_header_add(&connection->traffic.source_address, &target.requested, connection->traffic.peer_identity,
                          &connection->request->proxy_header);
-        ret_address->ip = ip_addr_loopback(ip_addr_family(&target.address.ip));
+        if (!worker->datapath->settings.proxy_header_to_pod_ip)
+            ret_address->ip = ip_addr_loopback(ip_addr_family(&target.address.ip));
     }
     return true;
 }
@@ -198,7 +210,7 @@ static void respond(struct connection *connection, unsigned status)
     buffer_truncate(text, 0);
     buffer_add_decimal(text, status);
     size_t status_len = text->len;
-    if (status == INBOUND_OK)
+    if (status == INBOUND_OK && !connection->shard->pod->datapath->settings.no_response_baggage)
         baggage_add(connection->traffic.destination, text);
 
     struct slice rest = buffer_slice(text);

@@ -1,8 +1,10 @@
 #include "proxy/path/connection/outbound.h"
 
 #include "base/random.h"
+#include "base/text.h"
 #include "mesh/ports.h"
 #include "mesh/route.h"
+#include "proxy/path/lookups.h"
 #include "proxy/path/telemetry/baggage.h"
 #include "proxy/path/tunnel/pool.h"
 #include "proxy/path/tunnel/streams.h"
@@ -12,12 +14,17 @@ enum {
     MAX_ATTEMPTS = 6, /* Also those that found a tunnel stale, full or going away. */
     /* The server may wait for xDS and then for its application. */
     RESPONSE_TIMEOUT_MS = MESH_WAIT_MS + CONNECT_TIMEOUT_MS + 5000,
+    LOOKUP_TIMEOUT_MS = 10000, /* From the connection's arrival. */
 };
 
 struct dialling {
     const struct workload *failed[MAX_ENDPOINTS_TRIED]; /* Held. */
     size_t failed_count;
     unsigned attempts;
+    uint64_t random;        /* Stays while the connection is parked, so that it waits for one host name only. */
+    uint64_t turn;          /* Among a host name's addresses. */
+    size_t other_addresses; /* Of that host name, beside the one being tried. */
+    unsigned addresses_tried;
     bool tunnel_was_proven; /* It had worked before this connection joined it. */
 };
 
@@ -43,6 +50,8 @@ void outbound_start(struct shard *shard, int fd, const struct ip_port *source, c
 {
     struct connection *connection = connection_new(shard, false, source, dialled);
     connection->dialling = NEW(struct dialling);
+    connection->dialling->random = random_u64();
+    connection->dialling->turn = (uint32_t)random_u64();
     struct error *error = shard_adopt_socket(shard, fd, &connection->app.socket);
     if (!error && dialled_the_listener(fd, dialled))
         error = error_new(ELOOP, "%s", route_refusal_text(ROUTE_RESERVED_PORT));
@@ -93,18 +102,55 @@ void outbound_await_stream(struct connection *connection)
     }
 }
 
-static void follow(struct connection *connection, const struct route *route)
+/* Returns whether it is parked; otherwise it has waited long enough. */
+static bool await_lookup(struct connection *connection, int64_t limit_ms)
+{
+    if (connection_reactor(connection)->now_ms - connection->started_ms >= limit_ms)
+        return false;
+    connection_park(connection);
+    return true;
+}
+
+/* Returns false if the connection is parked or has failed. */
+static bool resolve(struct connection *connection, struct route *route)
+{
+    struct dialling *dialling = connection->dialling;
+    struct worker *worker = connection->shard->worker;
+    struct lookups *lookups = worker->datapath->lookups;
+    worker->wants_news = true; /* The answer may come before the connection is parked. */
+    struct host_answer answer =
+        lookups_host(lookups, route->resolve, ip_addr_family(&connection->target.ip), dialling->turn);
+    if (answer.pending && await_lookup(connection, LOOKUP_TIMEOUT_MS))
+        return false;
+    lookups_count_host(lookups, connection->traffic.source, route->resolve);
+    if (answer.pending)
+        answer.error = error_new(ETIMEDOUT, "look up %s: no answer in time", route->resolve);
+    if (answer.error) {
+        connection_fail(connection, FLAG_CONNECT, answer.error, REMEDY_OTHER_ENDPOINT);
+        return false;
+    }
+    dialling->other_addresses = answer.choices - 1;
+    route_set_resolved(route, answer.address);
+    return true;
+}
+
+static void follow(struct connection *connection, struct route *route)
 {
     struct traffic *traffic = &connection->traffic;
     traffic->tunnelled = route->protocol != ROUTE_TCP;
-    free(traffic->authority);
-    traffic->authority = traffic->tunnelled ? xstrdup(route_authority(route).text) : NULL;
-    if (route->resolve || route->protocol == ROUTE_DOUBLE_HBONE) {
-        const char *what = route->resolve ? "has a host name and no address" : "is on another network";
-        connection_fail(connection, FLAG_CONNECT, error_new(ENOTSUP, "the endpoint %s, which is not supported", what),
+    free(TAKE_PTR(traffic->authority));
+    connection->dialling->other_addresses = 0;
+    if (route->protocol == ROUTE_DOUBLE_HBONE) {
+        connection_fail(connection, FLAG_CONNECT,
+                        error_new(ENOTSUP, "the endpoint is on another network, which is not supported"),
                         REMEDY_OTHER_ENDPOINT);
         return;
     }
+    if (route->resolve && !resolve(connection, route))
+        return;
+    if (connection->failure)
+        telemetry_count(connection->shard->pod->datapath->telemetry, EVENT_RETRY);
+    traffic->authority = traffic->tunnelled ? xstrdup(route_authority(route).text) : NULL;
     traffic->next_hop = route->next_hop;
     if (!traffic->tunnelled) {
         connection_dial(connection, &route->next_hop);
@@ -124,12 +170,21 @@ void outbound_route(struct connection *connection)
     if (!client)
         return;
     struct worker *worker = connection->shard->worker;
+    const char *network = text_or(worker->datapath->settings.network, client->network);
+    if (!lookups_demand_is_met(worker->datapath->lookups, network, &connection->target.ip)) {
+        /* Without the answer, the address would look like one outside the mesh. */
+        if (!await_lookup(connection, MESH_WAIT_MS))
+            connection_fail(connection, FLAG_CONNECT,
+                            error_new(ETIMEDOUT, "the control plane has not described the address"), REMEDY_NONE);
+        worker_return_mesh(worker);
+        return;
+    }
     struct route_request request = {
         .client = client,
         .client_ip = connection->traffic.source_address.ip,
-        .network = worker->datapath->settings.network,
+        .network = network,
         .destination = connection->target,
-        .random = random_u64(),
+        .random = connection->dialling->random,
         .avoid = connection->dialling->failed,
         .avoid_count = connection->dialling->failed_count,
     };
@@ -141,8 +196,6 @@ void outbound_route(struct connection *connection)
     worker_return_mesh(worker);
 
     if (route.refusal == ROUTE_NOT_REFUSED) {
-        if (connection->failure)
-            telemetry_count(worker->datapath->telemetry, EVENT_RETRY);
         follow(connection, &route);
         route_release(&route);
     } else if (connection->failure) { /* What went wrong with the last attempt says more. */
@@ -155,7 +208,7 @@ void outbound_route(struct connection *connection)
 void outbound_answered(struct connection *connection, unsigned status)
 {
     if (status == 200) {
-        connection->traffic.peer_identity = xstrdup(connection->stream.tunnel->peer_identity);
+        connection->traffic.peer_identity = xstrdup(connection->stream.tunnel->peer.identity);
         connection_open(connection);
         return;
     }
@@ -178,7 +231,12 @@ bool outbound_may_retry(struct connection *connection, enum remedy remedy)
     const struct workload *endpoint = connection->traffic.destination;
     if (remedy == REMEDY_NONE || !endpoint || ++dialling->attempts == MAX_ATTEMPTS)
         return false;
-    if (remedy == REMEDY_OTHER_ENDPOINT)
+    if (remedy == REMEDY_OTHER_ENDPOINT && dialling->addresses_tried++ < dialling->other_addresses) {
+        dialling->turn++;
+    } else if (remedy == REMEDY_OTHER_ENDPOINT) {
         dialling->failed[dialling->failed_count++] = workload_hold(endpoint);
+        dialling->random = random_u64();
+        dialling->addresses_tried = 0;
+    }
     return dialling->failed_count < MAX_ENDPOINTS_TRIED;
 }

@@ -11,7 +11,6 @@ enum {
     /* A series takes some 600 bytes, and 4 KiB of each scrape. Beyond this many, new ones lose their labels. */
     MAX_SERIES = 50000,
 };
-#define SERIES_RETENTION_MS HOURS(1)
 #define SWEEP_INTERVAL_MS MINUTES(1)
 
 #define WORKLOAD_LABELS(side)                                                                                          \
@@ -116,6 +115,23 @@ static struct slice make_key(const struct traffic *traffic, struct buffer *key)
     return buffer_slice(key);
 }
 
+static void add_labels(const char *const *names, size_t count, struct slice values, struct buffer *labels)
+{
+    struct slice value;
+    for (size_t i = 0; i < count && slice_take_until(&values, '\0', &value); i++)
+        metrics_add_label(labels, names[i], text_or((const char *)value.data, "unknown"));
+}
+
+void series_add_source_labels(const struct workload *source, struct buffer *labels)
+{
+    static const char *const names[] = {WORKLOAD_LABELS("source")};
+    enum { LOCALITY_LABELS = 2 };
+    AUTO_BUFFER struct buffer key = {0};
+    traffic_add_source_identity(&(struct traffic){.source = source, .tunnelled = true}, &key);
+    add_workload(&key, source);
+    add_labels(names, ARRAY_LEN(names) - LOCALITY_LABELS, buffer_slice(&key), labels);
+}
+
 static void sweep(struct series_table *table, int64_t now_ms)
 {
     if (now_ms - table->swept_ms < SWEEP_INTERVAL_MS)
@@ -199,9 +215,7 @@ static uint64_t value_of(const struct series_table *table, const struct series *
 static void write_series(const struct series_table *table, const struct series *series, struct buffer *sections)
 {
     AUTO_BUFFER struct buffer labels = {0};
-    struct slice values = series->key, value;
-    for (size_t i = 0; i < ARRAY_LEN(label_names) && slice_take_until(&values, '\0', &value); i++)
-        metrics_add_label(&labels, label_names[i], text_or((const char *)value.data, "unknown"));
+    add_labels(label_names, ARRAY_LEN(label_names), series->key, &labels);
     metrics_add_label(&labels, "request_protocol", "tcp");
     size_t common_len = labels.len;
 

@@ -2,9 +2,13 @@
  * own. Only opening and closing a connection takes a lock. */
 #pragma once
 
+#include "base/clock.h"
 #include "proxy/path/telemetry/traffic.h"
 
 #include <stdatomic.h>
+
+/* A series is forgotten after this long without a connection. */
+#define SERIES_RETENTION_MS HOURS(1)
 
 struct series_table;
 
@@ -27,6 +31,9 @@ static inline void tally_add(_Atomic uint64_t *counter, uint64_t amount)
 {
     atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + amount, memory_order_relaxed);
 }
+
+/* The eight that describe a workload, for other metrics that have them. */
+void series_add_source_labels(const struct workload *source, struct buffer *labels);
 
 /* Also forgets the series that have long had no connection. */
 void series_table_write(struct series_table *table, int64_t now_ms, struct buffer *out);

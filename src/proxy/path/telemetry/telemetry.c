@@ -8,6 +8,8 @@
 
 static const struct metric tunnels = {"lateen_tunnels_opened", METRIC_COUNTER, "Tunnels that finished a handshake."};
 static const struct metric failures = {"lateen_tunnel_failures", METRIC_COUNTER, "Tunnels that ended in an error."};
+static const struct metric revoked = {"istio_crl_policy_rejections", METRIC_COUNTER,
+                                      "Tunnels that were refused or cut because a certificate is revoked."};
 static const struct metric limits = {"lateen_limit_refusals", METRIC_COUNTER, "Times that a limit was met."};
 static const struct metric unrouted = {"lateen_connections_unrouted", METRIC_COUNTER,
                                        "Connections that were refused before they had a route."};
@@ -31,6 +33,8 @@ static const struct {
     [EVENT_TUNNEL_FLOODED] = {&failures, "reason=\"flood\""},
     [EVENT_TUNNEL_TIMED_OUT] = {&failures, "reason=\"timeout\""},
     [EVENT_TUNNEL_LOST] = {&failures, "reason=\"lost\""},
+    [EVENT_REVOKED_OUTBOUND] = {&revoked, "reporter=\"source\""},
+    [EVENT_REVOKED_INBOUND] = {&revoked, "reporter=\"destination\""},
     [EVENT_POD_QUOTA] = {&limits, "limit=\"pod_sockets\""},
     [EVENT_POD_BUFFER] = {&limits, "limit=\"pod_buffer\""},
     [EVENT_HANDSHAKE_QUOTA] = {&limits, "limit=\"handshakes\""},

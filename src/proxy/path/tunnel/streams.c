@@ -206,14 +206,14 @@ void streams_lose_all(struct tunnel *tunnel, enum traffic_flag flag, const struc
 {
     LIST_FOR_EACH (struct connection, connection, &tunnel->connections, stream.link) {
         struct error *copy = error_new(error->code, "%s", error->text);
-        if (connection->state == CONNECTION_OPEN) {
-            connection_note_failure(connection, flag == FLAG_CERT_REVOKED ? flag : FLAG_CONNECT, copy);
+        if (connection->state == CONNECTION_OPEN && flag != FLAG_CERT_REVOKED) {
+            connection_note_failure(connection, FLAG_CONNECT, copy);
             break_open_stream(connection);
             continue;
         }
         stream_leave(connection, H2_CANCEL);
         /* No other endpoint will make up for a certificate that this pod lacks. */
-        bool hopeless = tunnel->inbound || flag == FLAG_IDENTITY_ERROR || connection->state == CONNECTION_DOOMED;
+        bool hopeless = tunnel->inbound || flag == FLAG_IDENTITY_ERROR || !connection->dialling;
         connection_fail(connection, flag, copy, hopeless ? REMEDY_NONE : outbound_remedy_for_lost_tunnel(connection));
     }
 }

@@ -1,5 +1,6 @@
 #include "proxy/path/tunnel/tunnel.h"
 
+#include "hbone/revocations.h"
 #include "proxy/path/loop/socket.h"
 #include "proxy/path/telemetry/access_log.h"
 #include "proxy/path/tunnel/pool.h"
@@ -53,7 +54,7 @@ void tunnel_free(struct tunnel *tunnel, bool reset)
     task_cancel(&tunnel->send_task);
     deadline_stop(&tunnel->deadline);
     deadline_stop(&tunnel->retirement);
-    free(tunnel->peer_identity);
+    handshake_peer_done(&tunnel->peer);
     free(tunnel);
 }
 
@@ -120,7 +121,7 @@ static void fail(struct tunnel *tunnel, enum datapath_event event, enum traffic_
             .tunnelled = true,
             .source_address = tunnel->remote,
             .next_hop = tunnel->local,
-            .peer_identity = tunnel->peer_identity,
+            .peer_identity = tunnel->peer.identity,
         };
         buffer_truncate(&worker->scratch, 0);
         access_log_closed(&traffic, NULL, error, &worker->scratch);
@@ -135,6 +136,17 @@ static void fail_open(struct tunnel *tunnel, enum datapath_event event, struct e
 {
     fail(tunnel, event, tunnel->h2.greeted ? FLAG_H2_HANDSHAKE_FAILURE : FLAG_CONNECT,
          error_wrap(error, "tunnel %s %s", tunnel->inbound ? "from" : "to", ip_port_to_text(&tunnel->remote).text));
+}
+
+void tunnel_check_revocations(struct tunnel *tunnel)
+{
+    if (tunnel->state != TUNNEL_OPEN ||
+        !revocations_cover(tunnel->shard->worker->revocations, buffer_slice(&tunnel->peer.chain)))
+        return;
+    records_close_as_revoked(&tunnel->records);
+    fail(tunnel, tunnel->inbound ? EVENT_REVOKED_INBOUND : EVENT_REVOKED_OUTBOUND, FLAG_CERT_REVOKED,
+         error_new(EKEYREVOKED, "a certificate of %s at %s is revoked", tunnel->peer.identity,
+                   ip_port_to_text(&tunnel->remote).text));
 }
 
 static struct error *ending_error(const struct tunnel *tunnel)
@@ -256,15 +268,18 @@ static void fail_handshake(struct tunnel *tunnel, enum traffic_flag flag, struct
 static void open_tunnel(struct tunnel *tunnel, struct slice early_records)
 {
     struct datapath *datapath = tunnel->shard->pod->datapath;
-    struct error *error = handshake_take_result(tunnel->handshake, &tunnel->records, &tunnel->peer_identity);
+    struct error *error = handshake_take_result(tunnel->handshake, &tunnel->records, &tunnel->peer);
     if (error) {
         fail_handshake(tunnel, FLAG_TLS_FAILURE, error);
         return;
     }
     end_handshake(tunnel);
     telemetry_count(datapath->telemetry, tunnel->inbound ? EVENT_TUNNEL_OPENED_INBOUND : EVENT_TUNNEL_OPENED_OUTBOUND);
-    h2_init(&tunnel->h2, !tunnel->inbound, &datapath->h2_limits);
     enter(tunnel, TUNNEL_OPEN, H2_TICK_MS);
+    tunnel_check_revocations(tunnel);
+    if (tunnel->state != TUNNEL_OPEN)
+        return;
+    h2_init(&tunnel->h2, !tunnel->inbound, &datapath->h2_limits);
     streams_wake_all(tunnel);
     tunnel_wake(tunnel);
     tunnel_send_soon(tunnel);

@@ -26,7 +26,7 @@ struct tunnel {
     bool shut;
     struct ip_port remote;
     struct ip_port local; /* Inbound only. */
-    char *peer_identity;
+    struct handshake_peer peer;
 
     struct handshake *handshake;
     struct list handshake_link;
@@ -53,6 +53,8 @@ void tunnel_accept(struct shard *shard, int fd, const struct ip_port *remote, co
 struct tunnel *tunnel_new_outbound(struct shard *shard, const struct route *route) ALLOCATES;
 /* It must have no connections. */
 void tunnel_free(struct tunnel *tunnel, bool reset);
+/* Cuts an open tunnel if its peer's certificate is revoked. */
+void tunnel_check_revocations(struct tunnel *tunnel);
 
 static inline void tunnel_wake(struct tunnel *tunnel)
 {
