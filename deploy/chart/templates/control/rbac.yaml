@@ -1,0 +1,76 @@
+{{- if .Values.control.enabled }}
+{{- $name := include "lateen.control" . }}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "lateen.metadata" (list . "control" $name) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "lateen.clusterMetadata" (list . "control" $name) }}
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, nodes, pods, services]
+    verbs: [get, list, watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [get, list, watch]
+  {{- range .Files.Get "kinds.yaml" | fromYamlArray }}
+  - apiGroups: [{{ .group }}]
+    resources: [{{ .plural }}]
+    verbs: [get, list, watch]
+  {{- end }}
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  # The roots, in each namespace. They are made by server-side apply, which lets `create` be limited to a name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ quote .Values.rootConfigMap }}]
+    verbs: [get, list, watch, create, update, patch]
+  {{- if .Values.control.webhook.enabled }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [{{ include "lateen.validator" . }}]
+    verbs: [get, list, watch, update]
+  {{- end }}
+  {{- if .Values.control.untaint.enabled }}
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+{{ include "lateen.clusterMetadata" (list . "control" $name) }}
+{{ include "lateen.binding" (list . "ClusterRole" $name) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "lateen.metadata" (list . "control" $name) }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [cacerts, istio-ca-secret]
+    verbs: [get, list, watch, update]
+  # The second is istiod's lock. While that is held, the roots in each namespace are left to istiod.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ include "lateen.meshConfigMap" . }}, istio-namespace-controller-election]
+    verbs: [get, list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $name }}]
+    verbs: [get, list, watch, update, patch]
+  # Replicas race to create these two, and a plain create cannot be limited to a name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "lateen.metadata" (list . "control" $name) }}
+{{ include "lateen.binding" (list . "Role" $name) }}
+{{- end }}

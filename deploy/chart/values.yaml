@@ -1,0 +1,88 @@
+# docs/reference/chart.md describes each value.
+
+image:
+  # Required: where `make push` put the image.
+  repository: ""
+  # Empty for the chart's own version.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# gke, k3d, k3s, microk8s, minikube or openshift. Others, such as kind and EKS, need none.
+platform: ""
+revision: ""
+clusterName: Kubernetes
+clusterDomain: cluster.local
+rootConfigMap: istio-ca-root-cert
+# Istio's MeshConfig, such as trustDomain and discoverySelectors.
+meshConfig: {}
+
+crds:
+  # Set this unless the cluster has Istio's own CRDs.
+  install: false
+
+log:
+  level: info
+  json: false
+
+control:
+  enabled: true
+  replicas: 2
+  # NAMESPACE/NAME. Empty for lateen-proxy and ztunnel, in this namespace.
+  trustedNodeAccounts: []
+  extraHosts: []
+  webhook:
+    enabled: true
+    failurePolicy: Fail
+  untaint:
+    enabled: false
+    taint: cni.istio.io/not-ready
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+  priorityClassName: system-cluster-critical
+  nodeSelector: {}
+  tolerations: []
+
+agent:
+  enabled: true
+  # An empty value is taken from the platform.
+  cni:
+    mode: ""
+    binDir: ""
+    confDir: ""
+    confName: ""
+    netnsDir: ""
+  # This namespace is always added.
+  excludeNamespaces: [kube-system]
+  enablementSelectors: []
+  dnsCapture: true
+  ipv6: true
+  kubeletUid: 0
+  # These two are opened on the node.
+  healthPort: 15013
+  metricsPort: 15014
+  uninstallHook: true
+  maxUnavailable: 1
+  resources:
+    requests: {cpu: 50m, memory: 32Mi}
+  priorityClassName: system-node-critical
+  nodeSelector: {}
+  tolerations: [{operator: Exists}]
+
+proxy:
+  enabled: true
+  # HOST:PORT. Empty for this chart's control plane.
+  controlAddress: ""
+  # Empty for controlAddress.
+  caAddress: ""
+  terminationGracePeriodSeconds: 30
+  maxSurge: 1
+  resources:
+    requests: {cpu: 200m, memory: 128Mi}
+  priorityClassName: system-node-critical
+  nodeSelector: {}
+  tolerations: [{operator: Exists}]
+
+# control, agent and proxy each also take: image, env, extraArgs, affinity, podLabels, podAnnotations, volumes and
+# volumeMounts.
