@@ -1,5 +1,7 @@
 #include "base/address.h"
 
+#include "base/memory.h"
+
 #include <arpa/inet.h>
 
 bool ip_addr_from_bytes(struct slice bytes, struct ip_addr *ret)
@@ -123,6 +125,11 @@ bool host_port_split(struct slice text, struct slice *ret_host, uint16_t *ret_po
         return false;
     *ret_host = host;
     return true;
+}
+
+char *host_port_join(const char *host, uint16_t port)
+{
+    return strchr(host, ':') ? xasprintf("[%s]:%u", host, port) : xasprintf("%s:%u", host, port);
 }
 
 bool ip_port_parse(struct slice text, struct ip_port *ret)

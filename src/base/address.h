@@ -67,6 +67,7 @@ struct ip_range ip_range_masked(const struct ip_range *range);
 bool port_parse(struct slice text, uint16_t *ret);
 /* Splits "host:port" or "[host]:port". The host is not empty, and is otherwise unchecked. */
 bool host_port_split(struct slice text, struct slice *ret_host, uint16_t *ret_port);
+char *host_port_join(const char *host, uint16_t port) MUST_USE; /* The caller frees it. */
 
 /* "10.0.0.1:80" or "[::1]:80". */
 bool ip_port_parse(struct slice text, struct ip_port *ret);

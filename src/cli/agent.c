@@ -3,15 +3,15 @@
 #include "agent/agent.h"
 #include "base/log.h"
 #include "base/plugin_protocol.h"
-#include "kube/store.h"
+#include "cli/store_flags.h"
 #include "net/loop.h"
 
-static struct error *run(const char *store_directory, const struct agent_settings *settings)
+static struct error *run(const struct store_choice *choice, const struct agent_settings *settings)
 {
     AUTO(loop_free) struct event_base *loop = loop_new();
     struct store *store = NULL;
     struct agent *agent = NULL;
-    TRY(store_open_directory(loop, store_directory, &store));
+    TRY(store_open(loop, choice, &store));
     struct error *error = agent_start(loop, store, settings, &agent);
     if (!error)
         loop_run(loop, NULL, NULL);
@@ -24,10 +24,11 @@ int command_agent(int argc, char **argv)
 {
     AUTO_AGENT_SETTINGS struct agent_settings settings;
     AUTO_ERROR struct error *bad_environment = agent_settings_read(&settings);
-    const char *store = NULL, *log_level = "info";
+    struct store_choice store = {0};
+    const char *log_level = "info";
     bool log_json = false;
     const struct flag flags[] = {
-        {"store", 0, "DIR", "Read and write objects in this directory", .text = &store},
+        STORE_FLAGS(&store),
         {"node", 0, "NAME", "This node (default $NODE_NAME)", .text = &settings.node_name},
         {"run-dir", 0, "DIR", "Holds the plugin's socket (default " PLUGIN_DEFAULT_RUN_DIR ")",
          .text = &settings.run_dir},
@@ -70,8 +71,6 @@ int command_agent(int argc, char **argv)
         return exit_code;
     if (bad_environment)
         return command_refused_input(TAKE_PTR(bad_environment));
-    if (text_is_empty(store))
-        return command_misused(&usage, "--store is required");
     if (text_is_empty(settings.node_name) || strpbrk(settings.node_name, ",=!\\ "))
         return command_misused(&usage, "--node or NODE_NAME must be the name of this node");
     if (settings.daemon_set && !settings.own_namespace)
@@ -79,5 +78,5 @@ int command_agent(int argc, char **argv)
     agent_settings_complete(&settings);
     struct error *error = error_wrap(log_filter_add(log_level), "--log-level");
     log_set_style(log_json ? LOG_STYLE_JSON : LOG_STYLE_TEXT);
-    return command_failed(error ? error : run(store, &settings));
+    return command_failed(error ? error : run(&store, &settings));
 }

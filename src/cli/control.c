@@ -4,7 +4,7 @@
 #include "base/environment.h"
 #include "base/log.h"
 #include "base/spiffe.h"
-#include "cli/command.h"
+#include "cli/store_flags.h"
 
 /* What is text on the command line and something else in the settings. */
 struct options {
@@ -128,7 +128,7 @@ static bool read_arguments(int argc, char **argv, struct control_settings *setti
 {
     struct translator_settings *mesh = &settings->mesh;
     const struct flag flags[] = {
-        {"store", 0, "DIR", "the directory that holds the objects", .text = &settings->store_path},
+        STORE_FLAGS(&settings->store),
         {"grpc-address", 0, "ADDRESS", "for xDS and the CA (:15012)", .text = &settings->grpc_address},
         {"readiness-address", 0, "ADDRESS", "for HTTP (:8080)", .text = &settings->readiness_address},
         {"monitoring-address", 0, "ADDRESS", "for HTTP too (:15014)", .text = &settings->monitoring_address},
@@ -161,7 +161,7 @@ static bool read_arguments(int argc, char **argv, struct control_settings *setti
         .name = "lateen control",
         .operands = "[discovery]",
         .description = "Runs the control plane: tells the proxies about the mesh, and signs their certificates.",
-        .example = "lateen control --store /var/lib/lateen",
+        .example = "lateen control --context staging",
         .flags = flags,
         .max_operands = 1,
     };
@@ -170,8 +170,6 @@ static bool read_arguments(int argc, char **argv, struct control_settings *setti
         return false;
     if (arguments.operand_count > 0 && !text_equal(arguments.operands[0], "discovery"))
         *ret_exit_code = command_misused(&usage, "unexpected argument \"%s\"", arguments.operands[0]);
-    else if (text_is_empty(settings->store_path))
-        *ret_exit_code = command_misused(&usage, "--store is required");
     else
         return true;
     return false;

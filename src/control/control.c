@@ -109,7 +109,7 @@ static struct error *start(struct control *control)
     if (!text_is_empty(settings->monitoring_address))
         TRY(http_server_listen(control->http, settings->monitoring_address));
     TRY(listen_tcp(settings->grpc_address, &control->grpc_fd));
-    TRY(store_open_directory(control->loop, settings->store_path, &control->store));
+    TRY(store_open(control->loop, &settings->store, &control->store));
 
     control->translator = translator_new(&settings->mesh);
     control->gate = gate_new(control->store, settings);

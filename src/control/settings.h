@@ -2,10 +2,11 @@
 #pragma once
 
 #include "base/text.h"
+#include "kube/store.h"
 #include "translate/translator.h"
 
 struct control_settings {
-    const char *store_path;
+    struct store_choice store;
     const char *grpc_address;      /* xDS and the CA. */
     const char *readiness_address; /* Empty for none, as is the next. */
     const char *monitoring_address;

@@ -5,29 +5,57 @@
 #include <stdio.h>
 
 static const struct kind_info kinds[KIND_COUNT] = {
-    [KIND_NAMESPACE] = {"Namespace", "namespaces", "v1", NULL, false},
-    [KIND_NODE] = {"Node", "nodes", "v1", NULL, false},
-    [KIND_POD] = {"Pod", "pods", "v1", NULL, true},
-    [KIND_SERVICE] = {"Service", "services", "v1", NULL, true},
-    [KIND_SERVICE_ACCOUNT] = {"ServiceAccount", "serviceaccounts", "v1", NULL, true},
-    [KIND_CONFIG_MAP] = {"ConfigMap", "configmaps", "v1", NULL, true},
-    [KIND_SECRET] = {"Secret", "secrets", "v1", NULL, true},
-    [KIND_DEPLOYMENT] = {"Deployment", "deployments", "apps/v1", NULL, true},
-    [KIND_STATEFUL_SET] = {"StatefulSet", "statefulsets", "apps/v1", NULL, true},
-    [KIND_DAEMON_SET] = {"DaemonSet", "daemonsets", "apps/v1", NULL, true},
-    [KIND_REPLICA_SET] = {"ReplicaSet", "replicasets", "apps/v1", NULL, true},
-    [KIND_REPLICATION_CONTROLLER] = {"ReplicationController", "replicationcontrollers", "v1", NULL, true},
-    [KIND_JOB] = {"Job", "jobs", "batch/v1", NULL, true},
-    [KIND_CRON_JOB] = {"CronJob", "cronjobs", "batch/v1", "batch/v1beta1", true},
-    [KIND_AUTHORIZATION_POLICY] = {"AuthorizationPolicy", "authorizationpolicies", "security.istio.io/v1",
-                                   "security.istio.io/v1beta1", true},
-    [KIND_PEER_AUTHENTICATION] = {"PeerAuthentication", "peerauthentications", "security.istio.io/v1",
-                                  "security.istio.io/v1beta1", true},
+    [KIND_NAMESPACE] = {"Namespace", "namespaces", "v1", .namespaced = false},
+    [KIND_NODE] = {"Node", "nodes", "v1", .namespaced = false},
+    [KIND_POD] = {"Pod", "pods", "v1", .namespaced = true},
+    [KIND_SERVICE] = {"Service", "services", "v1", .namespaced = true},
+    [KIND_SERVICE_ACCOUNT] = {"ServiceAccount", "serviceaccounts", "v1", .namespaced = true},
+    [KIND_CONFIG_MAP] = {"ConfigMap", "configmaps", "v1", .namespaced = true},
+    [KIND_SECRET] = {"Secret", "secrets", "v1", .namespaced = true},
+    [KIND_DEPLOYMENT] = {"Deployment", "deployments", "apps/v1", .namespaced = true},
+    [KIND_STATEFUL_SET] = {"StatefulSet", "statefulsets", "apps/v1", .namespaced = true},
+    [KIND_DAEMON_SET] = {"DaemonSet", "daemonsets", "apps/v1", .namespaced = true},
+    [KIND_REPLICA_SET] = {"ReplicaSet", "replicasets", "apps/v1", .namespaced = true},
+    [KIND_REPLICATION_CONTROLLER] = {"ReplicationController", "replicationcontrollers", "v1", .namespaced = true},
+    [KIND_JOB] = {"Job", "jobs", "batch/v1", .namespaced = true},
+    [KIND_CRON_JOB] = {"CronJob", "cronjobs", "batch/v1", {"batch/v1beta1"}, .namespaced = true},
+    [KIND_LEASE] = {"Lease", "leases", "coordination.k8s.io/v1", .namespaced = true, .live_only = true},
+    [KIND_EVENT] = {"Event", "events", "v1", .namespaced = true, .live_only = true},
+    [KIND_VALIDATING_WEBHOOK_CONFIGURATION] = {"ValidatingWebhookConfiguration", "validatingwebhookconfigurations",
+                                               "admissionregistration.k8s.io/v1", .live_only = true},
+    [KIND_AUTHORIZATION_POLICY] = {"AuthorizationPolicy",
+                                   "authorizationpolicies",
+                                   "security.istio.io/v1",
+                                   {"security.istio.io/v1beta1"},
+                                   .namespaced = true,
+                                   .custom = true},
+    [KIND_PEER_AUTHENTICATION] = {"PeerAuthentication",
+                                  "peerauthentications",
+                                  "security.istio.io/v1",
+                                  {"security.istio.io/v1beta1"},
+                                  .namespaced = true,
+                                  .custom = true},
 };
 
 const struct kind_info *kind_info(enum kind kind)
 {
     return &kinds[kind];
+}
+
+const char *kind_version(enum kind kind, unsigned age)
+{
+    if (age == 0)
+        return kinds[kind].api_version;
+    return age <= MAX_OLDER_VERSIONS ? kinds[kind].older_versions[age - 1] : NULL;
+}
+
+bool kind_has_version(enum kind kind, const char *api_version)
+{
+    for (unsigned age = 0; kind_version(kind, age); age++) {
+        if (text_equal(api_version, kind_version(kind, age)))
+            return true;
+    }
+    return false;
 }
 
 bool kind_parse(const char *name, enum kind *ret)

@@ -18,20 +18,30 @@ enum kind {
     KIND_REPLICATION_CONTROLLER,
     KIND_JOB,
     KIND_CRON_JOB,
+    KIND_LEASE,
+    KIND_EVENT,
+    KIND_VALIDATING_WEBHOOK_CONFIGURATION,
     KIND_AUTHORIZATION_POLICY,
     KIND_PEER_AUTHENTICATION,
 };
 enum { KIND_COUNT = KIND_PEER_AUTHENTICATION + 1 };
 
+enum { MAX_OLDER_VERSIONS = 3 };
+
 struct kind_info {
-    const char *name;          /* "AuthorizationPolicy" */
-    const char *plural;        /* "authorizationpolicies" */
-    const char *api_version;   /* "security.istio.io/v1" */
-    const char *older_version; /* Another apiVersion with the same fields, or NULL. */
+    const char *name;                               /* "AuthorizationPolicy" */
+    const char *plural;                             /* "authorizationpolicies" */
+    const char *api_version;                        /* "security.istio.io/v1" */
+    const char *older_versions[MAX_OLDER_VERSIONS]; /* Other apiVersions with the same fields, newest first. */
     bool namespaced;
+    bool custom;    /* A CRD defines it, so a cluster may lack it. */
+    bool live_only; /* Only the roles use it; manifests of it are skipped. */
 };
 
 const struct kind_info *kind_info(enum kind kind) __attribute__((returns_nonnull));
+/* The apiVersion that is `age` versions older than the current one, or NULL. */
+const char *kind_version(enum kind kind, unsigned age);
+bool kind_has_version(enum kind kind, const char *api_version);
 /* By name alone, whatever the API group. */
 bool kind_parse(const char *name, enum kind *ret);
 

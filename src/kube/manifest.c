@@ -75,13 +75,13 @@ static struct error *identify(const struct document *document, bool *ret_used, e
     for (int kind = 0; kind < KIND_COUNT; kind++) {
         const struct kind_info *info = kind_info(kind);
         struct slice similar;
-        if (!words_find_similar(info->name, document->kind, &similar) || is_foreign_group(document->api_version, info))
+        if (info->live_only || !words_find_similar(info->name, document->kind, &similar) ||
+            is_foreign_group(document->api_version, info))
             continue;
         if (!text_equal(document->kind, info->name))
             return source_error(document->file, source_line(document->root, "kind"),
                                 "unknown kind \"%s\"; did you mean %s?", document->kind, info->name);
-        if (!text_equal(document->api_version, info->api_version) &&
-            !text_equal(document->api_version, info->older_version))
+        if (!kind_has_version(kind, document->api_version))
             return source_error(document->file, source_line(document->root, "apiVersion"),
                                 "the apiVersion of %s is %s, not \"%.100s\"", info->name, info->api_version,
                                 document->api_version);

@@ -67,3 +67,24 @@ bool field_selector_matches(const char *selector, const json_t *object)
     }
     return true;
 }
+
+static bool label_requirement_matches(struct slice requirement, const json_t *labels)
+{
+    struct slice key = requirement;
+    bool has_value = slice_take_until(&requirement, '=', &key);
+    bool negated = has_value ? slice_take_suffix(&key, "!") : slice_take_prefix(&key, "!");
+    if (has_value && !negated)
+        slice_take_prefix(&requirement, "=");
+    const json_t *value = json_object_getn(labels, (const char *)key.data, key.len);
+    return (value && (!has_value || slice_is(requirement, json_text(value)))) != negated;
+}
+
+bool label_query_matches(const char *query, const json_t *labels)
+{
+    struct slice rest = slice_of_text(query), requirement;
+    while (slice_take_field(&rest, ',', &requirement)) {
+        if (!label_requirement_matches(requirement, labels))
+            return false;
+    }
+    return true;
+}

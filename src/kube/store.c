@@ -1,3 +1,4 @@
+#include "base/metrics.h"
 #include "base/text.h"
 #include "kube/selector.h"
 #include "kube/store_backend.h"
@@ -88,11 +89,29 @@ struct store_call *store_patch(struct store *store, struct object_ref ref, const
     return call;
 }
 
+struct store_call *store_apply(struct store *store, enum kind kind, const struct store_apply *apply,
+                               store_done_fn *done, void *context)
+{
+    struct store_call *call = call_new(store, STORE_APPLY, object_ref_of(kind, apply->object), done, context);
+    call->body = json_deep_copy(apply->object);
+    call->status = apply->status;
+    call->manager = arena_dup(&call->arena, slice_of_text(apply->manager));
+    return call;
+}
+
 struct store_call *store_delete(struct store *store, struct object_ref ref, const char *uid, store_done_fn *done,
                                 void *context)
 {
     struct store_call *call = call_new(store, STORE_DELETE, ref, done, context);
     call->uid = arena_dup(&call->arena, slice_of_text(uid));
+    return call;
+}
+
+struct store_call *store_delete_in_foreground(struct store *store, struct object_ref ref, const char *uid,
+                                              store_done_fn *done, void *context)
+{
+    struct store_call *call = store_delete(store, ref, uid, done, context);
+    call->foreground = true;
     return call;
 }
 
@@ -136,6 +155,8 @@ struct store_watch *store_watch(struct store *store, const struct store_query *q
     if (!text_is_empty(query->namespace) && kind_info(query->kind)->namespaced)
         watch->query.namespace = arena_dup(&watch->arena, slice_of_text(query->namespace));
     watch->query.fields = arena_dup(&watch->arena, slice_of_text(query->fields));
+    watch->query.labels = arena_dup(&watch->arena, slice_of_text(query->labels));
+    watch->query.background = query->background;
     list_append(&store->watches, &watch->link);
     store->backend->wake(store);
     return watch;
@@ -200,12 +221,20 @@ void store_watch_see(struct store_watch *watch, enum kind kind, const json_t *ob
     struct object_ref ref = object_ref_of(kind, object);
     if (kind != watch->query.kind || (watch->query.namespace && !text_equal(watch->query.namespace, ref.namespace)))
         return;
-    bool matches = field_selector_matches(watch->query.fields, object);
+    if (field_selector_matches(watch->query.fields, object) &&
+        label_query_matches(watch->query.labels, JSON_AT(object, "metadata", "labels")))
+        store_watch_report(watch, object);
+    else
+        store_watch_see_deletion(watch, ref);
+}
+
+void store_watch_report(struct store_watch *watch, const json_t *object)
+{
+    enum kind kind = watch->query.kind;
+    struct object_ref ref = object_ref_of(kind, object);
     struct report *report = find_report(watch, ref);
-    if (report && (!matches || !text_equal(report->uid, object_uid(object))))
+    if (report && !text_equal(report->uid, object_uid(object)))
         retract(watch, TAKE_PTR(report));
-    if (!matches)
-        return;
     if (!report)
         report = report_new(watch, ref, object_uid(object));
     report->listing = watch->listing;
@@ -250,4 +279,17 @@ void store_watch_end_listing(struct store_watch *watch)
     watch->synced = true;
     if (first && !watch->cancelled && watch->watcher.synced)
         watch->watcher.synced(watch->watcher.context, watch->query.kind);
+}
+
+void store_write_metrics(const struct store *store, struct buffer *out)
+{
+    static const struct metric failing = {"lateen_store_failing_watches", METRIC_GAUGE,
+                                          "Watches whose objects may be out of date."};
+    static const struct metric failures = {"lateen_store_watch_failures", METRIC_COUNTER,
+                                           "List and watch requests that failed."};
+    uint64_t count = 0;
+    LIST_FOR_EACH (struct store_watch, watch, &store->watches, link)
+        count += watch->failing && !watch->cancelled;
+    metrics_write_single(out, &failing, count);
+    metrics_write_single(out, &failures, store->watch_failures);
 }

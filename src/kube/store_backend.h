@@ -20,11 +20,12 @@ struct store {
     struct list watches;
     store_settled_fn *settled;
     void *settled_context;
+    uint64_t watch_failures;
 };
 
 void store_init(struct store *store, const struct store_backend *backend);
 
-enum store_verb { STORE_GET, STORE_CREATE, STORE_UPDATE, STORE_PATCH, STORE_DELETE, STORE_REVIEW };
+enum store_verb { STORE_GET, STORE_CREATE, STORE_UPDATE, STORE_PATCH, STORE_APPLY, STORE_DELETE, STORE_REVIEW };
 
 struct store_call {
     struct list link;
@@ -33,7 +34,9 @@ struct store_call {
     struct object_ref ref;
     json_t *body;    /* The object or the patch. */
     const char *uid; /* "" for any. */
+    const char *manager;
     bool status;
+    bool foreground;
     struct buffer token;
     const char *audience;
     store_done_fn *done;
@@ -57,6 +60,7 @@ struct store_watch {
     bool cancelled; /* It reports nothing more; the back end frees it when that is safe. */
     /* For the back end. */
     bool listed;
+    bool failing;
     uint64_t revision;
 };
 
@@ -64,6 +68,8 @@ void store_watch_free(struct store_watch *watch);
 /* These two take any object, and report what the query and earlier reports call for. */
 void store_watch_see(struct store_watch *watch, enum kind kind, const json_t *object);
 void store_watch_see_deletion(struct store_watch *watch, struct object_ref ref);
+/* For an object that is known to match the query. */
+void store_watch_report(struct store_watch *watch, const json_t *object);
 /* An object that is neither seen nor kept between these two is reported as deleted. */
 void store_watch_begin_listing(struct store_watch *watch);
 void store_watch_end_listing(struct store_watch *watch);

@@ -18,6 +18,9 @@ static const struct schema *const object_schemas[KIND_COUNT] = {
     [KIND_REPLICATION_CONTROLLER] = &replication_controller_schema,
     [KIND_JOB] = &job_schema,
     [KIND_CRON_JOB] = &cron_job_schema,
+    [KIND_LEASE] = &live_object_schema,
+    [KIND_EVENT] = &live_object_schema,
+    [KIND_VALIDATING_WEBHOOK_CONFIGURATION] = &live_object_schema,
     [KIND_AUTHORIZATION_POLICY] = &authorization_policy_schema,
     [KIND_PEER_AUTHENTICATION] = &peer_authentication_schema,
 };

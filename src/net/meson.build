@@ -10,6 +10,7 @@ library_sources += files(
   'http2/server.c',
   'http2/session.c',
   'http2/stream.c',
+  'http_proxy.c',
   'http_server.c',
   'listener.c',
   'loop.c',

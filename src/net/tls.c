@@ -38,6 +38,19 @@ struct error *tls_client_context_new(x509_list *roots, SSL_CTX **ret)
     return NULL;
 }
 
+struct error *tls_client_context_set_identity(SSL_CTX *context, struct slice pem)
+{
+    AUTO(x509_list_free) x509_list *chain = NULL;
+    AUTO(EVP_PKEY_free) EVP_PKEY *key = NULL;
+    TRY(error_wrap(x509_list_parse(pem, &chain), "the client certificate"));
+    TRY(error_wrap(x509_key_parse(pem, &key), "the client key"));
+    AUTO(X509_free) X509 *leaf = sk_X509_shift(chain);
+    if (!SSL_CTX_use_cert_and_key(context, leaf, key, chain, true))
+        return error_from_openssl(EINVAL, "use the client certificate");
+    SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);
+    return NULL;
+}
+
 struct error *tls_client_new(SSL_CTX *context, const char *host, SSL **ret)
 {
     /* To OpenSSL, an empty name means any name, and one with a leading dot means any below it. */

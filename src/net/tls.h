@@ -10,6 +10,8 @@ DEFINE_AUTO(SSL_CTX *, SSL_CTX_free)
 
 /* Servers must chain to `roots`, or to the system's roots if that is NULL. */
 struct error *tls_client_context_new(x509_list *roots, SSL_CTX **ret) MUST_USE;
+/* Makes the context offer a client certificate. `pem` holds it, then any intermediates, and its key. */
+struct error *tls_client_context_set_identity(SSL_CTX *context, struct slice pem) MUST_USE;
 /* A connection that accepts only a certificate for `host`, which is a DNS name or an IP address. */
 struct error *tls_client_new(SSL_CTX *context, const char *host, SSL **ret) MUST_USE;
 

@@ -27,6 +27,7 @@ struct tls_dial {
     struct timer *lookup_deadline;
     struct ip_addr addresses[RESOLVER_MAX_ADDRESSES];
     size_t address_count, tried_count;
+    struct http_proxy_tunnel *tunnel;
     struct tls_handshake *handshake;
     struct error *failure; /* Of the first address, which is the one that the system prefers. */
     tls_ready_callback *on_ready;
@@ -46,7 +47,7 @@ struct error *tls_socket_explain(SSL *tls, int result, short *ret_wait)
         *ret_wait = reason == SSL_ERROR_WANT_READ ? EV_READ : EV_WRITE;
         return NULL;
     }
-    long verdict = SSL_get_verify_result(tls);
+    long verdict = SSL_get_verify_mode(tls) == SSL_VERIFY_NONE ? X509_V_OK : SSL_get_verify_result(tls);
     if (reason == SSL_ERROR_SSL && verdict == X509_V_OK)
         return error_from_openssl(EPROTO, "TLS");
     ERR_clear_error();
@@ -127,6 +128,7 @@ void tls_dial_cancel(struct tls_dial *dial)
         return;
     resolution_cancel(dial->resolution);
     timer_free(dial->lookup_deadline);
+    http_proxy_tunnel_cancel(dial->tunnel);
     tls_handshake_cancel(dial->handshake);
     SSL_CTX_free(dial->tls_context);
     error_free(dial->failure);
@@ -135,9 +137,13 @@ void tls_dial_cancel(struct tls_dial *dial)
 
 static void dial_note(struct tls_dial *dial, const struct error *error)
 {
-    if (error && !dial->failure)
-        dial->failure =
-            error_new(error->code, "connect to %s port %u: %s", dial->target->host, dial->target->port, error->text);
+    const struct tls_target *target = dial->target;
+    if (!error || dial->failure)
+        return;
+    AUTO_FREE char *through =
+        target->proxy.host ? xasprintf(" through %s port %u", target->proxy.host, target->proxy.port) : NULL;
+    dial->failure = error_new(error->code, "connect to %s port %u%s: %s", target->host, target->port,
+                              text_or(through, ""), error->text);
 }
 
 static void dial_end(struct tls_dial *dial, SSL *tls)
@@ -149,7 +155,7 @@ static void dial_end(struct tls_dial *dial, SSL *tls)
     on_ready(context, error, tls);
 }
 
-static struct error *load_roots(const struct tls_target *target, SSL_CTX **ret)
+static struct error *make_context(const struct tls_target *target, SSL_CTX **ret)
 {
     AUTO(x509_list_free) x509_list *roots = NULL;
     if (target->roots_file) {
@@ -159,25 +165,53 @@ static struct error *load_roots(const struct tls_target *target, SSL_CTX **ret)
     }
     if (target->roots_pem)
         TRY(error_wrap(x509_list_parse(slice_of_text(target->roots_pem), &roots), "the root certificates"));
-    return tls_client_context_new(roots, ret);
+    AUTO(SSL_CTX_free) SSL_CTX *context = NULL;
+    TRY(tls_client_context_new(roots, &context));
+    if (target->trusts_anyone)
+        SSL_CTX_set_verify(context, SSL_VERIFY_NONE, NULL);
+    if (target->identity_pem)
+        TRY(tls_client_context_set_identity(context, slice_of_text(target->identity_pem)));
+    *ret = TAKE_PTR(context);
+    return NULL;
 }
 
 static void on_address_tried(void *context, const struct error *error, SSL *tls);
+
+static struct error *start_handshake(struct tls_dial *dial, int connected_fd)
+{
+    AUTO_CLOSE int fd = connected_fd;
+    const struct tls_target *target = dial->target;
+    SSL *tls;
+    TRY(tls_client_new(dial->tls_context, text_or(target->expected_host, target->host), &tls));
+    dial->handshake = tls_handshake_start(dial->loop, tls, take_fd(&fd), target->timeout_ms, on_address_tried, dial);
+    return NULL;
+}
+
+static void on_tunnelled(void *context, const struct error *error, int fd)
+{
+    struct tls_dial *dial = context;
+    dial->tunnel = NULL;
+    AUTO_ERROR struct error *failure = error ? NULL : start_handshake(dial, fd);
+    if (error || failure)
+        on_address_tried(dial, error ? error : failure, NULL);
+}
 
 static struct error *dial_address(struct tls_dial *dial, struct ip_addr ip)
 {
     const struct tls_target *target = dial->target;
     if (!dial->tls_context)
-        TRY(load_roots(target, &dial->tls_context));
-    struct ip_port remote = ip_port_of(ip, target->port);
+        TRY(make_context(target, &dial->tls_context));
+    struct ip_port remote = ip_port_of(ip, target->proxy.host ? target->proxy.port : target->port);
     union socket_address address;
     socklen_t address_len = ip_port_to_socket(&remote, &address);
     AUTO_CLOSE int fd = socket(ip_addr_family(&ip), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 || (connect(fd, &address.any, address_len) < 0 && errno != EINPROGRESS))
         return error_from_errno(errno, "TCP");
-    SSL *tls;
-    TRY(tls_client_new(dial->tls_context, text_or(target->expected_host, target->host), &tls));
-    dial->handshake = tls_handshake_start(dial->loop, tls, take_fd(&fd), target->timeout_ms, on_address_tried, dial);
+    if (!target->proxy.host)
+        return start_handshake(dial, take_fd(&fd));
+    const struct http_proxy_request request = {target->host, target->port, target->proxy.authorization,
+                                               target->timeout_ms};
+    dial->tunnel = http_proxy_tunnel_start(dial->loop, take_fd(&fd), &request, on_tunnelled, dial);
     return NULL;
 }
 
@@ -228,7 +262,7 @@ struct tls_dial *tls_dial_start(struct event_base *loop, const struct tls_target
     *dial = (struct tls_dial){
         .loop = loop,
         .target = target,
-        .resolution = resolution_start(loop, target->host, on_resolved, dial),
+        .resolution = resolution_start(loop, text_or(target->proxy.host, target->host), on_resolved, dial),
         .lookup_deadline = timer_new(loop, on_lookup_late, dial),
         .on_ready = on_ready,
         .context = context,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/address.h"
+#include "net/http_proxy.h"
 #include "net/tls.h"
 
 #include <event2/event.h>
@@ -24,12 +25,15 @@ struct tls_target {
     const char *expected_host;
     const char *roots_file; /* With neither this nor `roots_pem`, the system's roots are used. */
     const char *roots_pem;
+    bool trusts_anyone;
+    const char *identity_pem; /* A client certificate and its key, or NULL. */
+    struct http_proxy proxy;
     int64_t timeout_ms; /* For the look-up, and for each address. */
 };
 
 struct tls_dial;
 
-/* Tries each address of the host in turn. */
+/* Tries each address of the host, or of the proxy, in turn. */
 struct tls_dial *tls_dial_start(struct event_base *loop, const struct tls_target *target, tls_ready_callback *on_ready,
                                 void *context) ALLOCATES;
 void tls_dial_cancel(struct tls_dial *dial); /* Accepts NULL. */

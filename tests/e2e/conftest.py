@@ -20,6 +20,10 @@ reports_key = pytest.StashKey[Path]()
 
 def pytest_configure(config):
     socket.setdefaulttimeout(PATIENCE)  # For the sockets that accept() returns.
+    # With no flags, a command looks for a cluster, and must never find that of whoever runs the tests.
+    os.environ["KUBECONFIG"] = "/nonexistent/kubeconfig"
+    for name in ("KUBERNETES_SERVICE_HOST", "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"):
+        os.environ.pop(name, None)
     reports = config.stash[reports_key] = Path(tempfile.mkdtemp(prefix="lateen-sanitizers-"))
     config.add_cleanup(lambda: shutil.rmtree(reports))
     # Beside ASan, GCC's UBSan ignores log_path. It aborts instead, and ASan reports the abort with its stack.

@@ -1,4 +1,5 @@
 library_sources += files(
+  'cluster.c',
   'explain_policies.c',
   'explanation.c',
   'explanation_text.c',

@@ -1,5 +1,6 @@
 #include "cli/inspect/view.h"
 
+#include "cli/inspect/cluster.h"
 #include "cli/manifests.h"
 #include "kube/directory.h"
 #include "sandbox/location.h"
@@ -11,6 +12,8 @@ int view_flags_check(const struct view_flags *flags, const struct usage *usage)
         return command_misused(usage, "--output takes text or json, not \"%s\"", flags->output);
     if (flags->sandbox && flags->files.len > 0)
         return command_misused(usage, "give -f or --sandbox, not both");
+    if ((flags->sandbox || flags->files.len > 0) && (flags->cluster.kubeconfig || flags->cluster.context))
+        return command_misused(usage, "--kubeconfig and --context cannot be used together with -f or --sandbox");
     return EXIT_OK;
 }
 
@@ -76,7 +79,14 @@ static struct error *read_objects(struct view *view, const struct view_flags *fl
         return read_files(view, &flags->files);
     if (flags->sandbox)
         return read_sandbox(view);
-    return error_new(EINVAL, "say what to read: -f PATH for manifests, or --sandbox for the running sandbox");
+    struct store_choice choice = flags->cluster;
+    choice.is_for_command = true;
+    struct error *error = cluster_read(&choice, view->translator);
+    if (!error || error->code != ENXIO)
+        return error;
+    AUTO_ERROR struct error *none = error;
+    return error_new(EINVAL, "%s. Without one, give -f PATH for manifests, or --sandbox for the running sandbox",
+                     none->text);
 }
 
 static struct error *index_resource(struct mesh_index *mesh, enum translated_type type, struct slice encoding)

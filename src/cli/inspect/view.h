@@ -1,7 +1,7 @@
 /* The mesh as a command sees it: objects from one source, translated and indexed as the roles would. */
 #pragma once
 
-#include "cli/command.h"
+#include "cli/store_flags.h"
 #include "kube/manifest.h"
 #include "mesh/index.h"
 #include "translate/explain.h"
@@ -10,11 +10,13 @@
 struct view_flags {
     struct text_list files;
     bool sandbox;
+    struct store_choice cluster;
     const char *output;
 };
 
 /* clang-format off */
 #define VIEW_FLAGS(flags)                                                                                              \
+    CLUSTER_FLAGS(&(flags)->cluster),                                                                                  \
     {"filename", 'f', "PATH", "Read only these manifests: a file, a directory or -", .list = &(flags)->files},         \
     {"sandbox", 0, NULL, "Read the running sandbox", .boolean = &(flags)->sandbox},                                    \
     {"output", 'o', "FORMAT", "text or json", .text = &(flags)->output}

@@ -88,8 +88,9 @@ struct kept_object *kept_object_new(struct event_base *loop, struct store *store
         .context = context,
     };
     AUTO_FREE char *fields = xasprintf("metadata.name=%s", ref.name);
-    kept->watch = store_watch(store, &(struct store_query){ref.kind, ref.namespace, fields},
-                              &(struct store_watcher){on_changed, on_deleted, on_synced, kept});
+    kept->watch =
+        store_watch(store, &(struct store_query){.kind = ref.kind, .namespace = ref.namespace, .fields = fields},
+                    &(struct store_watcher){on_changed, on_deleted, on_synced, .context = kept});
     return kept;
 }
 

@@ -41,7 +41,8 @@ static void copy_field(json_t *to, const json_t *from, const char *field)
 static struct error *write_in_batch(struct batch *batch, const struct store_call *call, json_t **ret)
 {
     AUTO_JSON json_t *current = NULL;
-    TRY(call->verb == STORE_CREATE ? batch_find(batch, call->ref, &current) : batch_get(batch, call->ref, &current));
+    bool may_create = call->verb == STORE_CREATE || (call->verb == STORE_APPLY && !call->status);
+    TRY(may_create ? batch_find(batch, call->ref, &current) : batch_get(batch, call->ref, &current));
     if (call->verb == STORE_CREATE && current)
         return error_new(EEXIST, "%s already exists", object_ref_to_text(call->ref).text);
     if (*call->uid && !text_equal(call->uid, object_uid(current)))
@@ -50,7 +51,8 @@ static struct error *write_in_batch(struct batch *batch, const struct store_call
         *ret = json_incref(current);
         return batch_delete(batch, call->ref);
     }
-    *ret = call->verb == STORE_PATCH ? patch_merge(current, call->body) : json_incref(call->body);
+    *ret = call->verb == STORE_PATCH || call->verb == STORE_APPLY ? patch_merge(current, call->body)
+                                                                  : json_incref(call->body);
     if (current)
         copy_field(*ret, current, call->status ? "spec" : "status");
     return batch_replace(batch, call->ref, *ret);

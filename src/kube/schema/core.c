@@ -64,6 +64,14 @@ const struct schema secret_schema = {
     .unread = "immutable type",
 };
 
+/* Of a Lease, an Event or a webhook configuration, which come from programs and not from people. */
+const struct schema live_object_schema = {
+    .type = SCHEMA_RECORD,
+    .fields = OBJECT_FIELDS(OPTIONAL("spec", &any_schema)),
+    .unread = "webhooks involvedObject reason message type source count firstTimestamp lastTimestamp "
+              "reportingComponent reportingInstance",
+};
+
 /* Zero, like "", stands for the service's own port. */
 static bool check_target_port(struct checker *checker, const json_t *value)
 {

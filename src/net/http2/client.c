@@ -4,13 +4,15 @@
 #include "net/http2/connection.h"
 #include "net/tls_socket.h"
 
-enum { DEFAULT_CONNECT_TIMEOUT_MS = SECONDS(5) };
+enum { DEFAULT_CONNECT_TIMEOUT_MS = SECONDS(5), DEFAULT_PING_AFTER_MS = SECONDS(30) };
 
 struct http2_client {
     struct event_base *loop;
     struct arena arena;
     struct tls_target target;
-    const char *authority;
+    struct buffer identity;
+    struct http2_connection_options connection_options;
+    char *authority;
     struct list channels;
     struct channel *current; /* The others are retired. */
 };
@@ -32,21 +34,28 @@ static void channel_free(void *context)
     free(channel);
 }
 
-static const struct http2_connection_options connection_options = {
-    .stream_window = 4 * MIB,
-    .header_timeout_ms = SECONDS(10),
-    .ping_after_ms = SECONDS(30),
-    .on_closed = channel_free,
-};
+/* RFC 9113 section 3.2. A server that knows nothing of ALPN completes the handshake all the same. */
+static bool agreed_on_http2(const SSL *tls)
+{
+    const uint8_t *protocol;
+    unsigned len;
+    SSL_get0_alpn_selected(tls, &protocol, &len);
+    return slice_is(slice_of(protocol, len), "h2");
+}
 
 static void on_dialled(void *context, const struct error *error, SSL *tls)
 {
     struct channel *channel = context;
     channel->dial = NULL;
-    if (tls)
-        http2_connection_start(channel->connection, tls);
-    else
+    if (!tls) {
         http2_connection_fail(channel->connection, error_new(error->code, "%s", error->text));
+    } else if (agreed_on_http2(tls)) {
+        http2_connection_start(channel->connection, tls);
+    } else {
+        SSL_free(tls);
+        http2_connection_fail(channel->connection,
+                              error_new(EPROTO, "%s does not speak HTTP/2", channel->client->authority));
+    }
 }
 
 static struct http2_connection *usable_connection(struct http2_client *client)
@@ -61,7 +70,7 @@ static struct http2_connection *usable_connection(struct http2_client *client)
     *channel = (struct channel){
         .client = client,
         .dial = tls_dial_start(client->loop, &client->target, on_dialled, channel),
-        .connection = http2_connection_new(client->loop, &connection_options, channel),
+        .connection = http2_connection_new(client->loop, &client->connection_options, channel),
     };
     list_append(&client->channels, &channel->link);
     client->current = channel;
@@ -84,11 +93,18 @@ struct http2_client *http2_client_new(struct event_base *loop, const struct http
         .expected_host = copy_if_set(arena, options->expected_host),
         .roots_file = copy_if_set(arena, options->roots_file),
         .roots_pem = copy_if_set(arena, options->roots_pem),
+        .trusts_anyone = options->trusts_anyone,
+        .proxy = {copy_if_set(arena, options->proxy.host), options->proxy.port,
+                  copy_if_set(arena, options->proxy.authorization)},
         .timeout_ms = options->connect_timeout_ms ? options->connect_timeout_ms : DEFAULT_CONNECT_TIMEOUT_MS,
     };
-    const char *host = client->target.host;
-    client->authority = strchr(host, ':') ? arena_printf(arena, "[%s]:%u", host, options->port)
-                                          : arena_printf(arena, "%s:%u", host, options->port);
+    client->connection_options = (struct http2_connection_options){
+        .stream_window = 4 * MIB,
+        .header_timeout_ms = SECONDS(10),
+        .ping_after_ms = options->ping_after_ms ? options->ping_after_ms : DEFAULT_PING_AFTER_MS,
+        .on_closed = channel_free,
+    };
+    client->authority = host_port_join(client->target.host, options->port);
     list_init(&client->channels);
     return client;
 }
@@ -101,6 +117,8 @@ void http2_client_free(struct http2_client *client)
         http2_connection_close(channel->connection);
         channel_free(channel);
     }
+    buffer_wipe(&client->identity);
+    free(client->authority);
     arena_done(&client->arena);
     free(client);
 }
@@ -109,6 +127,16 @@ void http2_client_retire_connection(struct http2_client *client)
 {
     if (client->current)
         http2_connection_retire(TAKE_PTR(client->current)->connection);
+}
+
+void http2_client_set_identity(struct http2_client *client, struct slice pem)
+{
+    if (slice_equal(pem, buffer_slice(&client->identity)))
+        return;
+    buffer_wipe(&client->identity);
+    buffer_add(&client->identity, pem);
+    client->target.identity_pem = text_or(buffer_text(&client->identity), NULL);
+    http2_client_retire_connection(client);
 }
 
 struct event_base *http2_client_loop(const struct http2_client *client)

@@ -1,9 +1,10 @@
 /* Requests to one server, over HTTP/2 and TLS. The client connects when a request needs it, shares that connection
- * among requests, and leaves it when it fails or the server sends GOAWAY. It pings a silent server after 30 s, and
- * waits 10 s for the answer. Retrying a request is the caller's business. */
+ * among requests, and leaves it when it fails or the server sends GOAWAY. It pings a silent server.
+ * Retrying a request is the caller's business. */
 #pragma once
 
 #include "net/http2/stream.h"
+#include "net/http_proxy.h"
 
 #include <event2/event.h>
 
@@ -16,6 +17,9 @@ struct http2_client_options {
     const char *roots_file;     /* Read at each connect. */
     const char *roots_pem;      /* With neither, the system's roots are used. */
     int64_t connect_timeout_ms; /* For the look-up, and for each address up to the end of its handshake. Zero: 5 s. */
+    int64_t ping_after_ms;      /* Of silence. The answer may take a third as long. Zero: 30 s. */
+    bool trusts_anyone;         /* Skips every check of the server's certificate. */
+    struct http_proxy proxy;
 };
 
 /* Copies the options. */
@@ -24,6 +28,8 @@ struct http2_client *http2_client_new(struct event_base *loop, const struct http
 void http2_client_free(struct http2_client *client);
 /* Later requests use a new connection; the present one closes after its last stream. */
 void http2_client_retire_connection(struct http2_client *client);
+/* Sets the client certificate and its key, or none if `pem` is empty. A change retires the connection. */
+void http2_client_set_identity(struct http2_client *client, struct slice pem);
 struct event_base *http2_client_loop(const struct http2_client *client);
 
 struct http2_request {

@@ -92,8 +92,9 @@ static void put_pod(const char *name, const char *node)
 
 static void watch_node1(void)
 {
-    struct store_watcher watcher = {on_changed, on_deleted, on_synced, NULL};
-    test.watch = store_watch(test.store, &(struct store_query){KIND_POD, "shop", "spec.nodeName=node1"}, &watcher);
+    struct store_watcher watcher = {on_changed, on_deleted, on_synced, .context = NULL};
+    test.watch =
+        store_watch(test.store, &(struct store_query){KIND_POD, "shop", .fields = "spec.nodeName=node1"}, &watcher);
     store_on_settled(test.store, on_settled, NULL);
 }
 
