@@ -2,9 +2,17 @@
 
 PYTHON := /usr/bin/python3
 SANITIZE := -Db_sanitize=address,undefined -Db_lundef=false -Doptimization=1 -Dtests=true
-export PATH := $(PATH):/usr/sbin:/sbin
+# The last has the Helm and kubectl that the lab installs, for a machine with none of its own.
+export PATH := $(PATH):/usr/sbin:/sbin:$(or $(KUBE_LAB_HOME),/var/cache/kube-lab)/tools/bin
 
-.PHONY: all sanitized test demo bench lint format clean
+VERSION := $(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
+ARCHIVE := build/lateen-image.tar
+ARCHES := amd64 arm64
+NAMESPACE := istio-system
+RENDER = helm template lateen deploy/chart --namespace $(NAMESPACE) --no-hooks $(HELM_FLAGS) \
+	$(if $(REGISTRY),--set image.repository=$(REGISTRY:/=)/lateen)
+
+.PHONY: all sanitized test test-cluster demo bench image push manifests lint format clean
 .NOTPARALLEL:
 
 all: packages-build build/build.ninja
@@ -16,12 +24,29 @@ sanitized: packages-build packages-unit build/sanitize/build.ninja
 test: packages-test sanitized
 	@$(PYTHON) scripts/run_tests.py build/sanitize
 
+test-cluster: packages-test packages-image sanitized
+	@$(if $(LATEEN_IMAGE),,tests/cluster/lab/kube-lab check && tests/cluster/lab/kube-lab deps)
+	@LATEEN_BUILD=build/sanitize $(PYTHON) -m pytest tests/cluster $(PYTEST_FLAGS)
+
 demo: packages-demo all
 	@examples/shop/demo build/lateen
 
 bench: packages-bench all
 	@ninja -C build bench/lateen-load
 	@PYTHONPATH=tests/e2e $(PYTHON) bench/run.py $(BENCH_FLAGS)
+
+image: packages-image
+	@deploy/image/make-archive localhost/lateen:$(VERSION) $(ARCHIVE) $(if $(FROM),--from $(FROM),--compile $(ARCHES))
+
+push: need-helm need-registry packages-push image
+	@deploy/push $(ARCHIVE) $(REGISTRY)
+
+# The CRDs have a file of their own, so that `kubectl delete -f` on the rest deletes no policy.
+manifests: need-helm
+	@mkdir -p build/manifests
+	@objects=$$($(RENDER) --set crds.install=false) && printf '%s\n' "$$objects" >build/manifests/lateen.yaml
+	@$(RENDER) --set crds.install=true --show-only templates/crds.yaml >build/manifests/crds.yaml
+	@ls build/manifests/*
 
 lint: packages-lint sanitized
 	@scripts/lint build/sanitize
@@ -31,6 +56,12 @@ format: packages-format
 
 clean:
 	rm -rf build
+
+need-helm:
+	@command -v helm >/dev/null || { echo "Helm is not on PATH. Install version 3.13 or later." >&2; exit 1; }
+
+need-registry:
+	@[ -n "$(REGISTRY)" ] || { echo "Say where to push: make push REGISTRY=HOST/PATH" >&2; exit 2; }
 
 packages-%:
 	@scripts/install-packages $*

@@ -104,7 +104,7 @@ enableServiceLinks: false
 {{- define "lateen.image" -}}
 {{- $ := first . }}{{ $image := $.Values.image }}{{ $reference := (get $.Values (index . 1)).image }}
 {{- if not $reference }}
-{{- $why := "image.repository is required. No image is published: `make push REGISTRY=...` builds one and prints the value" }}
+{{- $why := "image.repository is required. No image is published: `make push REGISTRY=...` builds one and pushes it as REGISTRY/lateen" }}
 {{- $reference = printf "%s:%s" (required $why $image.repository) ($image.tag | default $.Chart.AppVersion) }}
 {{- with $image.digest }}{{ $reference = printf "%s@%s" $reference . }}{{ end }}
 {{- end -}}

@@ -1,0 +1,124 @@
+"""One cluster for the whole run. cluster.py shows how to write a test, and CONTRIBUTING.md how to pick the cluster."""
+
+import contextlib
+import os
+import uuid
+
+import pytest
+import yaml
+
+from cluster import Cluster, Namespace, merged
+from kube_lab import Lab, kube_lab
+
+TEST_TIME_LIMIT = 400
+
+clusters = []
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        item.add_marker(pytest.mark.timeout(TEST_TIME_LIMIT))
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    for cluster in clusters:
+        if found := cluster.take_sanitizer_reports():
+            if not report.failed:
+                report.outcome, report.longrepr = "failed", "A sanitizer reported an error"
+            report.longrepr = f"{report.longrepr}\n\n{found}"
+        if report.failed:
+            report.sections.extend(cluster.diagnoses())
+
+
+@contextlib.contextmanager
+def own_cluster():
+    """KUBECONFIG alone is not taken as consent: it is often set, and these tests install and uninstall the mesh."""
+    if not os.environ.get("KUBECONFIG"):
+        pytest.exit("with LATEEN_IMAGE, KUBECONFIG must name the cluster to test")
+    values = dict.fromkeys(("control", "agent", "proxy"), {"image": os.environ["LATEEN_IMAGE"]})
+    if path := os.environ.get("LATEEN_VALUES"):
+        with open(path) as file:
+            values = merged(values, yaml.safe_load(file))
+    with contextlib.closing(Cluster(values)) as cluster:
+        found = cluster.kubectl("get", "pods", "-A", "-oname", "-lapp in (istiod, ztunnel)").stdout
+        if found or len(cluster.nodes) < 2:
+            pytest.exit("the cluster must have no mesh yet, and two nodes with no taint")
+        try:
+            yield cluster
+        finally:
+            cluster.uninstall()
+
+
+@contextlib.contextmanager
+def lab_cluster():
+    """A lab that is up already is used, and left up."""
+    os.environ.setdefault("KUBE_LAB_NAME", f"test-{uuid.uuid4().hex[:8]}")
+    with contextlib.ExitStack() as stack:
+        if kube_lab("kubeconfig", check=False).returncode != 0:
+            stack.callback(kube_lab, "down")
+            result = kube_lab("up", *os.environ.get("KUBE_LAB_FLAGS", "--dual-stack").split(), check=False)
+            if result.returncode != 0:
+                pytest.exit(result.stderr)
+        yield stack.enter_context(contextlib.closing(Lab()))
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """With or without the mesh, as the last test left it."""
+    with own_cluster() if os.environ.get("LATEEN_IMAGE") else lab_cluster() as cluster:
+        clusters.append(cluster)
+        yield cluster
+        clusters.remove(cluster)
+
+
+@pytest.fixture(scope="session")
+def lab(cluster):
+    """The cluster, for a test that needs its nodes' insides."""
+    if not isinstance(cluster, Lab):
+        pytest.skip("it needs the lab's nodes")
+    return cluster
+
+
+@pytest.fixture
+def mesh(cluster):
+    """The cluster, with the chart's defaults installed and ready."""
+    cluster.ensure_mesh()
+    return cluster
+
+
+def namespaces_that_clean_up(cluster):
+    made = []
+
+    def new(**options):
+        made.append(Namespace(cluster, **options))
+        return made[-1]
+
+    yield new
+    cluster.release()
+    for namespace in made:
+        namespace.delete()
+
+
+@pytest.fixture
+def new_namespace(cluster):
+    """Call it, perhaps with meshed=False or labels, for a namespace that lasts for this test."""
+    yield from namespaces_that_clean_up(cluster)
+
+
+@pytest.fixture(scope="module")
+def new_module_namespace(cluster):
+    yield from namespaces_that_clean_up(cluster)
+
+
+@pytest.fixture
+def namespace(new_namespace):
+    return new_namespace()
+
+
+@pytest.fixture(autouse=True)
+def release_sockets():
+    yield
+    for cluster in clusters:
+        cluster.release()

@@ -1,0 +1,133 @@
+"""The cluster that lab/kube-lab makes, whose nodes and pods a test can reach into."""
+
+import contextlib
+import ctypes
+import os
+import socket
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import harness
+from cluster import Cluster, run
+from harness import BUILD, ROOT
+
+KUBE_LAB = ROOT / "tests/cluster/lab/kube-lab"
+CLONE_NEWNET = 0x40000000
+REPORTS = "/var/log/sanitizers"
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+def kube_lab(*args, **options):
+    return run(KUBE_LAB, *args, **options)
+
+
+def socket_in(netns, *args):
+    """A socket belongs to the namespace of the thread that made it."""
+    def make():
+        with open(netns) as file:
+            if libc.setns(file.fileno(), CLONE_NEWNET) != 0:
+                raise OSError(ctypes.get_errno(), f"cannot enter {netns}")
+        return socket.socket(*args)
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(make).result()
+
+
+def family_of(ip):
+    return socket.AF_INET6 if ":" in ip else socket.AF_INET
+
+
+class Place(harness.Host):
+    """A network namespace, with the `listen`, `connect` and `http` of the end-to-end tests. Give them addresses, not
+    names. Its sockets last until the test ends."""
+
+    def __init__(self, held, netns, ips):
+        self._held, self._netns, self.ips, self.ip = held, netns, ips, ips[0]
+
+    def open_socket(self, family=socket.AF_INET, kind=socket.SOCK_STREAM, protocol=0):
+        sock = self._held.enter_context(socket_in(self._netns, family, kind, protocol))
+        sock.settimeout(harness.PATIENCE)
+        return sock
+
+    def exec(self, *argv, **options):
+        """Runs a program of this machine with that network, such as nft."""
+        return run("nsenter", f"--net={self._netns}", *argv, **options)
+
+
+class Node(Place):
+    """As it is in this boot."""
+
+    def __init__(self, held, name, pid, ips):
+        super().__init__(held, f"/proc/{pid}/ns/net", ips)
+        self.name, self._pid = name, pid
+
+    def exec(self, *argv, **options):
+        """Runs a program of this machine as a process of the node."""
+        return kube_lab("exec", self.name, *argv, **options)
+
+    def path(self, path):
+        """The node's file, as this process reaches it. Say /run: /var/run is a link that would lead out of the node."""
+        return Path(f"/proc/{self._pid}/root{path}")
+
+
+class Lab(Cluster):
+    """The lab of $KUBE_LAB_NAME, which is up. It runs an image of $LATEEN_BUILD."""
+
+    def __init__(self):
+        self.state = Path(kube_lab("kubeconfig").stdout.strip()).parents[1]
+        self._sockets = contextlib.ExitStack()
+        # A report outlives its pod. Beside ASan, GCC's UBSan ignores log_path, so it aborts and ASan reports that.
+        reporting = {
+            "env": {"ASAN_OPTIONS": f"log_path={REPORTS}/report:log_exe_name=1:handle_abort=1",
+                    "UBSAN_OPTIONS": "print_stacktrace=1:abort_on_error=1"},
+            "volumes": [{"name": "reports", "hostPath": {"path": REPORTS}}],
+            "volumeMounts": [{"name": "reports", "mountPath": REPORTS}],
+        }
+        values = {"image": self._load_image(), **dict.fromkeys(("control", "agent", "proxy"), reporting)}
+        super().__init__(values, prefix=(KUBE_LAB, "run"))
+        for name in self.nodes:
+            self.node(name).exec("install", "-d", "-m", "1777", REPORTS)
+
+    def node(self, name):
+        pid, _ = (self.state / name / "pid").read_text().split()
+        shown = run("nsenter", "-t", pid, "-n", "ip", "-brief", "address", "show", "eth0", "scope", "global")
+        return Node(self._sockets, name, pid, [cidr.partition("/")[0] for cidr in shown.stdout.split()[2:]])
+
+    def inside(self, pod):
+        """The pod's network."""
+        for netns in self.node(pod.node).path("/run/netns").iterdir():
+            with contextlib.suppress(OSError), socket_in(netns, family_of(pod.ip)) as probe:
+                probe.bind((pod.ip, 0))
+                return Place(self._sockets, netns, pod.ips)
+        raise AssertionError(f"no namespace on {pod.node} has the address of {pod.name}")
+
+    def stop(self, host, *program):
+        """Kills one of Kubernetes' programs, such as ("control", "kube-apiserver"), or else the whole node."""
+        kube_lab("stop", host, *program)
+
+    def start(self, host, *program):
+        kube_lab("start", host, *program)
+
+    def set_proxy_mode(self, mode):
+        kube_lab("proxy-mode", mode)
+
+    def take_sanitizer_reports(self):
+        texts = []
+        for path in sorted(self.state.glob(f"node*{REPORTS}/*")):
+            texts.append(f"{path}:\n{path.read_text(errors='replace')}")
+            path.unlink()
+        return "\n".join(texts)
+
+    def release(self):
+        self._sockets.close()
+
+    @staticmethod
+    def _load_image():
+        """Each build has a tag of its own, so that a lab that is used again gets new pods."""
+        tag = f"test-{int(max(os.path.getmtime(BUILD / name) for name in ('lateen', 'lateen-cni')))}"
+        with tempfile.TemporaryDirectory() as work:
+            run(ROOT / "deploy/image/make-archive", f"localhost/lateen:{tag}", f"{work}/image.tar", "--from", BUILD)
+            kube_lab("load", f"{work}/image.tar")
+        return {"repository": "localhost/lateen", "tag": tag}
