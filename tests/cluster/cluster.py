@@ -92,7 +92,8 @@ class Pod:
 
     def fetch(self, host, port=8080, path="/"):
         """The body of one HTTP response, or None. A pod of workloads.py answers with its name."""
-        result = self.exec("sh", "-c", 'wget -qO- -T 10 "$0" || echo FAILED', f"http://{bracketed(host)}:{port}{path}")
+        url = f"http://{bracketed(host)}:{port}{path}"
+        result = self.exec("sh", "-c", 'timeout 10 wget -qO- "$0" || echo FAILED', url)
         return None if result.stdout.endswith("FAILED\n") else result.stdout.strip()
 
 

@@ -9,8 +9,11 @@ SERVE = r"""
 mkdir -p /tmp/www/cgi-bin && cd /tmp/www && echo "$POD_NAME" >index.html
 printf '#!/bin/sh\nprintf "Content-Type: text/plain\\r\\n\\r\\n$REMOTE_ADDR"\n' >cgi-bin/peer && chmod +x cgi-bin/peer
 trap exit TERM
-httpd -f -p "${PORT:-8080}" & wait
+httpd -p "${PORT:-8080}" && touch /tmp/listening
+sleep 86400 & wait
 """
+# It holds back the pod's readiness, with no probe.
+AWAIT_SERVING = {"postStart": {"exec": {"command": ["sh", "-c", "until [ -e /tmp/listening ]; do sleep 0.05; done"]}}}
 
 
 def container(name="app", script=SERVE, **fields):
@@ -27,6 +30,7 @@ def container(name="app", script=SERVE, **fields):
             "capabilities": {"drop": ["ALL"]},
             "seccompProfile": {"type": "RuntimeDefault"},
         },
+        **({"lifecycle": AWAIT_SERVING} if script.endswith(SERVE) else {}),
         **fields,
     }
 
