@@ -62,8 +62,13 @@ class CpuMeter:
         return {"machine_cpu": machine_cpu_seconds(), **proxies}
 
 
+def use_congestion_control(route: Route, name: str) -> None:
+    for host in route.client, route.server:
+        host.exec("tee", "/proc/sys/net/ipv4/tcp_congestion_control", input=name)
+
+
 def start_servers(route: Route) -> None:
-    route.server.spawn("iperf3", "--server", "--port", BULK_PORT, stdout=subprocess.DEVNULL)
+    route.server.spawn("iperf3", "--server", "--port", BULK_PORT, stdout=subprocess.DEVNULL, stderr=subprocess.STDOUT)
     route.server.spawn(LOAD, "serve", f"0.0.0.0:{ECHO_PORT}")
     for port in BULK_PORT, ECHO_PORT:
         wait_for_listener(route.server, port)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Callable
 
 from harness import BUILD, Sandbox, lateen
-from measures import LOADS, start_servers
+from measures import LOADS, start_servers, use_congestion_control
 from report import Round, summarize, table
 from subjects import SUBJECTS, Route
 
@@ -29,12 +29,12 @@ def count_up_to(most: int) -> Callable[[str], int]:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
-    parser.add_argument("--subjects", nargs="+", choices=SUBJECTS, default=["direct", "haproxy", "lateen"],
-                        help="what to compare")
+    parser.add_argument("--subjects", nargs="+", choices=SUBJECTS, default=list(SUBJECTS), help="what to compare")
     parser.add_argument("--loads", nargs="+", choices=LOADS, default=list(LOADS), help="what to send")
     parser.add_argument("--rounds", type=count_up_to(100), default=5, help="runs of each load on each subject")
     parser.add_argument("--seconds", type=count_up_to(600), default=3, help="length of one run")
     parser.add_argument("--workers", type=count_up_to(64), default=2, help="threads in each proxy")
+    parser.add_argument("--congestion", default="reno", help="TCP congestion control in every pod")
     parser.add_argument("--json", type=Path, default=BUILD / "bench.json", help="where to write every figure")
     return parser.parse_args()
 
@@ -73,12 +73,13 @@ def main() -> None:
         for subject in dict.fromkeys(options.subjects):
             stack.callback((sandbox := Sandbox()).down)
             routes[subject] = SUBJECTS[subject](sandbox, options.workers)
+            use_congestion_control(routes[subject], options.congestion)
             start_servers(routes[subject])
         rounds = [run_round(index, routes, options) for index in range(options.rounds)]
 
     summary = summarize(rounds)
     print(table(summary, list(routes)))
-    settings = {"seconds": options.seconds, "workers": options.workers}
+    settings = {"seconds": options.seconds, "workers": options.workers, "congestion": options.congestion}
     results = {"machine": machine, "settings": settings, "summary": summary, "rounds": rounds}
     options.json.write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
     print(f"Every figure is in {options.json}", file=sys.stderr)

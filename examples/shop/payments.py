@@ -1,6 +1,7 @@
 #!/usr/bin/python3
 """The shop's one server. It speaks plain HTTP, and knows nothing of the mesh."""
 
+import contextlib
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 
@@ -18,6 +19,6 @@ class Payments(BaseHTTPRequestHandler):
 
 
 ThreadingTCPServer.allow_reuse_address = True
-with ThreadingTCPServer(("", PORT), Payments) as server:
+with ThreadingTCPServer(("", PORT), Payments) as server, contextlib.suppress(KeyboardInterrupt):
     print(f"listening on port {PORT}", flush=True)
     server.serve_forever()
