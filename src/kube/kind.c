@@ -4,6 +4,11 @@
 
 #include <stdio.h>
 
+/* clang-format off */
+#define ISTIO_NETWORKING "networking.istio.io/v1", {"networking.istio.io/v1beta1", "networking.istio.io/v1alpha3"}
+#define GATEWAY_API "gateway.networking.k8s.io/v1", {"gateway.networking.k8s.io/v1beta1"}
+/* clang-format on */
+
 static const struct kind_info kinds[KIND_COUNT] = {
     [KIND_NAMESPACE] = {"Namespace", "namespaces", "v1", .namespaced = false},
     [KIND_NODE] = {"Node", "nodes", "v1", .namespaced = false},
@@ -23,6 +28,12 @@ static const struct kind_info kinds[KIND_COUNT] = {
     [KIND_EVENT] = {"Event", "events", "v1", .namespaced = true, .live_only = true},
     [KIND_VALIDATING_WEBHOOK_CONFIGURATION] = {"ValidatingWebhookConfiguration", "validatingwebhookconfigurations",
                                                "admissionregistration.k8s.io/v1", .live_only = true},
+    [KIND_ENDPOINT_SLICE] = {"EndpointSlice", "endpointslices", "discovery.k8s.io/v1", .namespaced = true},
+    [KIND_ENDPOINTS] = {"Endpoints", "endpoints", "v1", .namespaced = true},
+    [KIND_SERVICE_ENTRY] = {"ServiceEntry", "serviceentries", ISTIO_NETWORKING, .namespaced = true, .custom = true},
+    [KIND_WORKLOAD_ENTRY] = {"WorkloadEntry", "workloadentries", ISTIO_NETWORKING, .namespaced = true, .custom = true},
+    [KIND_GATEWAY] = {"Gateway", "gateways", GATEWAY_API, .namespaced = true, .custom = true},
+    [KIND_GATEWAY_CLASS] = {"GatewayClass", "gatewayclasses", GATEWAY_API, .custom = true},
     [KIND_AUTHORIZATION_POLICY] = {"AuthorizationPolicy",
                                    "authorizationpolicies",
                                    "security.istio.io/v1",

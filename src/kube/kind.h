@@ -3,6 +3,9 @@
 
 #include "base/json.h"
 
+/* On an EndpointSlice. */
+#define SERVICE_NAME_LABEL "kubernetes.io/service-name"
+
 enum kind {
     KIND_NAMESPACE,
     KIND_NODE,
@@ -21,6 +24,12 @@ enum kind {
     KIND_LEASE,
     KIND_EVENT,
     KIND_VALIDATING_WEBHOOK_CONFIGURATION,
+    KIND_ENDPOINT_SLICE,
+    KIND_ENDPOINTS,
+    KIND_SERVICE_ENTRY,
+    KIND_WORKLOAD_ENTRY,
+    KIND_GATEWAY,
+    KIND_GATEWAY_CLASS,
     KIND_AUTHORIZATION_POLICY,
     KIND_PEER_AUTHENTICATION,
 };

@@ -21,6 +21,12 @@ static const struct schema *const object_schemas[KIND_COUNT] = {
     [KIND_LEASE] = &live_object_schema,
     [KIND_EVENT] = &live_object_schema,
     [KIND_VALIDATING_WEBHOOK_CONFIGURATION] = &live_object_schema,
+    [KIND_ENDPOINT_SLICE] = &endpoint_slice_schema,
+    [KIND_ENDPOINTS] = &endpoints_schema,
+    [KIND_SERVICE_ENTRY] = &service_entry_schema,
+    [KIND_WORKLOAD_ENTRY] = &workload_entry_schema,
+    [KIND_GATEWAY] = &gateway_schema,
+    [KIND_GATEWAY_CLASS] = &gateway_class_schema,
     [KIND_AUTHORIZATION_POLICY] = &authorization_policy_schema,
     [KIND_PEER_AUTHENTICATION] = &peer_authentication_schema,
 };

@@ -11,19 +11,37 @@ void *cluster_find(const struct translator *translator, struct object_ref ref)
     return scope ? map_get_text(&scope->records[ref.kind], ref.name) : NULL;
 }
 
+const void *cluster_consult(const struct translator *translator, struct object_ref ref)
+{
+    AUTO_FREE char *topic = object_ref_key(ref);
+    ledger_depend(translator->ledger, topic);
+    return cluster_find(translator, ref);
+}
+
 bool cluster_is_root(const struct translator *translator, const struct scope *scope)
 {
     return text_equal(scope->name, translator->settings.root_namespace);
 }
 
-static void touch_workload(void *ledger, const struct selectable *workload)
+static void touch_workload(void *context UNUSED, const struct selectable *workload)
 {
-    ledger_touch(ledger, workload->resource);
+    resource_touch(workload->resource);
 }
 
-void cluster_touch_selected(struct translator *translator, const struct scope *scope, const struct selector *selector)
+void cluster_touch_selected(const struct scope *scope, const struct selector *selector)
 {
-    label_index_find_workloads(&scope->labels, selector, touch_workload, &translator->ledger);
+    label_index_find_workloads(&scope->labels, selector, touch_workload, NULL);
+}
+
+void cluster_touch_scope(const struct scope *scope)
+{
+    for (int kind = 0; kind < KIND_COUNT; kind++) {
+        const struct reader_of_kind *reader = cluster_reader(kind);
+        if (!reader || !reader->touch)
+            continue;
+        MAP_FOR_EACH (void, record, &scope->records[kind])
+            reader->touch(record);
+    }
 }
 
 struct error *refuse_field(enum kind kind, const json_t *object, const char *field, const char *cause)
@@ -38,4 +56,9 @@ bool port_from_json(const json_t *value, uint16_t *ret)
         return false;
     *ret = (uint16_t)number;
     return true;
+}
+
+bool port_is_tcp(const json_t *port)
+{
+    return text_equal(text_or(JSON_TEXT(port, "protocol"), "TCP"), "TCP");
 }

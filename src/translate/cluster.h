@@ -1,13 +1,17 @@
 /* What a translator holds.
  *
  * Each kind has a reader, which turns an object into a compact record. A record claims the resources that it gives
- * rise to, and touches those of others that it affects. Nothing derived is stored: at a flush each touched resource is
+ * rise to, and touches those that its selector or its namespace reaches. A resource that looks up another object by
+ * name consults it, and is touched when it changes. Nothing derived is stored: at a flush each touched resource is
  * built afresh from the records, which is why the order of changes cannot matter. */
 #pragma once
 
+#include "base/groups.h"
+#include "base/multimap.h"
 #include "base/text.h"
 #include "translate/labels.h"
 #include "translate/ledger.h"
+#include "translate/record.h"
 
 struct policy_record;
 
@@ -22,9 +26,10 @@ struct scope {
 struct translator {
     struct arena arena;
     struct translator_settings settings; /* With the defaults filled in. */
-    struct ledger ledger;
+    struct ledger *ledger;
     struct map scopes;
-    struct map pods_by_node;
+    struct groups pods_by_node;
+    struct multimap slices_by_pod;
     struct resource *strict_policy;
     size_t peer_authentication_count;
 };
@@ -39,18 +44,27 @@ struct reader_of_kind {
     const char *(*name)(const void *record);
     /* Called once `fresh` is filed in place of `old`; either may be NULL. Frees `old`. */
     void (*replace)(struct translator *translator, struct scope *scope, void *old, void *fresh);
+    /* Touches the workloads and services that the record gives. May be NULL. */
+    void (*touch)(const void *record);
 };
+
+const struct reader_of_kind *cluster_reader(enum kind kind); /* NULL for a kind that does not matter. */
 
 struct scope *cluster_scope(const struct translator *translator, const char *namespace); /* Or NULL. */
 void *cluster_find(const struct translator *translator, struct object_ref ref);          /* A record, or NULL. */
+/* The same, and whatever is being derived is touched when that object comes, changes or goes. */
+const void *cluster_consult(const struct translator *translator, struct object_ref ref);
 bool cluster_is_root(const struct translator *translator, const struct scope *scope);
 
-void cluster_touch_selected(struct translator *translator, const struct scope *scope, const struct selector *selector);
+void cluster_touch_selected(const struct scope *scope, const struct selector *selector);
+void cluster_touch_scope(const struct scope *scope);
 
 /* An EINVAL about a field of an object. */
 struct error *refuse_field(enum kind kind, const json_t *object, const char *field, const char *cause) ALLOCATES;
 /* From a JSON integer between 1 and 65535. */
 bool port_from_json(const json_t *value, uint16_t *ret);
+/* By its field "protocol". */
+bool port_is_tcp(const json_t *port);
 
 static inline const char *keep_text(struct arena *arena, const char *text)
 {

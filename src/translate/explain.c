@@ -1,8 +1,8 @@
 #include "translate/explain.h"
 
-#include "translate/pod.h"
 #include "translate/policy/authorization.h"
 #include "translate/policy/peer.h"
+#include "translate/workload/pod.h"
 
 struct policy_records VECTOR_BODY(const struct policy_record *);
 
@@ -12,10 +12,10 @@ static const enum kind policy_kinds[] = {KIND_AUTHORIZATION_POLICY, KIND_PEER_AU
 static void visit_notices(const struct policy_record *record, const struct workload_record *workload, notice_fn *visit,
                           void *context)
 {
-    struct object_ref ref = policy_record_ref(record);
+    struct object_ref ref = record_ref(&record->base);
     if (record->refusal.cause)
         visit(context, &(struct notice){ref, NOTICE_INVALID, record->refusal.field, record->refusal.cause});
-    VECTOR_FOR_EACH (notice, &record->notices)
+    VECTOR_FOR_EACH (notice, &record->base.notices)
         visit(context, notice);
     const char *displacement = ref.kind == KIND_PEER_AUTHENTICATION ? peer_displacement(record, workload) : NULL;
     if (displacement)
@@ -33,8 +33,8 @@ void translator_object_notices(const struct translator *translator, struct objec
 
 static int compare_records(const void *left, const void *right)
 {
-    struct object_ref a = policy_record_ref(*(const struct policy_record *const *)left);
-    struct object_ref b = policy_record_ref(*(const struct policy_record *const *)right);
+    struct object_ref a = record_ref(*(const struct record *const *)left);
+    struct object_ref b = record_ref(*(const struct record *const *)right);
     if (a.kind != b.kind)
         return (int)a.kind - (int)b.kind;
     return text_equal(a.namespace, b.namespace) ? strcmp(a.name, b.name) : strcmp(a.namespace, b.namespace);

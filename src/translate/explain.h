@@ -13,6 +13,7 @@ enum notice_cause {
     NOTICE_APPROXIMATED,   /* A value that the proxy cannot match: more is refused than was asked. */
     NOTICE_NEVER_MATCHES,  /* A value that no peer can have. */
     NOTICE_DRY_RUN,
+    NOTICE_IGNORED, /* A part of another kind of object that Lateen does not act on. */
 };
 
 struct notice {

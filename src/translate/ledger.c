@@ -1,31 +1,119 @@
 #include "translate/ledger.h"
 
+#include "base/groups.h"
 #include "base/hash.h"
 
+enum { TYPE_COUNT = TRANSLATED_POLICY + 1 };
+
 struct resource {
-    struct list link;
+    struct derivation derivation;
     resource_encode_fn *encode;
     const void *source; /* NULL once it is released. */
     uint64_t digest;    /* Keyed, so that nobody can craft a change that goes unnoticed. */
-    enum translated_type type : 8;
+    uint32_t shares;
     bool reported;
     char name[];
 };
 
-void ledger_init(struct ledger *ledger)
+/* On a topic, or else on a shared resource. */
+struct dependency {
+    struct dependency *next;
+    struct derivation *dependent;
+    struct group_member topic;
+    struct resource *shared;
+};
+
+struct ledger {
+    struct map by_name[TYPE_COUNT];
+    struct list touched[TYPE_COUNT];
+    struct list absent[TYPE_COUNT]; /* During a flush: those that have no encoding. */
+    struct groups topics;
+    struct derivation *current;
+};
+
+struct ledger *ledger_new(void)
 {
-    *ledger = (struct ledger){0};
-    for (int type = 0; type < TRANSLATED_TYPE_COUNT; type++)
+    struct ledger *ledger = NEW(struct ledger);
+    for (int type = 0; type < TYPE_COUNT; type++) {
         list_init(&ledger->touched[type]);
+        list_init(&ledger->absent[type]);
+    }
+    return ledger;
 }
 
-void ledger_done(struct ledger *ledger)
+void ledger_free(struct ledger *ledger)
 {
-    for (int type = 0; type < TRANSLATED_TYPE_COUNT; type++) {
+    for (int type = 0; type < TYPE_COUNT; type++) {
+        MAP_FOR_EACH (struct resource, resource, &ledger->by_name[type])
+            ledger_forget(ledger, &resource->derivation);
+    }
+    for (int type = 0; type < TYPE_COUNT; type++) {
         MAP_FOR_EACH (struct resource, resource, &ledger->by_name[type])
             free(resource);
         map_done(&ledger->by_name[type]);
     }
+    free(ledger);
+}
+
+void derivation_init(struct derivation *derivation, struct list *stale)
+{
+    *derivation = (struct derivation){.stale = stale};
+    list_init(&derivation->link);
+}
+
+void derivation_touch(struct derivation *derivation)
+{
+    list_remove(&derivation->link);
+    list_append(derivation->stale, &derivation->link);
+}
+
+void ledger_forget(struct ledger *ledger, struct derivation *derivation)
+{
+    list_remove(&derivation->link);
+    while (derivation->dependencies) {
+        struct dependency *dependency = derivation->dependencies;
+        derivation->dependencies = dependency->next;
+        groups_leave(&ledger->topics, &dependency->topic);
+        resource_unshare(dependency->shared);
+        free(dependency);
+    }
+}
+
+void ledger_begin(struct ledger *ledger, struct derivation *derivation)
+{
+    ledger_forget(ledger, derivation);
+    ledger->current = derivation;
+}
+
+void ledger_end(struct ledger *ledger)
+{
+    ledger->current = NULL;
+}
+
+static struct dependency *add_dependency(struct derivation *dependent)
+{
+    struct dependency *dependency = NEW(struct dependency);
+    *dependency = (struct dependency){.next = dependent->dependencies, .dependent = dependent};
+    return dependent->dependencies = dependency;
+}
+
+void ledger_depend(struct ledger *ledger, const char *topic)
+{
+    if (ledger->current)
+        groups_join(&ledger->topics, &add_dependency(ledger->current)->topic, topic);
+}
+
+const char *ledger_require_policy(struct ledger *ledger, const char *name, resource_encode_fn *encode)
+{
+    struct resource *policy = ledger_share(ledger, TRANSLATED_POLICY, name, encode);
+    add_dependency(ledger->current)->shared = policy;
+    return policy->name;
+}
+
+void ledger_notify(struct ledger *ledger, const char *topic)
+{
+    GROUP_FOR_EACH (struct dependency, dependency, &ledger->topics, topic, topic)
+        derivation_touch(dependency->dependent);
 }
 
 const char *resource_name(const struct resource *resource)
@@ -40,44 +128,65 @@ struct resource *ledger_claim(struct ledger *ledger, enum translated_type type, 
     if (!resource) {
         size_t size = strlen(name) + 1;
         resource = xcalloc(1, sizeof(*resource) + size);
-        list_init(&resource->link);
-        resource->type = type;
+        derivation_init(&resource->derivation, &ledger->touched[type]);
         memcpy(resource->name, name, size);
         map_put_text(&ledger->by_name[type], resource->name, resource);
     }
     resource->encode = encode;
     resource->source = source;
-    ledger_touch(ledger, resource);
+    resource_touch(resource);
     return resource;
 }
 
-void ledger_release(struct ledger *ledger, struct resource *resource, const void *source)
+void resource_release(struct resource *resource, const void *source)
 {
     if (!resource || resource->source != source)
         return;
     resource->source = NULL;
-    ledger_touch(ledger, resource);
+    resource_touch(resource);
 }
 
-void ledger_touch(struct ledger *ledger, struct resource *resource)
+struct resource *ledger_share(struct ledger *ledger, enum translated_type type, const char *name,
+                              resource_encode_fn *encode)
 {
-    if (resource && !list_is_linked(&resource->link))
-        list_append(&ledger->touched[resource->type], &resource->link);
+    struct resource *resource = ledger_claim(ledger, type, name, encode, NULL);
+    resource->source = resource->name;
+    resource->shares++;
+    return resource;
 }
 
-/* Leaves in the list those that have no encoding. */
-static void report_changes(struct list *touched, const struct translator *translator,
+void resource_unshare(struct resource *resource)
+{
+    if (resource && --resource->shares == 0)
+        resource->source = NULL;
+    resource_touch(resource);
+}
+
+void resource_touch(struct resource *resource)
+{
+    if (resource)
+        derivation_touch(&resource->derivation);
+}
+
+static void report_changes(struct ledger *ledger, enum translated_type type, const struct translator *translator,
                            const struct translator_output *output)
 {
     AUTO_BUFFER struct buffer encoding = {0};
-    LIST_FOR_EACH (struct resource, resource, touched, link) {
+    for (struct list *link; (link = list_pop(&ledger->touched[type]));) {
+        struct resource *resource = CONTAINER_OF(link, struct resource, derivation.link);
         buffer_truncate(&encoding, 0);
-        if (!resource->source || !resource->encode(translator, resource->source, &encoding))
+        ledger_begin(ledger, &resource->derivation);
+        bool exists = resource->source && resource->encode(translator, resource->source, &encoding);
+        ledger_end(ledger);
+        if (type == TRANSLATED_WORKLOAD) /* Those that it has just required. */
+            report_changes(ledger, TRANSLATED_POLICY, translator, output);
+        if (!exists) {
+            list_append(&ledger->absent[type], link);
             continue;
-        list_remove(&resource->link);
+        }
         uint64_t digest = hash_for_table(buffer_slice(&encoding));
         if (!resource->reported || digest != resource->digest)
-            output->changed(output->context, resource->type, resource->name, buffer_slice(&encoding));
+            output->changed(output->context, type, resource->name, buffer_slice(&encoding));
         resource->reported = true;
         resource->digest = digest;
     }
@@ -85,8 +194,8 @@ static void report_changes(struct list *touched, const struct translator *transl
 
 static void report_removals(struct ledger *ledger, enum translated_type type, const struct translator_output *output)
 {
-    for (struct list *link; (link = list_pop(&ledger->touched[type]));) {
-        struct resource *resource = CONTAINER_OF(link, struct resource, link);
+    for (struct list *link; (link = list_pop(&ledger->absent[type]));) {
+        struct resource *resource = CONTAINER_OF(link, struct resource, derivation.link);
         if (resource->reported)
             output->removed(output->context, type, resource->name);
         resource->reported = false;
@@ -100,7 +209,7 @@ void ledger_flush(struct ledger *ledger, const struct translator *translator, co
     /* What workloads refer to comes before them, and goes after them. */
     static const enum translated_type order[] = {TRANSLATED_POLICY, TRANSLATED_SERVICE, TRANSLATED_WORKLOAD};
     for (size_t i = 0; i < ARRAY_LEN(order); i++)
-        report_changes(&ledger->touched[order[i]], translator, output);
+        report_changes(ledger, order[i], translator, output);
     for (size_t i = ARRAY_LEN(order); i-- > 0;)
         report_removals(ledger, order[i], output);
 }

@@ -1,7 +1,6 @@
 #include "translate/places.h"
 
-#include "translate/pod.h"
-#include "translate/service.h"
+#include "translate/workload/pod.h"
 
 struct place {
     struct arena arena;
@@ -69,14 +68,12 @@ static void namespace_replace(struct translator *translator, struct scope *unnam
     const char *name = place_name(fresh ? fresh : old);
     const struct place *before = or_nowhere(old), *after = or_nowhere(fresh);
     if (text_equal(name, translator->settings.system_namespace) && !text_equal(before->network, after->network)) {
-        MAP_FOR_EACH (struct scope, scope, &translator->scopes) {
-            services_touch(translator, scope);
-            pods_touch(translator, scope);
-        }
+        MAP_FOR_EACH (struct scope, scope, &translator->scopes)
+            cluster_touch_scope(scope);
     }
     const struct scope *own = cluster_scope(translator, name);
     if (own && !text_equal(before->traffic_distribution, after->traffic_distribution))
-        services_touch(translator, own);
+        cluster_touch_scope(own);
     place_free(old);
 }
 
@@ -89,5 +86,5 @@ static void node_replace(struct translator *translator, struct scope *unnamed UN
     place_free(old);
 }
 
-const struct reader_of_kind namespace_reader = {place_read, place_name, namespace_replace};
-const struct reader_of_kind node_reader = {place_read, place_name, node_replace};
+const struct reader_of_kind namespace_reader = {place_read, place_name, .replace = namespace_replace};
+const struct reader_of_kind node_reader = {place_read, place_name, .replace = node_replace};

@@ -2,19 +2,25 @@
 
 #include "kube/validate.h"
 #include "translate/places.h"
-#include "translate/pod.h"
 #include "translate/policy/authorization.h"
 #include "translate/policy/peer.h"
-#include "translate/service.h"
+#include "translate/service/slice.h"
+#include "translate/workload/pod.h"
 
 static const struct reader_of_kind *const readers[KIND_COUNT] = {
     [KIND_NAMESPACE] = &namespace_reader,
     [KIND_NODE] = &node_reader,
     [KIND_POD] = &pod_reader,
     [KIND_SERVICE] = &service_reader,
+    [KIND_ENDPOINT_SLICE] = &slice_reader,
     [KIND_AUTHORIZATION_POLICY] = &authorization_reader,
     [KIND_PEER_AUTHENTICATION] = &peer_reader,
 };
+
+const struct reader_of_kind *cluster_reader(enum kind kind)
+{
+    return readers[kind];
+}
 
 struct translator *translator_new(const struct translator_settings *settings)
 {
@@ -37,7 +43,7 @@ struct translator *translator_new(const struct translator_settings *settings)
         .send_dry_run = given.send_dry_run,
         .config = given.config,
     };
-    ledger_init(&translator->ledger);
+    translator->ledger = ledger_new();
     return translator;
 }
 
@@ -66,12 +72,15 @@ static void scope_prune(struct translator *translator, struct scope *scope)
 static void replace_record(struct translator *translator, struct scope *scope, enum kind kind, void *old, void *fresh)
 {
     const struct reader_of_kind *reader = readers[kind];
+    if (!old && !fresh)
+        return;
+    AUTO_FREE char *topic = object_ref_key((struct object_ref){kind, scope->name, reader->name(fresh ? fresh : old)});
+    ledger_notify(translator->ledger, topic);
     if (fresh)
         map_put_text(&scope->records[kind], reader->name(fresh), fresh);
-    else if (old)
+    else
         map_remove_text(&scope->records[kind], reader->name(old));
-    if (old || fresh)
-        reader->replace(translator, scope, old, fresh);
+    reader->replace(translator, scope, old, fresh);
 }
 
 static void scope_clear(struct translator *translator, struct scope *scope)
@@ -95,7 +104,8 @@ void translator_free(struct translator *translator)
         VECTOR_PUSH(&scopes, scope);
     VECTOR_FOR_EACH (scope, &scopes)
         scope_clear(translator, *scope);
-    ledger_done(&translator->ledger);
+    ledger_free(translator->ledger);
+    multimap_done(&translator->slices_by_pod);
     mesh_config_release(translator->settings.config);
     arena_done(&translator->arena);
     free(translator);
@@ -146,5 +156,5 @@ void translator_delete(struct translator *translator, struct object_ref ref)
 
 void translator_flush(struct translator *translator, const struct translator_output *output)
 {
-    ledger_flush(&translator->ledger, translator, output);
+    ledger_flush(translator->ledger, translator, output);
 }

@@ -23,5 +23,9 @@ extern const struct schema label_selector_schema;
 extern const struct schema pod_schema, deployment_schema, stateful_set_schema, daemon_set_schema, replica_set_schema,
     replication_controller_schema, job_schema, cron_job_schema;
 
+/* endpoints.c, networking.c and gateway.c */
+extern const struct schema endpoint_slice_schema, endpoints_schema, service_entry_schema, workload_entry_schema,
+    gateway_schema, gateway_class_schema;
+
 /* security.c */
 extern const struct schema authorization_policy_schema, peer_authentication_schema;

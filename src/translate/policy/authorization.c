@@ -39,7 +39,7 @@ bool authorization_origin(const struct policy_record *record, struct policy_posi
             return false;
         part = &part->parts[indexes[level]];
     }
-    *ret = (struct origin){policy_record_ref(record), part->field, {part->trust_domains[0], part->trust_domains[1]}};
+    *ret = (struct origin){record_ref(&record->base), part->field, {part->trust_domains[0], part->trust_domains[1]}};
     return true;
 }
 
@@ -48,12 +48,12 @@ static bool is_for_proxies(const json_t *spec, struct policy_record *record)
 {
     const char *action = JSON_TEXT(spec, "action");
     if (JSON_AT(spec, "targetRef") || json_array_size(JSON_AT(spec, "targetRefs")) > 0)
-        policy_record_note(record, NOTICE_NOT_ENFORCED,
-                           JSON_AT(spec, "targetRef") ? "spec.targetRef" : "spec.targetRefs",
-                           "a policy with targets is for a waypoint, and is not enforced; use a selector for pods");
+        record_note(&record->base, NOTICE_NOT_ENFORCED,
+                    JSON_AT(spec, "targetRef") ? "spec.targetRef" : "spec.targetRefs",
+                    "a policy with targets is for a waypoint, and is not enforced; use a selector for pods");
     else if (text_equal(action, "AUDIT") || text_equal(action, "CUSTOM"))
-        policy_record_note(record, NOTICE_NOT_ENFORCED, "spec.action",
-                           "the proxy has only the actions ALLOW and DENY, so the policy is not enforced");
+        record_note(&record->base, NOTICE_NOT_ENFORCED, "spec.action",
+                    "the proxy has only the actions ALLOW and DENY, so the policy is not enforced");
     else
         return true;
     return false;
@@ -66,24 +66,24 @@ static bool compile(const struct translator *translator, const json_t *object, c
         return true;
     bool dry_run = false;
     if (text_parse_bool(object_annotation(object, DRY_RUN_ANNOTATION), &dry_run) && dry_run) {
-        policy_record_note(record, NOTICE_DRY_RUN, "metadata.annotations." DRY_RUN_ANNOTATION,
-                           "the policy is a dry run, and is not enforced");
+        record_note(&record->base, NOTICE_DRY_RUN, "metadata.annotations." DRY_RUN_ANNOTATION,
+                    "the policy is a dry run, and is not enforced");
         if (!translator->settings.send_dry_run)
             return true;
     }
-    struct authorization *authorization = ARENA_NEW(&record->arena, struct authorization, 1);
+    struct authorization *authorization = ARENA_NEW(&record->base.arena, struct authorization, 1);
     authorization->policy = (struct policy){
-        .name = record->name,
-        .namespace = record->scope->name,
-        .scope = cluster_is_root(translator, record->scope) ? POLICY_GLOBAL : POLICY_NAMESPACE,
+        .name = record->base.name,
+        .namespace = record->base.scope->name,
+        .scope = cluster_is_root(translator, record->base.scope) ? POLICY_GLOBAL : POLICY_NAMESPACE,
         .action = text_equal(JSON_TEXT(spec, "action"), "DENY") ? POLICY_DENY : POLICY_ALLOW,
         .dry_run = dry_run,
     };
     if (JSON_AT(spec, "selector")) {
         authorization->policy.scope = POLICY_SELECTOR;
         if (record->selector.count == 0)
-            policy_record_note(record, NOTICE_NOT_ENFORCED, "spec.selector",
-                               "a selector without labels selects no pod; leave it out to cover the namespace");
+            record_note(&record->base, NOTICE_NOT_ENFORCED, "spec.selector",
+                        "a selector without labels selects no pod; leave it out to cover the namespace");
     }
     record->authorization = authorization;
     record->enforced = true;
@@ -107,12 +107,12 @@ static void touch_selected(struct translator *translator, const struct policy_re
 {
     if (!record || !record->enforced)
         return;
-    if (!cluster_is_root(translator, record->scope)) {
-        cluster_touch_selected(translator, record->scope, &record->selector);
+    if (!cluster_is_root(translator, record->base.scope)) {
+        cluster_touch_selected(record->base.scope, &record->selector);
         return;
     }
     MAP_FOR_EACH (struct scope, scope, &translator->scopes)
-        cluster_touch_selected(translator, scope, &record->selector);
+        cluster_touch_selected(scope, &record->selector);
 }
 
 static void authorization_replace(struct translator *translator, struct scope *scope, void *old_record,
@@ -124,15 +124,15 @@ static void authorization_replace(struct translator *translator, struct scope *s
         touch_selected(translator, fresh);
     }
     if (fresh && fresh->enforced) {
-        AUTO_FREE char *key = xasprintf("%s/%s", scope->name, fresh->name);
-        fresh->resource = ledger_claim(&translator->ledger, TRANSLATED_POLICY, key, encode, fresh);
+        AUTO_FREE char *key = xasprintf("%s/%s", scope->name, fresh->base.name);
+        fresh->resource = ledger_claim(translator->ledger, TRANSLATED_POLICY, key, encode, fresh);
         label_index_file(&scope->labels, &fresh->selector);
     }
     if (old) {
-        ledger_release(&translator->ledger, old->resource, old);
+        resource_release(old->resource, old);
         label_index_unfile(&scope->labels, &old->selector);
         policy_record_free(old);
     }
 }
 
-const struct reader_of_kind authorization_reader = {authorization_read, policy_record_name, authorization_replace};
+const struct reader_of_kind authorization_reader = {authorization_read, record_name, .replace = authorization_replace};

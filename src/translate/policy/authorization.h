@@ -2,7 +2,7 @@
 #pragma once
 
 #include "translate/policy/record.h"
-#include "translate/workload.h"
+#include "translate/workload/workload.h"
 
 extern const struct reader_of_kind authorization_reader;
 

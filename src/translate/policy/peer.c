@@ -1,8 +1,6 @@
 #include "translate/policy/peer.h"
 
-#include "base/clock.h"
 #include "mesh/codec.h"
-#include "translate/pod.h"
 #include "translate/policy/stand_in.h"
 
 #define STRICT_POLICY_NAME "istio_converted_static_strict"
@@ -39,7 +37,7 @@ static const struct policy_record *older(const struct policy_record *a, const st
         return a ? a : b;
     if (a->peer->created_ms != b->peer->created_ms)
         return a->peer->created_ms < b->peer->created_ms ? a : b;
-    return strcmp(a->name, b->name) < 0 ? a : b;
+    return strcmp(a->base.name, b->base.name) < 0 ? a : b;
 }
 
 static void keep_older(void *context, const struct selector *selector)
@@ -89,7 +87,7 @@ const char *peer_policy_of_workload(const struct translator *translator, const s
 
 const char *peer_displacement(const struct policy_record *record, const struct workload_record *workload)
 {
-    const struct policy_record *winner = record->scope->peer_default;
+    const struct policy_record *winner = record->base.scope->peer_default;
     if (record->selector.count > 0)
         winner = workload ? workload_level(workload) : NULL;
     return record->enforced && winner && winner != record ? winner->peer->displaces : NULL;
@@ -102,13 +100,13 @@ bool peer_strict_origin(const struct translator *translator, const struct worklo
     for (size_t i = 0; own && i < own->peer->port_count; i++) {
         const struct port_mode *entry = &own->peer->ports[i];
         if (entry->port.port == port) {
-            *ret = (struct origin){policy_record_ref(own), .field = entry->field};
+            *ret = (struct origin){record_ref(&own->base), .field = entry->field};
             return entry->mode == MTLS_STRICT;
         }
     }
     const struct policy_record *source = strict_source(translator, workload->scope, own);
     if (source)
-        *ret = (struct origin){policy_record_ref(source), .field = MODE_FIELD};
+        *ret = (struct origin){record_ref(&source->base), .field = MODE_FIELD};
     return source != NULL;
 }
 
@@ -123,10 +121,10 @@ struct conversion VECTOR_BODY(struct converted_clause);
 /* Says whether the clauses make one rule. They are in Istio's order, which can test for plaintext twice. */
 static bool convert(const struct translator *translator, const struct policy_record *record, struct conversion *out)
 {
-    bool strict = strict_source(translator, record->scope, record) != NULL;
+    bool strict = strict_source(translator, record->base.scope, record) != NULL;
     if (!has_exceptions(record, strict))
         return false;
-    struct object_ref own = policy_record_ref(record);
+    struct object_ref own = record_ref(&record->base);
     if (record->peer->mode == MTLS_STRICT)
         VECTOR_PUSH(out, (struct converted_clause){plaintext, {own, .field = MODE_FIELD}});
     for (size_t i = 0; i < record->peer->port_count; i++) {
@@ -137,9 +135,9 @@ static bool convert(const struct translator *translator, const struct policy_rec
         (strict ? match.none_of : match.any_of)[ATTRIBUTE_DESTINATION_PORT] = (struct policy_values){&entry->port, 1};
         VECTOR_PUSH(out, (struct converted_clause){match, {own, .field = entry->field}});
     }
-    const struct policy_record *inherited = strict_source(translator, record->scope, NULL);
+    const struct policy_record *inherited = strict_source(translator, record->base.scope, NULL);
     if (strict && inherited)
-        VECTOR_PUSH(out, (struct converted_clause){plaintext, {policy_record_ref(inherited), .field = MODE_FIELD}});
+        VECTOR_PUSH(out, (struct converted_clause){plaintext, {record_ref(&inherited->base), .field = MODE_FIELD}});
     return strict;
 }
 
@@ -152,10 +150,10 @@ bool peer_converted_origin(const struct translator *translator, const struct pol
     if (clauses.len == 0 || position.rule >= rule_count || position.clause >= clause_count || position.match >= 1)
         return false;
     if (position.rule < 0)
-        *ret = (struct origin){policy_record_ref(record), .field = "spec"};
+        *ret = (struct origin){record_ref(&record->base), .field = "spec"};
     else if (one_rule && position.clause < 0)
-        *ret =
-            (struct origin){policy_record_ref(strict_source(translator, record->scope, record)), .field = MODE_FIELD};
+        *ret = (struct origin){record_ref(&strict_source(translator, record->base.scope, record)->base),
+                               .field = MODE_FIELD};
     else
         *ret = clauses.items[one_rule ? position.clause : position.rule].origin;
     return true;
@@ -183,8 +181,8 @@ static bool encode_converted(const struct translator *translator, const void *so
     bool one_rule = convert(translator, record, &clauses);
     if (clauses.len == 0)
         return false;
-    AUTO_FREE char *name = xasprintf(CONVERTED_POLICY_PREFIX "%s", record->name);
-    encode_denial(record->scope->name, name, &clauses, one_rule, out);
+    AUTO_FREE char *name = xasprintf(CONVERTED_POLICY_PREFIX "%s", record->base.name);
+    encode_denial(record->base.scope->name, name, &clauses, one_rule, out);
     return true;
 }
 
@@ -228,20 +226,18 @@ static void read_ports(struct arena *arena, json_t *by_port, struct peer_modes *
 static bool compile(const struct translator *translator, const json_t *object, const json_t *spec,
                     struct policy_record *record)
 {
-    if (record->selector.count > 0 && cluster_is_root(translator, record->scope)) {
-        policy_record_note(record, NOTICE_NOT_ENFORCED, "spec.selector",
-                           "in the root namespace, a PeerAuthentication with a selector has no effect");
+    if (record->selector.count > 0 && cluster_is_root(translator, record->base.scope)) {
+        record_note(&record->base, NOTICE_NOT_ENFORCED, "spec.selector",
+                    "in the root namespace, a PeerAuthentication with a selector has no effect");
         return true;
     }
-    struct peer_modes *peer = ARENA_NEW(&record->arena, struct peer_modes, 1);
-    if (!record->valid) /* With its selector lost, it could otherwise be displaced by one that it was to refine. */
-        peer->created_ms = INT64_MIN;
-    else if (!time_parse(slice_of_text(JSON_TEXT(object, "metadata", "creationTimestamp")), &peer->created_ms))
-        peer->created_ms = INT64_MAX; /* Not yet created. */
+    struct peer_modes *peer = ARENA_NEW(&record->base.arena, struct peer_modes, 1);
+    /* With its selector lost, a stand-in could otherwise be displaced by one that it was to refine. */
+    peer->created_ms = record->valid ? object_created_ms(object) : INT64_MIN;
     peer->mode = read_mode(JSON_AT(spec, "mtls"));
-    read_ports(&record->arena, JSON_AT(spec, "portLevelMtls"), peer);
-    peer->displaces =
-        arena_printf(&record->arena, "only the oldest policy at each level counts, and that is %s", record->name);
+    read_ports(&record->base.arena, JSON_AT(spec, "portLevelMtls"), peer);
+    peer->displaces = arena_printf(&record->base.arena, "only the oldest policy at each level counts, and that is %s",
+                                   record->base.name);
     record->peer = peer;
     record->enforced = true;
     return true;
@@ -259,11 +255,11 @@ static bool is_namespace_wide(const struct policy_record *record)
     return record && record->enforced && record->selector.count == 0;
 }
 
-static void touch_inheritors(struct translator *translator, const struct scope *scope)
+static void touch_inheritors(const struct scope *scope)
 {
-    pods_touch(translator, scope);
+    cluster_touch_scope(scope);
     MAP_FOR_EACH (struct policy_record, record, &scope->records[KIND_PEER_AUTHENTICATION])
-        ledger_touch(&translator->ledger, record->resource);
+        resource_touch(record->resource);
 }
 
 static void choose_default(struct translator *translator, struct scope *scope)
@@ -277,11 +273,11 @@ static void choose_default(struct translator *translator, struct scope *scope)
     if (mode_of(scope->peer_default) == before)
         return;
     if (!cluster_is_root(translator, scope)) {
-        touch_inheritors(translator, scope);
+        touch_inheritors(scope);
         return;
     }
     MAP_FOR_EACH (struct scope, each, &translator->scopes)
-        touch_inheritors(translator, each);
+        touch_inheritors(each);
 }
 
 static void peer_replace(struct translator *translator, struct scope *scope, void *old_record, void *fresh_record)
@@ -289,19 +285,19 @@ static void peer_replace(struct translator *translator, struct scope *scope, voi
     struct policy_record *old = old_record, *fresh = fresh_record;
     AUTO_FREE char *strict_key = xasprintf("%s/" STRICT_POLICY_NAME, translator->settings.root_namespace);
     translator->strict_policy =
-        ledger_claim(&translator->ledger, TRANSLATED_POLICY, strict_key, encode_strict, translator);
+        ledger_claim(translator->ledger, TRANSLATED_POLICY, strict_key, encode_strict, translator);
     if (fresh && fresh->enforced) {
         translator->peer_authentication_count++;
-        AUTO_FREE char *key = xasprintf("%s/" CONVERTED_POLICY_PREFIX "%s", scope->name, fresh->name);
-        fresh->resource = ledger_claim(&translator->ledger, TRANSLATED_POLICY, key, encode_converted, fresh);
+        AUTO_FREE char *key = xasprintf("%s/" CONVERTED_POLICY_PREFIX "%s", scope->name, fresh->base.name);
+        fresh->resource = ledger_claim(translator->ledger, TRANSLATED_POLICY, key, encode_converted, fresh);
         label_index_file(&scope->labels, &fresh->selector);
-        cluster_touch_selected(translator, scope, &fresh->selector);
+        cluster_touch_selected(scope, &fresh->selector);
     }
     if (old && old->enforced) {
         translator->peer_authentication_count--;
-        ledger_release(&translator->ledger, old->resource, old);
+        resource_release(old->resource, old);
         label_index_unfile(&scope->labels, &old->selector);
-        cluster_touch_selected(translator, scope, &old->selector);
+        cluster_touch_selected(scope, &old->selector);
     }
     if (is_namespace_wide(old) || is_namespace_wide(fresh))
         choose_default(translator, scope);
@@ -309,4 +305,4 @@ static void peer_replace(struct translator *translator, struct scope *scope, voi
         policy_record_free(old);
 }
 
-const struct reader_of_kind peer_reader = {peer_read, policy_record_name, peer_replace};
+const struct reader_of_kind peer_reader = {peer_read, record_name, .replace = peer_replace};

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "translate/policy/record.h"
-#include "translate/workload.h"
+#include "translate/workload/workload.h"
 
 /* The name of a converted policy, before that of its PeerAuthentication. No object's name can hold a '_'. */
 #define CONVERTED_POLICY_PREFIX "converted_peer_authentication_"

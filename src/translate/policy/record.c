@@ -2,25 +2,8 @@
 
 void policy_record_free(struct policy_record *record)
 {
-    VECTOR_DONE(&record->notices);
     fault_done(&record->refusal);
-    arena_done(&record->arena);
-    free(record);
-}
-
-const char *policy_record_name(const void *record)
-{
-    return ((const struct policy_record *)record)->name;
-}
-
-struct object_ref policy_record_ref(const struct policy_record *record)
-{
-    return (struct object_ref){record->selector.kind, record->scope->name, record->name};
-}
-
-void policy_record_note(struct policy_record *record, enum notice_cause cause, const char *field, const char *text)
-{
-    VECTOR_PUSH(&record->notices, (struct notice){policy_record_ref(record), cause, field, text});
+    record_free(record);
 }
 
 bool policy_field_is_valid(enum kind kind, const char *field, const json_t *value)
@@ -30,20 +13,18 @@ bool policy_field_is_valid(enum kind kind, const char *field, const json_t *valu
     return spec_is_valid(kind, spec, NULL);
 }
 
-static struct policy_record *record_new(enum kind kind, const struct scope *scope, const json_t *object,
-                                        const json_t *spec)
+static struct policy_record *policy_record_new(enum kind kind, const struct scope *scope, const json_t *object,
+                                               const json_t *spec)
 {
-    struct policy_record *record = NEW(struct policy_record);
-    record->scope = scope;
-    record->name = keep_text(&record->arena, object_name(object));
-    record->selector = selector_read(&record->arena, kind, JSON_AT(spec, "selector", "matchLabels"));
+    struct policy_record *record = RECORD_NEW(struct policy_record, kind, scope, object);
+    record->selector = selector_read(&record->base.arena, kind, JSON_AT(spec, "selector", "matchLabels"));
     return record;
 }
 
 static struct policy_record *compile(const struct policy_kind *kind, const struct translator *translator,
                                      const struct scope *scope, const json_t *object, const json_t *spec, bool valid)
 {
-    struct policy_record *record = record_new(kind->kind, scope, object, spec);
+    struct policy_record *record = policy_record_new(kind->kind, scope, object, spec);
     record->valid = valid;
     if (kind->compile(translator, object, spec, record))
         return record;
@@ -55,7 +36,7 @@ static struct error *refuse(struct policy_record *in_force, const struct fault *
 {
     fault_done(&in_force->refusal);
     in_force->refusal = (struct fault){xstrdup(fault->field), xasprintf("%s (%s)", fault->cause, effect)};
-    return fault_to_error(&in_force->refusal, policy_record_ref(in_force));
+    return fault_to_error(&in_force->refusal, record_ref(&in_force->base));
 }
 
 struct error *policy_record_read(const struct policy_kind *kind, const struct translator *translator,
@@ -64,9 +45,9 @@ struct error *policy_record_read(const struct policy_kind *kind, const struct tr
 {
     const json_t *spec = JSON_AT(object, "spec"), *revision = JSON_AT(object, "metadata", "labels", "istio.io/rev");
     if (revision && !text_equal(json_text(revision), translator->settings.revision)) {
-        *ret_record = record_new(kind->kind, scope, object, spec);
-        policy_record_note(*ret_record, NOTICE_NOT_ENFORCED, "metadata.labels.istio.io/rev",
-                           "the policy is for another revision of the control plane, and is not enforced");
+        *ret_record = policy_record_new(kind->kind, scope, object, spec);
+        record_note(*ret_record, NOTICE_NOT_ENFORCED, "metadata.labels.istio.io/rev",
+                    "the policy is for another revision of the control plane, and is not enforced");
         return NULL;
     }
     AUTO_FAULT struct fault fault = {0};

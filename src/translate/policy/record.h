@@ -10,14 +10,11 @@ struct authorization;
 struct peer_modes;
 
 struct policy_record {
-    struct arena arena;
+    struct record base;
     struct selector selector;
     struct resource *resource; /* May be NULL. */
-    const struct scope *scope;
-    const char *name;
     bool enforced;
-    bool valid; /* Otherwise it stands in for an invalid object, or for one of another revision. */
-    VECTOR(struct notice) notices;
+    bool valid;           /* Otherwise it stands in for an invalid object, or for one of another revision. */
     struct fault refusal; /* Why the latest version was not taken. */
     union {
         const struct authorization *authorization;
@@ -41,11 +38,7 @@ struct policy_kind {
 struct error *policy_record_read(const struct policy_kind *kind, const struct translator *translator,
                                  const struct scope *scope, const json_t *object, struct policy_record *old,
                                  void **ret_record) MUST_USE;
-const char *policy_record_name(const void *record);
 
 void policy_record_free(struct policy_record *record);
-struct object_ref policy_record_ref(const struct policy_record *record);
-/* The strings must live as long as the record. */
-void policy_record_note(struct policy_record *record, enum notice_cause cause, const char *field, const char *text);
 /* Whether a spec with nothing but this field would be valid. */
 bool policy_field_is_valid(enum kind kind, const char *field, const json_t *value);

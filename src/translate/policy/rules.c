@@ -70,9 +70,9 @@ static struct policy_value read_trust_domain(struct compiler *compiler, const ch
         return value;
     /* The end of a trust domain is in the middle of a principal. As an exact value, the pattern matches none. */
     bool matches_all = (compiler->policy->action == POLICY_DENY) != negated;
-    policy_record_note(compiler->record, NOTICE_APPROXIMATED, path,
-                       matches_all ? "the proxy cannot match the end of a trust domain, so this counts as every one"
-                                   : "the proxy cannot match the end of a trust domain, so this counts as none");
+    record_note(&compiler->record->base, NOTICE_APPROXIMATED, path,
+                matches_all ? "the proxy cannot match the end of a trust domain, so this counts as every one"
+                            : "the proxy cannot match the end of a trust domain, so this counts as none");
     return text_value(compiler->arena, matches_all ? VALUE_PRESENT : VALUE_EXACT, text);
 }
 
@@ -115,7 +115,7 @@ static void check_can_match(struct compiler *compiler, const char *path, struct 
             problem = "a value that holds a space, a comma, an inner '*' or anything but ASCII matches no peer";
     }
     if (problem)
-        policy_record_note(compiler->record, NOTICE_NEVER_MATCHES, path, problem);
+        record_note(&compiler->record->base, NOTICE_NEVER_MATCHES, path, problem);
 }
 
 static void add_values(struct compiler *compiler, struct item *item, const struct field *field, bool negated,
@@ -207,8 +207,8 @@ static bool check_allow(struct compiler *compiler, const struct sections *sectio
         for (const struct item *item = section->items; item < section->items + section->count; item++) {
             if (!item->http_path)
                 continue;
-            policy_record_note(compiler->record, NOTICE_HTTP_IN_ALLOW, item->http_path,
-                               "only a waypoint can match this, so the rule allows nothing");
+            record_note(&compiler->record->base, NOTICE_HTTP_IN_ALLOW, item->http_path,
+                        "only a waypoint can match this, so the rule allows nothing");
             return false;
         }
     }
@@ -229,19 +229,19 @@ static void check_deny(struct compiler *compiler, const struct sections *section
 {
     VECTOR_FOR_EACH (section, sections) {
         if (!is_enforceable(section)) {
-            policy_record_note(compiler->record, NOTICE_HTTP_ONLY_DENY, section->items[0].http_path,
-                               "only a waypoint can match this, so the rule denies nothing");
+            record_note(&compiler->record->base, NOTICE_HTTP_ONLY_DENY, section->items[0].http_path,
+                        "only a waypoint can match this, so the rule denies nothing");
             return;
         }
     }
     VECTOR_FOR_EACH (section, sections) {
         for (const struct item *item = section->items; item < section->items + section->count; item++) {
             if (item->http_path && item->enforceable)
-                policy_record_note(compiler->record, NOTICE_HTTP_IN_DENY, item->http_path,
-                                   "only a waypoint can match this, so all that the other fields match is denied");
+                record_note(&compiler->record->base, NOTICE_HTTP_IN_DENY, item->http_path,
+                            "only a waypoint can match this, so all that the other fields match is denied");
             else if (item->http_path)
-                policy_record_note(compiler->record, NOTICE_HTTP_ONLY_DENY, item->http_path,
-                                   "only a waypoint can match this, so this item of the rule denies nothing");
+                record_note(&compiler->record->base, NOTICE_HTTP_ONLY_DENY, item->http_path,
+                            "only a waypoint can match this, so this item of the rule denies nothing");
         }
     }
 }
@@ -332,14 +332,14 @@ static bool compile_rule(struct compiler *compiler, const json_t *rule, size_t i
 bool rules_compile(struct policy_record *record, const json_t *rules, struct policy *policy,
                    struct provenance *ret_provenance)
 {
-    struct compiler compiler = {.record = record, .arena = &record->arena, .policy = policy};
+    struct compiler compiler = {.record = record, .arena = &record->base.arena, .policy = policy};
     bool fits = true;
     for (size_t i = 0; fits && i < json_array_size(rules); i++)
         fits = json_is_null(json_array_get(rules, i)) || compile_rule(&compiler, json_array_get(rules, i), i);
-    policy->rules = ARENA_COPY(&record->arena, compiler.rules.items, compiler.rules.len);
+    policy->rules = ARENA_COPY(&record->base.arena, compiler.rules.items, compiler.rules.len);
     policy->rule_count = (uint32_t)compiler.rules.len;
     *ret_provenance =
-        (struct provenance){"spec", ARENA_COPY(&record->arena, compiler.origins.items, compiler.origins.len),
+        (struct provenance){"spec", ARENA_COPY(&record->base.arena, compiler.origins.items, compiler.origins.len),
                             .part_count = policy->rule_count};
     VECTOR_DONE(&compiler.rules);
     VECTOR_DONE(&compiler.origins);

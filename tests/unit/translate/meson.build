@@ -1,2 +1,2 @@
-programs = ['incremental', 'mesh_config', 'policies', 'workloads']
+programs = ['incremental', 'mesh_config', 'policies', 'slices', 'workloads']
 support = files('../kube/support.c', 'mirror.c')

@@ -99,3 +99,29 @@ const struct workload *mirror_pod(const struct mirror *mirror, const char *name)
     AUTO_FREE char *uid = xasprintf("Kubernetes//Pod/%s", name);
     return must_allocate((void *)mesh_workload(mirror->mesh, uid));
 }
+
+void assert_fields(json_t *actual, const char *expected_yaml)
+{
+    AUTO_JSON json_t *fields = yaml("%s", expected_yaml);
+    const char *key;
+    json_t *value;
+    json_object_foreach (fields, key, value) {
+        json_t *found = JSON_AT(actual, key);
+        json_object_set(fields, key, found ? found : json_null());
+    }
+    json_decref(actual);
+    assert_json(fields, expected_yaml);
+}
+
+void assert_members(const struct mirror *mirror, const char *service_key, const char *expected_yaml)
+{
+    const struct service *service = mesh_service(mirror->mesh, service_key);
+    assert_non_null(service);
+    AUTO_JSON json_t *dump = service_to_json(mirror->mesh, service);
+    AUTO_JSON json_t *members = json_object();
+    const char *uid;
+    json_t *endpoints = JSON_AT(dump, "endpoints"), *endpoint;
+    json_object_foreach (endpoints, uid, endpoint)
+        json_object_set(members, strrchr(uid, '/') + 1, JSON_AT(endpoint, "port"));
+    assert_json(members, expected_yaml);
+}

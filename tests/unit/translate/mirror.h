@@ -28,3 +28,8 @@ const char *mirror_put(struct mirror *mirror, enum kind kind, const char *name, 
 const char *mirror_delete(struct mirror *mirror, enum kind kind, const char *name);
 
 const struct workload *mirror_pod(const struct mirror *mirror, const char *name);
+
+/* Only the fields that `expected_yaml` names are compared. Takes over `actual`. */
+void assert_fields(json_t *actual, const char *expected_yaml);
+/* A service's endpoints, by the last part of their uids, with their ports: "{a: {80: 8080}}". */
+void assert_members(const struct mirror *mirror, const char *service_key, const char *expected_yaml);

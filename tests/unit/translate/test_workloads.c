@@ -4,20 +4,6 @@
 #define CART "shop/cart.shop.svc.cluster.local"
 #define POD_A "Kubernetes//Pod/shop/a"
 
-/* Only the fields that `expected_yaml` names are compared. Takes over `actual`. */
-static void assert_fields(json_t *actual, const char *expected_yaml)
-{
-    AUTO_JSON json_t *fields = yaml("%s", expected_yaml);
-    const char *key;
-    json_t *value;
-    json_object_foreach (fields, key, value) {
-        json_t *found = JSON_AT(actual, key);
-        json_object_set(fields, key, found ? found : json_null());
-    }
-    json_decref(actual);
-    assert_json(fields, expected_yaml);
-}
-
 static void assert_cart(const struct mirror *mirror, const char *expected_yaml)
 {
     assert_fields(service_to_json(mirror->mesh, mesh_service(mirror->mesh, CART)), expected_yaml);

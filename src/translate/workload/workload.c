@@ -1,9 +1,18 @@
-#include "translate/workload.h"
+#include "translate/workload/workload.h"
 
 #include "mesh/codec.h"
 #include "translate/policy/authorization.h"
 #include "translate/policy/peer.h"
-#include "translate/service.h"
+#include "translate/service/service.h"
+
+uint16_t named_port_find(const struct named_port *ports, uint32_t count, const char *name)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        if (text_equal(ports[i].name, name))
+            return ports[i].number;
+    }
+    return 0;
+}
 
 static const char *first_label(const struct selectable *workload, const char *const keys[3], const char *fallback)
 {
@@ -36,8 +45,7 @@ void workload_record_encode(const struct translator *translator, const struct wo
     draft.namespace = workload->scope->name;
     draft.type = WORKLOAD_POD;
     draft.cluster_id = translator->settings.cluster_id;
-    if (!text_equal(translator->settings.trust_domain, MESH_DEFAULT_TRUST_DOMAIN))
-        draft.trust_domain = translator->settings.trust_domain;
+    draft.trust_domain = translator->settings.trust_domain;
     draft.canonical_name = first_label(labels, name_keys, draft.workload_name);
     draft.canonical_revision = first_label(labels, revision_keys, "latest");
     draft.native_tunnel = speaks_hbone_itself(labels);
@@ -45,6 +53,8 @@ void workload_record_encode(const struct translator *translator, const struct wo
 
     AUTO_ARENA struct arena scratch = {0};
     AUTO_VECTOR struct memberships services = {0};
+    for (uint32_t i = 0; i < draft.service_count; i++)
+        VECTOR_PUSH(&services, draft.services[i]);
     services_of_workload(workload, &scratch, &services);
     draft.services = services.items;
     draft.service_count = (uint32_t)services.len;

@@ -1,11 +1,10 @@
 /* Pods, as workloads and for the CA. */
 #pragma once
 
-#include "translate/workload.h"
+#include "translate/workload/workload.h"
 
 extern const struct reader_of_kind pod_reader;
 
 const struct workload_record *pod_workload(const struct translator *translator, const char *namespace,
                                            const char *name);
-void pods_touch(struct translator *translator, const struct scope *scope);
 void pods_touch_on_node(struct translator *translator, const char *node);

@@ -1,20 +1,15 @@
-#include "translate/pod.h"
+#include "translate/workload/pod.h"
 
 #include "kube/enrolment.h"
 #include "translate/places.h"
+#include "translate/service/slice.h"
 
 enum { MAX_POD_IPS = 2 }; /* One of each family. */
-
-/* The pods that name one node, which need not be known. */
-struct node_pods {
-    char *name;
-    struct list pods;
-};
 
 struct pod {
     struct arena arena;
     struct workload_record workload;
-    struct list node_link;
+    struct group_member on_node;
     const char *name;
     const char *uid;
     const char *node;
@@ -49,29 +44,22 @@ bool translator_find_pod(const struct translator *translator, const char *namesp
 bool translator_node_runs(const struct translator *translator, const char *node, const char *namespace,
                           const char *service_account)
 {
-    const struct node_pods *on_node = map_get_text(&translator->pods_by_node, node);
-    if (!on_node)
-        return false;
-    LIST_FOR_EACH (struct pod, pod, &on_node->pods, node_link) {
+    GROUP_FOR_EACH (struct pod, pod, &translator->pods_by_node, node, on_node) {
         if (text_equal(pod->service_account, service_account) && text_equal(pod->workload.scope->name, namespace))
             return true;
     }
     return false;
 }
 
-void pods_touch(struct translator *translator, const struct scope *scope)
+static void pod_touch(const void *record)
 {
-    MAP_FOR_EACH (struct pod, pod, &scope->records[KIND_POD])
-        ledger_touch(&translator->ledger, pod->workload.selectable.resource);
+    resource_touch(((const struct pod *)record)->workload.selectable.resource);
 }
 
 void pods_touch_on_node(struct translator *translator, const char *node)
 {
-    const struct node_pods *on_node = map_get_text(&translator->pods_by_node, node);
-    if (!on_node)
-        return;
-    LIST_FOR_EACH (struct pod, pod, &on_node->pods, node_link)
-        ledger_touch(&translator->ledger, pod->workload.selectable.resource);
+    GROUP_FOR_EACH (struct pod, pod, &translator->pods_by_node, node, on_node)
+        pod_touch(pod);
 }
 
 static bool read_ips(const json_t *status, struct pod *pod)
@@ -145,8 +133,7 @@ static void add_named_ports(struct arena *arena, const json_t *container, struct
     json_t *ports = JSON_AT(container, "ports"), *port;
     json_array_foreach (ports, i, port) {
         uint16_t number;
-        if (*JSON_TEXT(port, "name") && text_equal(text_or(JSON_TEXT(port, "protocol"), "TCP"), "TCP") &&
-            port_from_json(JSON_AT(port, "containerPort"), &number))
+        if (*JSON_TEXT(port, "name") && port_is_tcp(port) && port_from_json(JSON_AT(port, "containerPort"), &number))
             VECTOR_PUSH(out, (struct named_port){keep_text(arena, JSON_TEXT(port, "name")), number});
     }
 }
@@ -195,7 +182,12 @@ static bool pod_encode(const struct translator *translator, const void *source, 
     const struct pod *pod = source;
     if (pod->ip_count == 0)
         return false;
+    AUTO_ARENA struct arena scratch = {0};
+    AUTO_VECTOR struct memberships listed = {0};
+    slices_of_pod(translator, &pod->workload, pod->name, pod->uid, &scratch, &listed);
     struct workload draft = {
+        .services = listed.items,
+        .service_count = (uint32_t)listed.len,
         .name = pod->name,
         .workload_name = pod->workload_name,
         .service_account = pod->service_account,
@@ -211,44 +203,20 @@ static bool pod_encode(const struct translator *translator, const void *source, 
     return true;
 }
 
-static void join_node(struct translator *translator, struct pod *pod)
-{
-    struct node_pods *on_node = map_get_text(&translator->pods_by_node, pod->node);
-    if (!on_node) {
-        on_node = NEW(struct node_pods);
-        on_node->name = xstrdup(pod->node);
-        list_init(&on_node->pods);
-        map_put_text(&translator->pods_by_node, on_node->name, on_node);
-    }
-    list_append(&on_node->pods, &pod->node_link);
-}
-
-static void leave_node(struct translator *translator, struct pod *pod)
-{
-    list_remove(&pod->node_link);
-    struct node_pods *on_node = map_get_text(&translator->pods_by_node, pod->node);
-    if (!list_is_empty(&on_node->pods))
-        return;
-    map_remove_text(&translator->pods_by_node, on_node->name);
-    free(on_node->name);
-    free(on_node);
-}
-
 static void pod_replace(struct translator *translator, struct scope *scope, void *old_record, void *fresh_record)
 {
     struct pod *old = old_record, *fresh = fresh_record;
     if (fresh) {
         AUTO_FREE char *uid = xasprintf("%s//Pod/%s/%s", translator->settings.cluster_id, scope->name, fresh->name);
         fresh->workload.selectable.resource =
-            ledger_claim(&translator->ledger, TRANSLATED_WORKLOAD, uid, pod_encode, fresh);
+            ledger_claim(translator->ledger, TRANSLATED_WORKLOAD, uid, pod_encode, fresh);
         if (*fresh->node)
-            join_node(translator, fresh);
+            groups_join(&translator->pods_by_node, &fresh->on_node, fresh->node);
     }
     if (old) {
-        ledger_release(&translator->ledger, old->workload.selectable.resource, old);
+        resource_release(old->workload.selectable.resource, old);
         label_index_remove(&scope->labels, &old->workload.selectable);
-        if (*old->node)
-            leave_node(translator, old);
+        groups_leave(&translator->pods_by_node, &old->on_node);
         arena_done(&old->arena);
         free(old);
     }
@@ -259,4 +227,4 @@ static const char *pod_name(const void *record)
     return ((const struct pod *)record)->name;
 }
 
-const struct reader_of_kind pod_reader = {pod_read, pod_name, pod_replace};
+const struct reader_of_kind pod_reader = {pod_read, pod_name, pod_replace, .touch = pod_touch};

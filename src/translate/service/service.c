@@ -1,54 +1,17 @@
-#include "translate/service.h"
+#include "translate/service/service.h"
 
 #include "mesh/codec.h"
 #include "translate/places.h"
-#include "translate/service_traits.h"
+#include "translate/service/traits.h"
 
-enum { MAX_CLUSTER_IPS = 2 }; /* One of each family. */
-
-struct port_record {
-    struct port_mapping mapping;
-    const char *target_name; /* If the mapping has no target. */
-    bool tcp;
-};
-
-struct service_record {
-    struct arena arena;
-    struct selector selector;
-    struct resource *resource;
-    const struct scope *scope;
-    const char *name;
-    const char *hostname;
-    struct port_record *ports;
-    uint32_t port_count;
-    struct ip_addr ips[MAX_CLUSTER_IPS];
-    uint8_t ip_count;
-    enum ip_families ip_families;
-    const char *traffic_distribution; /* "" leaves it to the namespace. */
-    bool node_local;
-    bool publish_not_ready;
-};
-
-static void service_record_free(struct service_record *service)
+const char *service_key(const struct service_record *service)
 {
-    arena_done(&service->arena);
-    free(service);
-}
-DEFINE_AUTO(struct service_record *, service_record_free)
-
-void services_touch(struct translator *translator, const struct scope *scope)
-{
-    MAP_FOR_EACH (struct service_record, service, &scope->records[KIND_SERVICE])
-        ledger_touch(&translator->ledger, service->resource);
+    return resource_name(service->resource);
 }
 
-static uint16_t find_named_port(const struct workload_record *workload, const char *name)
+static void service_touch(const void *record)
 {
-    for (uint32_t i = 0; i < workload->port_count; i++) {
-        if (text_equal(workload->ports[i].name, name))
-            return workload->ports[i].number;
-    }
-    return 0;
+    resource_touch(((const struct service_record *)record)->resource);
 }
 
 struct membership_search {
@@ -66,10 +29,10 @@ static void add_membership(void *context, const struct selector *selector)
     struct port_mapping *ports = ARENA_NEW(search->arena, struct port_mapping, service->port_count);
     uint32_t count = 0;
     for (uint32_t i = 0; i < service->port_count; i++) {
-        const struct port_record *port = &service->ports[i];
+        const struct service_port *port = &service->ports[i];
         uint16_t target = port->mapping.target_port;
         if (target == 0)
-            target = find_named_port(search->workload, port->target_name);
+            target = named_port_find(search->workload->ports, search->workload->port_count, port->target_name);
         if (target != 0)
             ports[count++] = (struct port_mapping){.service_port = port->mapping.service_port, .target_port = target};
     }
@@ -100,7 +63,7 @@ static bool read_ips(const json_t *spec, struct service_record *service)
     return json_array_size(ips) > 0 || add_ip(service, JSON_TEXT(spec, "clusterIP"));
 }
 
-static bool read_port(struct arena *arena, const json_t *json, struct port_record *ret)
+static bool read_port(struct arena *arena, const json_t *json, struct service_port *ret)
 {
     struct port_mapping *mapping = &ret->mapping;
     const json_t *target = JSON_AT(json, "targetPort");
@@ -111,6 +74,7 @@ static bool read_port(struct arena *arena, const json_t *json, struct port_recor
     if (!text_equal(protocol, "UDP"))
         mapping->app_protocol = app_protocol_of_port(text_or(JSON_TEXT(json, "appProtocol"), JSON_TEXT(json, "name")),
                                                      mapping->service_port);
+    ret->name = keep_text(arena, JSON_TEXT(json, "name"));
     ret->target_name = keep_text(arena, json_text(target));
     if (json_integer_value(target) != 0)
         return port_from_json(target, &mapping->target_port);
@@ -118,13 +82,13 @@ static bool read_port(struct arena *arena, const json_t *json, struct port_recor
     return true;
 }
 
-static bool same_route(const struct port_record *a, const struct port_record *b)
+static bool same_route(const struct service_port *a, const struct service_port *b)
 {
     return a->mapping.service_port == b->mapping.service_port && a->mapping.target_port == b->mapping.target_port &&
            text_equal(a->target_name, b->target_name);
 }
 
-static struct slice port_key(const struct port_record *port)
+static struct slice port_key(const struct service_port *port)
 {
     return slice_of(&port->mapping.service_port, sizeof(port->mapping.service_port));
 }
@@ -134,17 +98,17 @@ static bool read_ports(const json_t *json, struct service_record *service)
     size_t count = json_array_size(json);
     AUTO_ARENA struct arena scratch = {0};
     AUTO_MAP struct map tcp_ports = {0};
-    struct port_record *all = ARENA_NEW(&scratch, struct port_record, count);
+    struct service_port *all = ARENA_NEW(&scratch, struct service_port, count);
     for (size_t i = 0; i < count; i++) {
-        if (!read_port(&service->arena, json_array_get(json, i), &all[i]))
+        if (!read_port(&service->base.arena, json_array_get(json, i), &all[i]))
             return false;
         if (all[i].tcp)
             map_put(&tcp_ports, port_key(&all[i]), &all[i]);
     }
     /* The wire format has no protocols, so a UDP port with the number of a TCP one could misdirect TCP. */
-    service->ports = ARENA_NEW(&service->arena, struct port_record, count);
+    service->ports = ARENA_NEW(&service->base.arena, struct service_port, count);
     for (size_t i = 0; i < count; i++) {
-        const struct port_record *tcp = map_get(&tcp_ports, port_key(&all[i]));
+        const struct service_port *tcp = map_get(&tcp_ports, port_key(&all[i]));
         if (!tcp || same_route(tcp, &all[i]))
             service->ports[service->port_count++] = all[i];
     }
@@ -164,16 +128,14 @@ static struct error *service_read(const struct translator *translator, struct sc
     const json_t *spec = JSON_AT(object, "spec");
     if (text_equal(JSON_TEXT(spec, "type"), "ExternalName")) /* The cluster's DNS answers for these. */
         return NULL;
-    AUTO(service_record_free) struct service_record *service = NEW(struct service_record);
+    AUTO_RECORD struct service_record *service = RECORD_NEW(struct service_record, KIND_SERVICE, scope, object);
     if (!read_ips(spec, service))
         return refuse_field(KIND_SERVICE, object, "spec.clusterIPs", "must be one or two IP addresses, or None");
     if (!read_ports(JSON_AT(spec, "ports"), service))
         return refuse_field(KIND_SERVICE, object, "spec.ports", "each port must be between 1 and 65535");
-    struct arena *arena = &service->arena;
-    service->scope = scope;
-    service->name = keep_text(arena, object_name(object));
+    struct arena *arena = &service->base.arena;
     service->hostname =
-        arena_printf(arena, "%s.%s.svc.%s", service->name, scope->name, translator->settings.cluster_domain);
+        arena_printf(arena, "%s.%s.svc.%s", service->base.name, scope->name, translator->settings.cluster_domain);
     service->selector = selector_read(arena, KIND_SERVICE, JSON_AT(spec, "selector"));
     service->ip_families = read_families(JSON_AT(spec, "ipFamilies"));
     service->node_local = text_equal(JSON_TEXT(spec, "internalTrafficPolicy"), "Local");
@@ -197,10 +159,10 @@ static bool service_record_encode(const struct translator *translator, const voi
     for (size_t i = 0; i < service->port_count; i++)
         ports[i] = service->ports[i].mapping;
     const char *distribution =
-        text_or(service->traffic_distribution, namespace_traffic_distribution(translator, service->scope->name));
+        text_or(service->traffic_distribution, namespace_traffic_distribution(translator, service->base.scope->name));
     struct service draft = {
-        .name = service->name,
-        .namespace = service->scope->name,
+        .name = service->base.name,
+        .namespace = service->base.scope->name,
         .hostname = service->hostname,
         .addresses = addresses,
         .address_count = service->ip_count,
@@ -229,23 +191,18 @@ static void service_replace(struct translator *translator, struct scope *scope, 
     bool affects_members = !same_memberships(old, fresh);
     if (fresh) {
         AUTO_FREE char *key = xasprintf("%s/%s", scope->name, fresh->hostname);
-        fresh->resource = ledger_claim(&translator->ledger, TRANSLATED_SERVICE, key, service_record_encode, fresh);
+        fresh->resource = ledger_claim(translator->ledger, TRANSLATED_SERVICE, key, service_record_encode, fresh);
         label_index_file(&scope->labels, &fresh->selector);
         if (affects_members)
-            cluster_touch_selected(translator, scope, &fresh->selector);
+            cluster_touch_selected(scope, &fresh->selector);
     }
     if (old) {
-        ledger_release(&translator->ledger, old->resource, old);
+        resource_release(old->resource, old);
         label_index_unfile(&scope->labels, &old->selector);
         if (affects_members)
-            cluster_touch_selected(translator, scope, &old->selector);
-        service_record_free(old);
+            cluster_touch_selected(scope, &old->selector);
+        record_free(old);
     }
 }
 
-static const char *service_name(const void *record)
-{
-    return ((const struct service_record *)record)->name;
-}
-
-const struct reader_of_kind service_reader = {service_read, service_name, service_replace};
+const struct reader_of_kind service_reader = {service_read, record_name, service_replace, .touch = service_touch};

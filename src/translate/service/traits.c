@@ -1,4 +1,4 @@
-#include "translate/service_traits.h"
+#include "translate/service/traits.h"
 
 enum app_protocol app_protocol_of_port(const char *name, uint16_t number)
 {

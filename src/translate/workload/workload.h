@@ -9,6 +9,8 @@ struct named_port {
     uint16_t number;
 };
 
+uint16_t named_port_find(const struct named_port *ports, uint32_t count, const char *name); /* Or 0. */
+
 /* A record that gives a workload embeds one of these. */
 struct workload_record {
     struct selectable selectable;
@@ -19,6 +21,6 @@ struct workload_record {
 };
 
 /* Completes `draft` with what follows from the workload's labels and from the mesh: its canonical name, its tunnel,
- * its services and its policies. Then encodes it. */
+ * further services, and its policies. Then encodes it. */
 void workload_record_encode(const struct translator *translator, const struct workload_record *workload,
                             struct workload draft, struct buffer *out);
