@@ -1,15 +1,20 @@
 #include "control/control.h"
 
+#include "base/arena.h"
 #include "base/clock.h"
 #include "base/environment.h"
 #include "base/log.h"
+#include "base/random.h"
 #include "base/spiffe.h"
 #include "cli/store_flags.h"
+#include "kube/validate.h"
+
+#include <inttypes.h>
 
 /* What is text on the command line and something else in the settings. */
 struct options {
-    const char *trusted_node_accounts, *token_audiences, *extra_hosts;
-    const char *max_stream_age, *serving_certificate_ttl;
+    const char *trusted_node_accounts, *token_audiences, *extra_hosts, *debug_namespaces;
+    const char *max_stream_age, *stall_timeout, *serving_certificate_ttl, *lease_duration;
     const char *log_filter;
     bool log_as_json;
 };
@@ -26,15 +31,19 @@ static struct control_settings default_settings(void)
                  .system_namespace = "istio-system",
                  .revision = "default"},
         .max_request_bytes = 4 * MIB,
-        .root_config_map = "istio-ca-root-cert",
+        .root_config_map = ROOT_CONFIG_MAP_OF_ISTIO,
         .default_certificate_ms = HOURS(24),
         .max_certificate_ms = HOURS(90 * 24),
+        .webhook_address = ":15017",
+        .elects_leader = true,
+        .startup_taint = "cni.istio.io/not-ready",
     };
 }
 
 static void settings_done(struct control_settings *settings)
 {
     text_list_done(&settings->token_audiences);
+    text_list_done(&settings->debug_namespaces);
     text_list_done(&settings->trusted_node_accounts);
     text_list_done(&settings->serving_hosts);
 }
@@ -49,11 +58,15 @@ static void read_text_variables(struct control_settings *settings, struct option
     environment_text("CA_TRUSTED_NODE_ACCOUNTS", &options->trusted_node_accounts);
     environment_text("TOKEN_AUDIENCES", &options->token_audiences);
     environment_text("ISTIOD_CUSTOM_HOST", &options->extra_hosts);
+    environment_text("DEBUG_ENDPOINT_AUTH_ALLOWED_NAMESPACES", &options->debug_namespaces);
+    environment_text("PILOT_NODE_UNTAINT_CONTROLLERS_TAINT_NAME", &settings->startup_taint);
 }
 
 static struct error *read_other_variables(struct control_settings *settings)
 {
     TRY(environment_bool("AMBIENT_ENABLE_DRY_RUN_AUTHORIZATION_POLICY", &settings->mesh.send_dry_run));
+    TRY(environment_bool("ENABLE_LEADER_ELECTION", &settings->elects_leader));
+    TRY(environment_bool("PILOT_ENABLE_NODE_UNTAINT_CONTROLLERS", &settings->untaints_nodes));
     TRY(environment_uint("ISTIO_GPRC_MAXRECVMSGSIZE", KIB, 256 * MIB, &settings->max_request_bytes));
     TRY(environment_duration("DEFAULT_WORKLOAD_CERT_TTL", &settings->default_certificate_ms));
     TRY(environment_duration("MAX_WORKLOAD_CERT_TTL", &settings->max_certificate_ms));
@@ -108,17 +121,58 @@ static void list_serving_hosts(struct control_settings *settings, const char *ex
     text_list_add_fields(hosts, slice_of_text(extra), ',');
 }
 
-static struct error *complete_settings(struct control_settings *settings, const struct options *options)
+static struct error *read_durations(struct control_settings *settings, const struct options *options)
+{
+    int64_t lease_ms;
+    TRY(read_duration("max-stream-age", options->max_stream_age, 0, &settings->max_stream_age_ms));
+    TRY(read_duration("stall-timeout", options->stall_timeout, 1, &settings->stall_limit_ms));
+    TRY(read_duration("serving-cert-ttl", options->serving_certificate_ttl, 2, &settings->serving_certificate_ms));
+    TRY(read_duration("lease-duration", options->lease_duration, 2, &lease_ms));
+    settings->lease_seconds = (uint32_t)(lease_ms / 1000);
+    return lease_ms <= HOURS(1) ? NULL : error_new(EINVAL, "--lease-duration must be at most 1h");
+}
+
+static struct error *name_objects(struct control_settings *settings, struct arena *arena)
+{
+    const char *system = settings->mesh.system_namespace;
+    AUTO_FREE char *istios = name_for_revision("istio", settings->mesh.revision);
+    settings->mesh_config_map = arena_dup(arena, slice_of_text(text_or(settings->mesh_config_map, istios)));
+    settings->mesh.root_namespace = text_or(settings->mesh.root_namespace, system);
+    settings->agent_namespace = text_or(settings->agent_namespace, system);
+    /* Two processes can have one pod's name for a moment, or none. */
+    settings->replica_name =
+        arena_printf(arena, "%s_%016" PRIx64, text_or(getenv("POD_NAME"), "control"), random_u64());
+    const struct {
+        const char *setting;
+        struct object_ref ref;
+    } named[] = {
+        {"--namespace", {KIND_NAMESPACE, NULL, system}},
+        {"--root-namespace", {KIND_NAMESPACE, NULL, settings->mesh.root_namespace}},
+        {"--agent-namespace", {KIND_NAMESPACE, NULL, settings->agent_namespace}},
+        {"--revision", {KIND_CONFIG_MAP, system, text_or(settings->mesh.revision, "default")}},
+        {"--mesh-config-map", {KIND_CONFIG_MAP, system, settings->mesh_config_map}},
+        {"--webhook-config", {KIND_VALIDATING_WEBHOOK_CONFIGURATION, NULL, text_or(settings->webhook_config, "none")}},
+        {"PILOT_CA_CERT_CONFIGMAP", {KIND_CONFIG_MAP, system, settings->root_config_map}},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(named); i++) {
+        if (!object_ref_is_valid(named[i].ref))
+            return error_new(EINVAL, "%s: \"%s\" is not a valid name", named[i].setting, named[i].ref.name);
+    }
+    return NULL;
+}
+
+static struct error *complete_settings(struct control_settings *settings, const struct options *options,
+                                       struct arena *arena)
 {
     log_set_style(options->log_as_json ? LOG_STYLE_JSON : LOG_STYLE_TEXT);
     TRY(error_wrap(log_filter_add(options->log_filter), "--log-level"));
     TRY(read_other_variables(settings));
     TRY(check_names(&settings->mesh));
-    settings->mesh.root_namespace = text_or(settings->mesh.root_namespace, settings->mesh.system_namespace);
-    TRY(read_duration("max-stream-age", options->max_stream_age, 0, &settings->max_stream_age_ms));
-    TRY(read_duration("serving-cert-ttl", options->serving_certificate_ttl, 2, &settings->serving_certificate_ms));
+    TRY(name_objects(settings, arena));
+    TRY(read_durations(settings, options));
     TRY(read_trusted_accounts(settings, options->trusted_node_accounts));
     list_serving_hosts(settings, options->extra_hosts);
+    text_list_add_fields(&settings->debug_namespaces, slice_of_text(options->debug_namespaces), ',');
     text_list_add_fields(&settings->token_audiences, slice_of_text(options->token_audiences), ',');
     return settings->token_audiences.len > 0 ? NULL : error_new(EINVAL, "--token-audiences must not be empty");
 }
@@ -132,6 +186,10 @@ static bool read_arguments(int argc, char **argv, struct control_settings *setti
         {"grpc-address", 0, "ADDRESS", "for xDS and the CA (:15012)", .text = &settings->grpc_address},
         {"readiness-address", 0, "ADDRESS", "for HTTP (:8080)", .text = &settings->readiness_address},
         {"monitoring-address", 0, "ADDRESS", "for HTTP too (:15014)", .text = &settings->monitoring_address},
+        {"webhook-address", 0, "ADDRESS", "for the webhook, over HTTPS (:15017)", .text = &settings->webhook_address},
+        {"webhook-config", 0, "NAME", "serve this ValidatingWebhookConfiguration", .text = &settings->webhook_config},
+        {"mesh-config-map", 0, "NAME", "has the mesh configuration (istio)", .text = &settings->mesh_config_map},
+        {"agent-namespace", 0, "NAME", "where the agents run (--namespace)", .text = &settings->agent_namespace},
         {"namespace", 'n', "NAME", "where the CA is kept (istio-system)", .text = &mesh->system_namespace},
         {"root-namespace", 0, "NAME", "whose policies apply to the whole mesh (--namespace)",
          .text = &mesh->root_namespace},
@@ -145,11 +203,15 @@ static bool read_arguments(int argc, char **argv, struct control_settings *setti
         {"serving-hosts", 0, "LIST", "more names and IPs for the serving certificate", .text = &options->extra_hosts},
         {"serving-cert-ttl", 0, "DURATION", "its lifetime (24h)", .text = &options->serving_certificate_ttl},
         {"max-stream-age", 0, "DURATION", "of an xDS stream; 0 for none (30m)", .text = &options->max_stream_age},
+        {"stall-timeout", 0, "DURATION", "for a proxy that reads nothing (1m)", .text = &options->stall_timeout},
+        {"lease-duration", 0, "DURATION", "the wait for a silent leader (30s)", .text = &options->lease_duration},
         {"log-level", 0, "FILTER", "such as info,xds=debug (info)", .text = &options->log_filter},
         {"log-json", 0, NULL, "write the log as JSON", .boolean = &options->log_as_json},
         {"secureGRPCAddr", 0, "ADDRESS", "istiod's --grpc-address", .text = &settings->grpc_address},
         {"httpAddr", 0, "ADDRESS", "istiod's --readiness-address", .text = &settings->readiness_address},
         {"monitoringAddr", 0, "ADDRESS", "istiod's --monitoring-address", .text = &settings->monitoring_address},
+        {"httpsAddr", 0, "ADDRESS", "istiod's --webhook-address", .text = &settings->webhook_address},
+        {"cniNamespace", 0, "NAME", "istiod's --agent-namespace", .text = &settings->agent_namespace},
         {"clusterID", 0, "ID", "istiod's --cluster-id", .text = &mesh->cluster_id},
         {"keepaliveMaxServerConnectionAge", 0, "DURATION", "istiod's --max-stream-age",
          .text = &options->max_stream_age},
@@ -181,13 +243,16 @@ int command_control(int argc, char **argv)
     struct options options = {
         .token_audiences = "istio-ca",
         .max_stream_age = "30m",
+        .stall_timeout = "1m",
         .serving_certificate_ttl = "24h",
+        .lease_duration = "30s",
         .log_filter = "info",
     };
     read_text_variables(&settings, &options);
     int exit_code;
     if (!read_arguments(argc, argv, &settings, &options, &exit_code))
         return exit_code;
-    struct error *error = complete_settings(&settings, &options);
+    AUTO_ARENA struct arena arena = {0};
+    struct error *error = complete_settings(&settings, &options, &arena);
     return error ? command_refused_input(error) : command_failed(control_run(&settings));
 }

@@ -6,6 +6,8 @@
 #include "control/ca/service.h"
 #include "control/gate.h"
 #include "control/status.h"
+#include "control/webhook/webhook.h"
+#include "control/writers/writers.h"
 #include "control/xds/server.h"
 #include "net/http2/server.h"
 #include "net/listener.h"
@@ -33,70 +35,69 @@ static void on_request(void *context, struct http2_stream *stream)
     grpc_dispatch(control->loop, methods, ARRAY_LEN(methods), stream);
 }
 
-/* Not before: a proxy that was told of only part of the mesh would send plaintext to the rest. */
-static void serve_if_ready(struct control *control)
+static void update_writers(struct control *control)
 {
-    if (control->grpc || !control->is_synced || !control->tls)
-        return;
-    const struct http2_server_options options = {.tls = control->tls, .on_request = on_request, .context = control};
-    control->grpc = http2_server_new(control->loop, take_fd(&control->grpc_fd), &options);
-    log_info("control", "ready: serving xDS and certificates on %s", control->settings->grpc_address);
+    const struct authority *authority = keeper_authority(control->keeper);
+    if (authority)
+        writers_update(control->writers, source_state(control->source).translator, authority->roots_pem);
 }
 
 static void on_serving_context(void *context, SSL_CTX *tls)
 {
     struct control *control = context;
-    SSL_CTX_up_ref(tls);
-    SSL_CTX_free(control->tls);
-    control->tls = tls;
-    if (control->grpc)
+    if (control->grpc) {
         http2_server_set_tls(control->grpc, tls);
-    serve_if_ready(control);
+    } else {
+        const struct http2_server_options options = {.tls = tls, .on_request = on_request, .context = control};
+        control->grpc = http2_server_new(control->loop, take_fd(&control->grpc_fd), &options);
+        log_info("control", "serving xDS and certificates on %s", control->settings->grpc_address);
+    }
+    if (control->webhook)
+        webhook_set_certificate(control->webhook, tls, keeper_authority(control->keeper)->roots_pem);
+    update_writers(control);
 }
 
 static void on_ca_unusable(void *context, struct error *error)
 {
     struct control *control = context;
+    error_free(control->failure);
     control->failure = error;
     loop_stop(control->loop);
 }
 
-static void on_object_changed(void *context, enum kind kind, const json_t *object)
+static void on_mesh_changed(void *context, struct translator *translator, bool is_new)
 {
     struct control *control = context;
-    control->object_changes++;
-    control->invalid_objects +=
-        log_failure(LOG_LEVEL_WARN, "translate", translator_put(control->translator, kind, object));
-}
-
-static void on_object_deleted(void *context, struct object_ref ref, const char *uid UNUSED)
-{
-    struct control *control = context;
-    control->object_changes++;
-    translator_delete(control->translator, ref);
-}
-
-static void on_store_settled(void *context, uint64_t revision)
-{
-    struct control *control = context;
-    xds_server_update(control->xds, control->translator);
-    ca_service_pods_changed(control->ca);
-    control->store_revision = revision;
-    control->is_synced = true;
-    serve_if_ready(control);
-}
-
-static void watch_objects(struct control *control)
-{
-    const struct store_watcher watcher = {
-        .changed = on_object_changed, .deleted = on_object_deleted, .context = control};
-    for (int number = 0; number < KIND_COUNT; number++) {
-        enum kind kind = (enum kind)number;
-        const struct store_query query = {.kind = kind, .fields = kind == KIND_POD ? "status.phase!=Failed" : NULL};
-        if (translator_reads(kind))
-            store_watch(control->store, &query, &watcher);
+    if (!control->keeper) {
+        control->keeper = keeper_new(control->loop, control->store, control->settings,
+                                     translator_get_settings(translator)->trust_domain,
+                                     &(struct keeper_events){on_serving_context, on_ca_unusable, control});
+        control->ca = ca_service_new(control->loop, control->settings, control->keeper);
     }
-    store_on_settled(control->store, on_store_settled, control);
+    xds_server_update(control->xds, translator, is_new);
+    ca_service_pods_changed(control->ca, translator);
+    if (is_new)
+        update_writers(control);
+}
+
+static void on_leading(void *context, bool is_leading)
+{
+    struct control *control = context;
+    if (control->webhook)
+        webhook_set_leading(control->webhook, is_leading);
+}
+
+static void on_resigned(void *context)
+{
+    loop_stop(((struct control *)context)->loop);
+}
+
+static void on_signal(void *context)
+{
+    struct control *control = context;
+    if (!control->is_stopping)
+        writers_resign(control->writers, on_resigned, control);
+    control->is_stopping = true;
 }
 
 static struct error *start(struct control *control)
@@ -111,27 +112,27 @@ static struct error *start(struct control *control)
     TRY(listen_tcp(settings->grpc_address, &control->grpc_fd));
     TRY(store_open(control->loop, &settings->store, &control->store));
 
-    control->translator = translator_new(&settings->mesh);
     control->gate = gate_new(control->store, settings);
     control->xds = xds_server_new(control->loop, settings);
-    control->keeper = keeper_new(control->loop, control->store, settings,
-                                 &(struct keeper_events){on_serving_context, on_ca_unusable, control});
-    control->ca = ca_service_new(control->loop, settings, control->keeper, control->translator);
-    watch_objects(control);
+    control->source = source_new(control->loop, control->store, settings, on_mesh_changed, control);
+    control->writers = writers_new(control->loop, control->store, settings, on_leading, control);
+    if (!text_is_empty(settings->webhook_config))
+        TRY(webhook_open(control->loop, control->store, settings, control->source, &control->webhook));
     return NULL;
 }
 
 static void stop(struct control *control)
 {
-    http_server_free(control->http);
     xds_server_free(control->xds);    /* First, so that the proxies are told why. */
     http2_server_free(control->grpc); /* Ends the calls that the next two still have. */
     ca_service_free(control->ca);
     gate_free(control->gate);
+    http_server_free(control->http);
+    writers_free(control->writers);
+    webhook_free(control->webhook);
     keeper_free(control->keeper);
+    source_free(control->source);
     store_free(control->store);
-    translator_free(control->translator);
-    SSL_CTX_free(control->tls);
     close_fd(&control->grpc_fd);
     loop_free(control->loop);
 }
@@ -141,7 +142,7 @@ struct error *control_run(const struct control_settings *settings)
     struct control control = {.settings = settings, .loop = loop_new(), .grpc_fd = -1};
     control.failure = start(&control);
     if (!control.failure)
-        loop_run(control.loop, NULL, NULL);
+        loop_run(control.loop, on_signal, &control);
     stop(&control);
     return control.failure;
 }

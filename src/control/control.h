@@ -8,21 +8,21 @@ struct control {
     const struct control_settings *settings;
     struct event_base *loop;
     struct store *store;
-    struct translator *translator;
-    struct keeper *keeper;
+    struct source *source;
     struct gate *gate;
     struct xds_server *xds;
-    struct ca_service *ca;
+    struct writers *writers;
+    struct webhook *webhook; /* NULL if there is none. */
     struct http_server *http;
 
-    /* Calls are accepted, and the control plane is ready, once the store is read and there is a certificate. */
+    /* These two are made once the store is read, and calls are accepted once there is a certificate too: a proxy that
+     * was told of only part of the mesh would send plaintext to the rest. */
+    struct keeper *keeper;
+    struct ca_service *ca;
     int grpc_fd;
-    bool is_synced;
-    struct ssl_ctx_st *tls;
     struct http2_server *grpc;
 
-    uint64_t store_revision;
-    uint64_t object_changes, invalid_objects;
+    bool is_ready, is_stopping;
     struct error *failure;
 };
 

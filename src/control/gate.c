@@ -1,6 +1,7 @@
 #include "control/gate.h"
 
 #include "base/clock.h"
+#include "base/list.h"
 #include "base/log.h"
 
 enum {
@@ -15,6 +16,7 @@ enum {
 struct gate {
     struct store *store;
     const struct control_settings *settings;
+    struct list checks;
     size_t pending_count;
     uint64_t refusals;
     int64_t log_second;
@@ -22,19 +24,38 @@ struct gate {
 };
 
 struct check {
+    struct list link;
     struct gate *gate;
-    struct grpc_call *call;
-    struct slice token; /* Borrowed from the call. */
+    struct grpc_call *call; /* Either this and the next are set, or the two after. */
+    gate_admit_fn *admit;
+    struct http_request *request;
+    gate_serve_fn *serve;
+    void *context;
+    struct slice token; /* Borrowed from the call or the request. */
     size_t audience_index;
     struct store_call *review;
-    gate_admit_fn *admit;
-    void *context;
 };
 
-/* `answer` is for the caller, who is a stranger, and `cause` for the log. */
-static void refuse(struct gate *gate, struct grpc_call *call, enum grpc_code code, const char *answer,
-                   const char *cause)
+static struct check *check_new(struct check draft)
 {
+    struct check *check = xmemdup(&draft, sizeof(draft));
+    list_append(&check->gate->checks, &check->link);
+    check->gate->pending_count++;
+    return check;
+}
+
+static void check_free(struct check *check)
+{
+    store_call_cancel(check->review);
+    list_remove(&check->link);
+    check->gate->pending_count--;
+    free(check);
+}
+
+/* `answer` is for the caller, who is a stranger, and `cause` for the log. Frees the check. */
+static void refuse(struct check *check, enum grpc_code code, const char *answer, const char *cause)
+{
+    struct gate *gate = check->gate;
     gate->refusals++;
     int64_t second = clock_monotonic_ms() / 1000;
     if (second != gate->log_second) {
@@ -42,17 +63,15 @@ static void refuse(struct gate *gate, struct grpc_call *call, enum grpc_code cod
         gate->logged_count = 0;
     }
     if (gate->logged_count++ < MAX_LOGGED_PER_SECOND) {
-        struct ip_port peer = http2_stream_peer(grpc_call_stream(call));
+        struct ip_port peer =
+            check->call ? http2_stream_peer(grpc_call_stream(check->call)) : http_request_peer(check->request);
         log_warn("authn", "refused a call from %s: %s", ip_port_to_text(&peer).text, text_or(cause, answer));
     }
-    grpc_call_finish(call, code, answer);
-}
-
-static void check_free(struct check *check)
-{
-    store_call_cancel(check->review);
-    check->gate->pending_count--;
-    free(check);
+    if (check->call)
+        grpc_call_finish(check->call, code, answer);
+    else
+        http_reply_text(check->request, code == GRPC_UNAUTHENTICATED ? 401 : 503, "%s\n", answer);
+    check_free(check);
 }
 
 static void on_call_ended(void *context, const struct grpc_status *status UNUSED)
@@ -60,25 +79,31 @@ static void on_call_ended(void *context, const struct grpc_status *status UNUSED
     check_free(context);
 }
 
+static void hand_on(struct check *check, const struct token_owner *owner)
+{
+    if (check->call) {
+        grpc_call_set_paused(check->call, false);
+        check->admit(check->context, check->call, owner);
+    } else {
+        check->serve(check->context, check->request, owner);
+    }
+    check_free(check);
+}
+
 static void review_token(struct check *check);
 
 static void on_reviewed(void *context, const struct error *error, const struct token_owner *owner)
 {
     struct check *check = context;
-    struct gate *gate = check->gate;
     check->review = NULL;
-    if (!error) {
-        grpc_call_set_paused(check->call, false);
-        check->admit(check->context, check->call, owner);
-    } else if (error->code != EACCES) {
-        refuse(gate, check->call, GRPC_UNAVAILABLE, "the token cannot be checked now", error->text);
-    } else if (++check->audience_index < gate->settings->token_audiences.len) {
+    if (!error)
+        hand_on(check, owner);
+    else if (error->code != EACCES)
+        refuse(check, GRPC_UNAVAILABLE, "the token cannot be checked now", error->text);
+    else if (++check->audience_index < check->gate->settings->token_audiences.len)
         review_token(check);
-        return;
-    } else {
-        refuse(gate, check->call, GRPC_UNAUTHENTICATED, "the token was refused", error->text);
-    }
-    check_free(check);
+    else
+        refuse(check, GRPC_UNAUTHENTICATED, "the token was refused", error->text);
 }
 
 static void review_token(struct check *check)
@@ -87,40 +112,55 @@ static void review_token(struct check *check)
     check->review = store_review_token(check->gate->store, check->token, audience, on_reviewed, check);
 }
 
+static void check_headers(struct check *check, const char *authorization, const char *cluster)
+{
+    struct slice scheme;
+    check->token = slice_of_text(authorization);
+    if (!slice_take_until(&check->token, ' ', &scheme) || !slice_is_ignoring_case(scheme, "Bearer") ||
+        check->token.len == 0)
+        refuse(check, GRPC_UNAUTHENTICATED, "the call has no bearer token", NULL);
+    else if (check->token.len > MAX_TOKEN_BYTES)
+        refuse(check, GRPC_UNAUTHENTICATED, "the token is too long", NULL);
+    else if (!text_is_empty(cluster) && !text_equal(cluster, check->gate->settings->mesh.cluster_id))
+        refuse(check, GRPC_UNAUTHENTICATED, "the clusterid header names a cluster that is not known here", NULL);
+    else if (check->gate->pending_count > MAX_PENDING_CHECKS)
+        refuse(check, GRPC_RESOURCE_EXHAUSTED, "too many calls are being authenticated", NULL);
+    else
+        review_token(check);
+}
+
 void gate_check(struct gate *gate, struct grpc_call *call, gate_admit_fn *admit, void *context)
 {
     static const struct grpc_handler handler = {.on_end = on_call_ended}; /* Paused, so no message comes. */
+    struct check *check = check_new((struct check){.gate = gate, .call = call, .admit = admit, .context = context});
+    grpc_call_attach(call, &handler, check);
+    grpc_call_set_paused(call, true);
+    grpc_call_set_timeout(call, FIRST_MESSAGE_TIMEOUT_MS);
     const struct http2_stream *stream = grpc_call_stream(call);
-    const char *cluster = http2_stream_header(stream, "clusterid");
-    struct slice token = slice_of_text(http2_stream_header(stream, "authorization")), scheme;
-    if (!slice_take_until(&token, ' ', &scheme) || !slice_is_ignoring_case(scheme, "Bearer") || token.len == 0) {
-        refuse(gate, call, GRPC_UNAUTHENTICATED, "the call has no bearer token", NULL);
-    } else if (token.len > MAX_TOKEN_BYTES) {
-        refuse(gate, call, GRPC_UNAUTHENTICATED, "the token is too long", NULL);
-    } else if (!text_is_empty(cluster) && !text_equal(cluster, gate->settings->mesh.cluster_id)) {
-        refuse(gate, call, GRPC_UNAUTHENTICATED, "the clusterid header names a cluster that is not known here", NULL);
-    } else if (gate->pending_count >= MAX_PENDING_CHECKS) {
-        refuse(gate, call, GRPC_RESOURCE_EXHAUSTED, "too many calls are being authenticated", NULL);
-    } else {
-        struct check *check = NEW(struct check);
-        *check = (struct check){.gate = gate, .call = call, .token = token, .admit = admit, .context = context};
-        gate->pending_count++;
-        grpc_call_attach(call, &handler, check);
-        grpc_call_set_paused(call, true);
-        grpc_call_set_timeout(call, FIRST_MESSAGE_TIMEOUT_MS);
-        review_token(check);
-    }
+    check_headers(check, http2_stream_header(stream, "authorization"), http2_stream_header(stream, "clusterid"));
+}
+
+void gate_check_request(struct gate *gate, struct http_request *request, gate_serve_fn *serve, void *context)
+{
+    struct check *check =
+        check_new((struct check){.gate = gate, .request = request, .serve = serve, .context = context});
+    check_headers(check, http_request_header(request, "Authorization"), NULL);
 }
 
 struct gate *gate_new(struct store *store, const struct control_settings *settings)
 {
     struct gate *gate = NEW(struct gate);
     *gate = (struct gate){.store = store, .settings = settings};
+    list_init(&gate->checks);
     return gate;
 }
 
 void gate_free(struct gate *gate)
 {
+    if (!gate)
+        return;
+    LIST_FOR_EACH (struct check, check, &gate->checks, link)
+        refuse(check, GRPC_UNAVAILABLE, "the control plane is shutting down", NULL);
     free(gate);
 }
 

@@ -4,16 +4,25 @@
 #include "base/process.h"
 #include "control/ca/service.h"
 #include "control/gate.h"
+#include "control/webhook/webhook.h"
+#include "control/writers/writers.h"
 #include "control/xds/server.h"
 #include "net/http2/server.h"
 
 static void serve_ready(void *context, struct http_request *request)
 {
-    const struct control *control = context;
-    if (control->grpc)
+    struct control *control = context;
+    struct source_state source = source_state(control->source);
+    /* Once ready, always: a replica that has lost the API server still serves what it knows. */
+    control->is_ready |= control->grpc && (!control->webhook || webhook_is_registered(control->webhook));
+    const char *awaited = !source.config && source.config_refusal ? "a good mesh configuration"
+                          : !source.translator                    ? "the store"
+                          : !control->grpc                        ? "the CA"
+                                                                  : "the webhook's caBundle";
+    if (control->is_ready)
         http_reply_text(request, 200, "ready\n");
     else
-        http_reply_text(request, 503, "not ready: waiting for %s\n", control->is_synced ? "the CA" : "the store");
+        http_reply_text(request, 503, "not ready: waiting for %s\n", awaited);
 }
 
 static void serve_version(void *context UNUSED, struct http_request *request)
@@ -21,34 +30,115 @@ static void serve_version(void *context UNUSED, struct http_request *request)
     http_reply_text(request, 200, "lateen " LATEEN_VERSION "\n");
 }
 
-static void serve_sync(void *context, struct http_request *request)
+static json_t *describe_sync(const struct control *control)
 {
-    const struct control *control = context;
-    AUTO_JSON json_t *report = json_pack("{s:I, s:o}", "storeRevision", (json_int_t)control->store_revision, "proxies",
-                                         xds_server_describe_proxies(control->xds));
+    return json_pack("{s:I, s:o}", "storeRevision", (json_int_t)source_state(control->source).revision, "proxies",
+                     xds_server_describe_proxies(control->xds));
+}
+
+static const struct translator_settings *mesh_in_effect(const struct control *control)
+{
+    const struct translator *translator = source_state(control->source).translator;
+    return translator ? translator_get_settings(translator) : &control->settings->mesh;
+}
+
+static json_t *describe_mesh(const struct control *control)
+{
+    struct source_state source = source_state(control->source);
+    const struct translator_settings *mesh = mesh_in_effect(control);
+    json_t *in_effect = mesh->config ? json_copy(mesh->config->fields) : json_object();
+    json_object_set_new(in_effect, "trustDomain", json_string(mesh->trust_domain));
+    json_object_set_new(in_effect, "rootNamespace", json_string(mesh->root_namespace));
+    json_t *ignored = json_array();
+    for (size_t i = 0; source.config && i < source.config->ignored.len; i++)
+        json_array_append_new(ignored, json_string(source.config->ignored.items[i]));
+    return json_pack("{s:o, s:o, s:s*}", "config", in_effect, "ignored", ignored, "error", source.config_refusal);
+}
+
+static void reply_with_report(const struct control *control, struct http_request *request)
+{
+    bool wants_mesh = text_equal(http_request_path(request), "/debug/mesh");
+    AUTO_JSON json_t *report = wants_mesh ? describe_mesh(control) : describe_sync(control);
     AUTO_BUFFER struct buffer body = {0};
     json_add_to_buffer(&body, report, http_request_query(request, "pretty") ? JSON_INDENT(2) : JSON_COMPACT);
     buffer_add_byte(&body, '\n');
     http_reply(request, 200, HTTP_TYPE_JSON, buffer_slice(&body));
 }
 
-static void serve_metrics(void *context, struct http_request *request)
+static void serve_debug_to(void *context, struct http_request *request, const struct token_owner *caller)
 {
     const struct control *control = context;
+    const struct translator_settings *mesh = mesh_in_effect(control);
+    if (text_equal(caller->namespace, mesh->system_namespace) || text_equal(caller->namespace, mesh->root_namespace) ||
+        text_list_contains(&control->settings->debug_namespaces, caller->namespace))
+        reply_with_report(control, request);
+    else
+        http_reply_text(request, 403, "accounts of namespace %s may not read this\n", caller->namespace);
+}
+
+static void serve_debug(void *context, struct http_request *request)
+{
+    struct control *control = context;
+    struct ip_port peer = http_request_peer(request);
+    if (ip_addr_is_loopback(&peer.ip))
+        reply_with_report(control, request);
+    else
+        gate_check_request(control->gate, request, serve_debug_to, control);
+}
+
+struct reading {
+    struct metric metric;
+    uint64_t value;
+};
+
+static void write_readings(struct buffer *out, const struct reading *readings, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        metrics_write_single(out, &readings[i].metric, readings[i].value);
+}
+
+static void write_cluster_metrics(const struct control *control, struct buffer *out)
+{
+    struct source_state source = source_state(control->source);
+    struct write_counters writes = writers_counters(control->writers);
+    struct webhook_counters reviews =
+        control->webhook ? webhook_counters(control->webhook) : (struct webhook_counters){0};
+    const struct reading all[] = {
+        {{"lateen_control_object_changes", METRIC_COUNTER, "Objects read, changed or deleted."},
+         source.counters.object_changes},
+        {{"lateen_control_invalid_objects", METRIC_COUNTER, "Object versions that were invalid."},
+         source.counters.invalid_objects},
+        {{"lateen_control_full_readings", METRIC_COUNTER, "Times that the whole cluster was read."}, source.readings},
+        {{"lateen_control_mesh_config_refused", METRIC_GAUGE, "1 while the stored mesh configuration is not in use."},
+         source.config_refusal != NULL},
+        {{"lateen_control_mesh_config_ignored_fields", METRIC_GAUGE, "Its fields that have no effect."},
+         source.config ? source.config->ignored.len : 0},
+        {{"lateen_control_leader", METRIC_GAUGE, "1 while this replica leads."}, writers_are_leading(control->writers)},
+        {{"lateen_control_writes", METRIC_COUNTER, "Objects written as the leader."}, writes.writes},
+        {{"lateen_control_failed_writes", METRIC_COUNTER, "Such writes that failed."}, writes.failures},
+        {{"lateen_control_admissions_allowed", METRIC_COUNTER, "Objects that the webhook allowed."}, reviews.allowed},
+        {{"lateen_control_admissions_refused", METRIC_COUNTER, "Objects that the webhook refused."}, reviews.refused},
+    };
+    write_readings(out, all, ARRAY_LEN(all));
+    struct store_health health = source_store_health(control->source);
+    store_add_health(control->store, &health);
+    store_health_write_metrics(&health, out);
+}
+
+static void write_service_metrics(const struct control *control, struct buffer *out)
+{
     struct xds_counters xds = xds_server_counters(control->xds);
-    struct ca_counters ca = ca_service_counters(control->ca);
+    struct ca_counters ca = control->ca ? ca_service_counters(control->ca) : (struct ca_counters){0};
     struct http2_server_counters grpc =
         control->grpc ? http2_server_counters(control->grpc) : (struct http2_server_counters){0};
     const struct authority *authority = keeper_authority(control->keeper);
     uint64_t expiry_seconds = authority ? (uint64_t)x509_not_after_ms(authority->signer) / 1000 : 0;
-    const struct {
-        struct metric metric;
-        uint64_t value;
-    } all[] = {
-        {{"lateen_control_object_changes", METRIC_COUNTER, "Objects read, changed or deleted."},
-         control->object_changes},
-        {{"lateen_control_invalid_objects", METRIC_COUNTER, "Object versions that were invalid."},
-         control->invalid_objects},
+    int64_t root_end_ms = 0;
+    for (int i = 0; authority && i < sk_X509_num(authority->roots); i++) {
+        int64_t end_ms = x509_not_after_ms(sk_X509_value(authority->roots, i));
+        root_end_ms = i == 0 || end_ms < root_end_ms ? end_ms : root_end_ms;
+    }
+    const struct reading all[] = {
         {{"lateen_control_addresses", METRIC_GAUGE, "Workloads and services being served."}, xds.addresses},
         {{"lateen_control_policies", METRIC_GAUGE, "Policies being served."}, xds.policies},
         {{"lateen_control_xds_streams", METRIC_GAUGE, "Open xDS streams."}, xds.open_streams},
@@ -56,9 +146,16 @@ static void serve_metrics(void *context, struct http_request *request)
         {{"lateen_control_xds_sent_resources", METRIC_COUNTER, "Resources in those responses."}, xds.sent_resources},
         {{"lateen_control_xds_sent_bytes", METRIC_COUNTER, "Bytes in those responses."}, xds.sent_bytes},
         {{"lateen_control_xds_rejections", METRIC_COUNTER, "Responses that a proxy rejected."}, xds.rejections},
+        {{"lateen_control_xds_refused_streams", METRIC_COUNTER, "Streams refused at a limit."}, xds.refused_streams},
+        {{"lateen_control_xds_stalled_streams", METRIC_COUNTER, "Streams dropped for not reading."},
+         xds.stalled_streams},
         {{"lateen_control_certificates_issued", METRIC_COUNTER, "Workload certificates signed."}, ca.issued},
         {{"lateen_control_certificates_refused", METRIC_COUNTER, "Signing requests refused."}, ca.refused},
         {{"lateen_control_ca_expiry_timestamp_seconds", METRIC_GAUGE, "When the CA expires."}, expiry_seconds},
+        {{"lateen_control_root_expiry_timestamp_seconds", METRIC_GAUGE, "When the first root expires."},
+         (uint64_t)root_end_ms / 1000},
+        {{"lateen_control_ca_update_refused", METRIC_GAUGE, "1 while the stored CA is not the one in use."},
+         keeper_is_refusing(control->keeper)},
         {{"lateen_control_authentication_failures", METRIC_COUNTER, "Calls not authenticated."},
          gate_refusals(control->gate)},
         {{"lateen_control_connections", METRIC_GAUGE, "Open gRPC connections."}, grpc.open_connections},
@@ -66,9 +163,14 @@ static void serve_metrics(void *context, struct http_request *request)
          grpc.shed_connections},
         {{"lateen_control_failed_handshakes", METRIC_COUNTER, "TLS handshakes that failed."}, grpc.failed_handshakes},
     };
+    write_readings(out, all, ARRAY_LEN(all));
+}
+
+static void serve_metrics(void *context, struct http_request *request)
+{
     AUTO_BUFFER struct buffer body = {0};
-    for (size_t i = 0; i < ARRAY_LEN(all); i++)
-        metrics_write_single(&body, &all[i].metric, all[i].value);
+    write_cluster_metrics(context, &body);
+    write_service_metrics(context, &body);
     process_write_metrics(&body);
     metrics_write_end(&body);
     http_reply_metrics(request, buffer_slice(&body));
@@ -77,10 +179,9 @@ static void serve_metrics(void *context, struct http_request *request)
 struct http_server *status_server_new(struct control *control)
 {
     static const struct http_route routes[] = {
-        {"/ready", HTTP_METHOD_GET, serve_ready},
-        {"/version", HTTP_METHOD_GET, serve_version},
-        {"/metrics", HTTP_METHOD_GET, serve_metrics},
-        {"/debug/sync", HTTP_METHOD_GET, serve_sync},
+        {"/ready", HTTP_METHOD_GET, serve_ready},      {"/version", HTTP_METHOD_GET, serve_version},
+        {"/metrics", HTTP_METHOD_GET, serve_metrics},  {"/debug/sync", HTTP_METHOD_GET, serve_debug},
+        {"/debug/mesh", HTTP_METHOD_GET, serve_debug},
     };
     return http_server_new(control->loop, &(struct http_server_options){routes, ARRAY_LEN(routes), .context = control});
 }

@@ -1,4 +1,4 @@
-/* The control plane's HTTP routes: /ready, /version, /metrics and /debug/sync. */
+/* The control plane's HTTP routes: /ready, /version, /metrics and /debug/.... */
 #pragma once
 
 #include "control/control.h"

@@ -281,15 +281,26 @@ void store_watch_end_listing(struct store_watch *watch)
         watch->watcher.synced(watch->watcher.context, watch->query.kind);
 }
 
-void store_write_metrics(const struct store *store, struct buffer *out)
+void store_add_health(const struct store *store, struct store_health *sum)
+{
+    LIST_FOR_EACH (struct store_watch, watch, &store->watches, link)
+        sum->failing_watches += watch->failing && !watch->cancelled;
+    sum->watch_failures += store->watch_failures;
+}
+
+void store_health_write_metrics(const struct store_health *health, struct buffer *out)
 {
     static const struct metric failing = {"lateen_store_failing_watches", METRIC_GAUGE,
                                           "Watches whose objects may be out of date."};
     static const struct metric failures = {"lateen_store_watch_failures", METRIC_COUNTER,
                                            "List and watch requests that failed."};
-    uint64_t count = 0;
-    LIST_FOR_EACH (struct store_watch, watch, &store->watches, link)
-        count += watch->failing && !watch->cancelled;
-    metrics_write_single(out, &failing, count);
-    metrics_write_single(out, &failures, store->watch_failures);
+    metrics_write_single(out, &failing, health->failing_watches);
+    metrics_write_single(out, &failures, health->watch_failures);
+}
+
+void store_write_metrics(const struct store *store, struct buffer *out)
+{
+    struct store_health health = {0};
+    store_add_health(store, &health);
+    store_health_write_metrics(&health, out);
 }

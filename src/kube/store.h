@@ -117,3 +117,10 @@ void store_call_cancel(struct store_call *call);
 
 /* Appends the lateen_store_* metrics. */
 void store_write_metrics(const struct store *store, struct buffer *out);
+
+/* The same for a process that has several stores. Zeroed is empty. */
+struct store_health {
+    uint64_t failing_watches, watch_failures;
+};
+void store_add_health(const struct store *store, struct store_health *sum);
+void store_health_write_metrics(const struct store_health *health, struct buffer *out);

@@ -9,9 +9,11 @@
 #include "base/text.h"
 #include "net/listener.h"
 #include "net/loop.h"
+#include "net/tls.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
+#include <event2/bufferevent_ssl.h>
 #include <event2/http.h>
 #include <event2/listener.h>
 
@@ -19,6 +21,9 @@ enum {
     MAX_CONNECTIONS = 256,
     MAX_HEADER_BYTES = 32 * KIB,
     DEFAULT_MAX_BODY_BYTES = 64 * KIB,
+    /* Once all connections together have brought this much, only small requests get through. */
+    MAX_RECEIVED_BYTES = 32 * MIB,
+    SMALL_REQUEST_BYTES = 128 * KIB,
     REQUEST_TIMEOUT_MS = SECONDS(10),
     REPLY_TIMEOUT_MS = SECONDS(60),
 };
@@ -29,6 +34,8 @@ struct http_server {
     struct http_server_options options;
     struct list connections; /* Oldest first. */
     size_t connection_count;
+    size_t received_bytes;
+    SSL_CTX *tls; /* NULL for plain HTTP. */
 };
 
 struct connection {
@@ -38,6 +45,7 @@ struct connection {
     struct event *opened;
     struct evhttp_connection *inner; /* NULL until `opened` has run. */
     struct timer *deadline;
+    size_t received_bytes;
     struct http_request *request; /* While a route has it. */
 };
 
@@ -54,14 +62,29 @@ static void connection_forget(struct connection *connection)
         connection->request->connection = NULL;
     list_remove(&connection->link);
     connection->server->connection_count--;
+    connection->server->received_bytes -= connection->received_bytes;
     event_free(connection->opened);
     timer_free(connection->deadline);
     free(connection);
 }
 
+static void on_input(struct evbuffer *input UNUSED, const struct evbuffer_cb_info *change, void *context)
+{
+    struct connection *connection = context;
+    connection->received_bytes += change->n_added;
+    connection->server->received_bytes += change->n_added;
+    if (change->n_added > 0 && connection->server->received_bytes > MAX_RECEIVED_BYTES &&
+        connection->received_bytes > SMALL_REQUEST_BYTES && !connection->request) {
+        bufferevent_disable(connection->stream, EV_READ);
+        timer_start(connection->deadline, 0);
+    }
+}
+
 static void on_connection_closed(struct evhttp_connection *inner UNUSED, void *context)
 {
-    connection_forget(context);
+    struct connection *connection = context;
+    evbuffer_remove_cb(bufferevent_get_input(connection->stream), on_input, connection);
+    connection_forget(connection);
 }
 
 static void connection_close(void *context)
@@ -90,9 +113,18 @@ static void on_connection_opened(evutil_socket_t fd UNUSED, short what UNUSED, v
     bufferevent_getcb(connection->stream, NULL, NULL, NULL, &inner);
     connection->inner = inner;
     evhttp_connection_set_closecb(connection->inner, on_connection_closed, connection);
+    evbuffer_add_cb(bufferevent_get_input(connection->stream), on_input, connection);
     timer_start(connection->deadline, REQUEST_TIMEOUT_MS);
     if (connection->server->connection_count > MAX_CONNECTIONS)
         make_room(connection->server);
+}
+
+static struct bufferevent *stream_new(const struct http_server *server)
+{
+    if (!server->tls)
+        return bufferevent_socket_new(server->loop, -1, 0);
+    return bufferevent_openssl_socket_new(server->loop, -1, tls_server_new_for_http1(server->tls),
+                                          BUFFEREVENT_SSL_ACCEPTING, BEV_OPT_CLOSE_ON_FREE);
 }
 
 static struct bufferevent *on_stream_needed(struct event_base *loop, void *context)
@@ -101,7 +133,7 @@ static struct bufferevent *on_stream_needed(struct event_base *loop, void *conte
     struct connection *connection = NEW(struct connection);
     *connection = (struct connection){
         .server = server,
-        .stream = must_allocate(bufferevent_socket_new(loop, -1, 0)),
+        .stream = must_allocate(stream_new(server)),
         .opened = must_allocate(event_new(loop, -1, 0, on_connection_opened, connection)),
         .deadline = timer_new(loop, connection_close, connection),
     };
@@ -140,7 +172,7 @@ static void on_request(struct evhttp_request *inner, void *context)
 {
     struct http_server *server = context;
     struct http_request *request = request_new(server, inner);
-    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(inner));
+    const char *path = http_request_path(request);
     unsigned allowed = 0;
     for (size_t i = 0; i < server->options.route_count; i++) {
         const struct http_route *route = &server->options.routes[i];
@@ -181,6 +213,7 @@ void http_server_free(struct http_server *server)
     evhttp_free(server->http);
     LIST_FOR_EACH (struct connection, connection, &server->connections, link)
         connection_forget(connection);
+    SSL_CTX_free(server->tls);
     free(server);
 }
 
@@ -199,6 +232,18 @@ void http_server_adopt(struct http_server *server, int fd)
         evconnlistener_new(server->loop, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd));
     listener_shed_when_exhausted(listener);
     struct evhttp_bound_socket *bound UNUSED = must_allocate(evhttp_bind_listener(server->http, listener));
+}
+
+void http_server_set_tls(struct http_server *server, SSL_CTX *tls)
+{
+    SSL_CTX_up_ref(tls);
+    SSL_CTX_free(server->tls);
+    server->tls = tls;
+}
+
+const char *http_request_path(const struct http_request *request)
+{
+    return text_or(evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request->inner)), "");
 }
 
 enum http_method http_request_method(const struct http_request *request)
@@ -251,6 +296,8 @@ void http_reply(struct http_request *request, int status, const char *content_ty
     evhttp_add_header(headers, "Content-Type", content_type);
     evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
     evhttp_add_header(headers, "Connection", "close");
+    if (status == 401) /* RFC 9110 section 15.5.2. */
+        evhttp_add_header(headers, "WWW-Authenticate", "Bearer");
     if (body.len > 0 && evhttp_request_get_command(inner) != EVHTTP_REQ_HEAD)
         evbuffer_add(evhttp_request_get_output_buffer(inner), body.data, body.len);
     if (request->connection) {

@@ -1,5 +1,5 @@
-/* A small HTTP/1 server for health, metrics and debugging. It limits connections, and the size and duration of each
- * request. An unknown path gets 404, and a known one with another method 405. */
+/* A small HTTP/1 server for health, metrics, debugging and webhooks. It limits connections, and the size and duration
+ * of each request. An unknown path gets 404, and a known one with another method 405. */
 #pragma once
 
 #include "base/address.h"
@@ -12,6 +12,7 @@
 
 struct http_server;
 struct http_request;
+struct ssl_ctx_st;
 
 enum http_method { HTTP_METHOD_GET = 1 /* And HEAD. */, HTTP_METHOD_POST = 2 };
 
@@ -36,9 +37,12 @@ void http_server_free(struct http_server *server); /* Accepts NULL. Not from ins
 struct error *http_server_listen(struct http_server *server, const char *address) MUST_USE;
 /* Takes a listening stream socket, TCP or Unix. */
 void http_server_adopt(struct http_server *server, int fd);
+/* Connections that are accepted from now on speak TLS. The server takes its own reference. */
+void http_server_set_tls(struct http_server *server, struct ssl_ctx_st *tls);
 
 /* What these return is borrowed until the reply. */
 enum http_method http_request_method(const struct http_request *request);
+const char *http_request_path(const struct http_request *request);
 const char *http_request_header(const struct http_request *request, const char *name); /* NULL if absent. */
 /* The decoded value of a query parameter: "" if it has none, NULL if it is absent. */
 const char *http_request_query(struct http_request *request, const char *name);

@@ -73,13 +73,14 @@ struct error *tls_client_new(SSL_CTX *context, const char *host, SSL **ret)
     return NULL;
 }
 
-static int select_http2(SSL *tls UNUSED, const uint8_t **ret, uint8_t *ret_len, const uint8_t *offered,
-                        unsigned offered_len, void *context UNUSED)
+static int select_protocol(SSL *tls, const uint8_t **ret, uint8_t *ret_len, const uint8_t *offered,
+                           unsigned offered_len, void *context UNUSED)
 {
+    const char *wanted = text_or(SSL_get_app_data(tls), "h2");
     struct slice rest = slice_of(offered, offered_len), protocol;
     uint8_t len;
     while (slice_take_u8(&rest, &len) && slice_take(&rest, len, &protocol)) {
-        if (slice_is(protocol, "h2")) {
+        if (slice_is(protocol, wanted)) {
             *ret = protocol.data;
             *ret_len = len;
             return SSL_TLSEXT_ERR_OK;
@@ -95,7 +96,15 @@ struct error *tls_server_context_new(EVP_PKEY *key, X509 *leaf, x509_list *inter
     if (!SSL_CTX_use_cert_and_key(context, leaf, key, intermediates, true))
         return error_from_openssl(EINVAL, "use the server's certificate");
     SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);
-    SSL_CTX_set_alpn_select_cb(context, select_http2, NULL);
+    SSL_CTX_set_alpn_select_cb(context, select_protocol, NULL);
     *ret = TAKE_PTR(context);
     return NULL;
+}
+
+SSL *tls_server_new_for_http1(SSL_CTX *context)
+{
+    static char protocol[] = "http/1.1";
+    SSL *tls = must_allocate(SSL_new(context));
+    SSL_set_app_data(tls, protocol);
+    return tls;
 }

@@ -17,3 +17,5 @@ struct error *tls_client_new(SSL_CTX *context, const char *host, SSL **ret) MUST
 
 /* `intermediates` may be NULL. */
 struct error *tls_server_context_new(EVP_PKEY *key, X509 *leaf, x509_list *intermediates, SSL_CTX **ret) MUST_USE;
+/* A connection on such a context that agrees on HTTP/1.1 instead. */
+SSL *tls_server_new_for_http1(SSL_CTX *context) ALLOCATES;

@@ -212,7 +212,7 @@ class Control(contextlib.ExitStack):
     def _is_ready(self):
         assert self.process.poll() is None, "control has exited"
         with contextlib.suppress(ConnectionRefusedError):
-            return self.http("/ready")[0] == 200
+            return self.http("/ready")[0] == 200 and self.store.published_roots()
 
 
 def _bearer(token):

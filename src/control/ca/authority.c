@@ -6,14 +6,18 @@
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
 
-#define SIGNER_KEY "ca-cert.pem"
-#define PRIVATE_KEY_KEY "ca-key.pem"
-#define CHAIN_KEY "cert-chain.pem"
-
 #define ROOT_LIFETIME_MS HOURS(24 * 3650)
 #define BACKDATE_MS MINUTES(2) /* For peers whose clocks are behind. */
 
 enum { MAX_ORGANIZATION_LEN = 64 }; /* RFC 5280 appendix A. */
+
+/* The keys of a Secret. */
+struct layout {
+    const char *signer, *key, *chain, *roots;
+};
+
+static const struct layout istio_layout = {"ca-cert.pem", "ca-key.pem", "cert-chain.pem", AUTHORITY_ROOTS_KEY};
+static const struct layout tls_layout = {"tls.crt", "tls.key", "tls.crt", "ca.crt"};
 
 void authority_free(struct authority *authority)
 {
@@ -113,21 +117,26 @@ struct error *authority_read(const json_t *data, struct authority **ret)
     AUTO(x509_list_free) x509_list *roots = NULL;
     AUTO(EVP_PKEY_free) EVP_PKEY *key = NULL;
     AUTO_SECRET_BUFFER struct buffer key_pem = {0};
-    TRY(read_certificates(data, SIGNER_KEY, &signers));
-    TRY(read_certificates(data, CHAIN_KEY, &chain));
-    TRY(read_certificates(data, AUTHORITY_ROOTS_KEY, &roots));
-    TRY(decode_entry(data, PRIVATE_KEY_KEY, &key_pem));
+    const struct layout *layout = JSON_AT(data, tls_layout.signer) ? &tls_layout : &istio_layout;
+    TRY(read_certificates(data, layout->signer, &signers));
+    TRY(read_certificates(data, layout->chain, &chain));
+    TRY(read_certificates(data, layout->roots, &roots));
+    TRY(decode_entry(data, layout->key, &key_pem));
     if (!signers)
-        return error_new(EINVAL, SIGNER_KEY " is missing");
-    TRY(error_wrap(x509_key_parse(buffer_slice(&key_pem), &key), PRIVATE_KEY_KEY));
+        return error_new(EINVAL, "%s is missing", layout->signer);
+    TRY(error_wrap(x509_key_parse(buffer_slice(&key_pem), &key), "%s", layout->key));
 
     X509 *signer = sk_X509_value(signers, 0);
     if (X509_check_ca(signer) != 1)
-        return error_new(EINVAL, SIGNER_KEY " is not the certificate of a CA");
-    if (X509_check_private_key(signer, key) != 1)
-        return error_from_openssl(EINVAL, PRIVATE_KEY_KEY " is not the key of " SIGNER_KEY);
+        return error_new(EINVAL, "%s is not the certificate of a CA", layout->signer);
+    if (X509_check_private_key(signer, key) != 1) {
+        ERR_clear_error();
+        return error_new(EINVAL, "%s is not the key of %s", layout->key, layout->signer);
+    }
+    if (!is_self_signed(signer) && !roots)
+        return error_new(EINVAL, "%s is missing", layout->roots);
     if (!is_self_signed(signer))
-        TRY(error_wrap(x509_verify(signer, chain, roots), SIGNER_KEY " does not chain to " AUTHORITY_ROOTS_KEY));
+        TRY(error_wrap(x509_verify(signer, chain, roots), "%s does not chain to %s", layout->signer, layout->roots));
     *ret = assemble(key, signer, chain, roots);
     return NULL;
 }
@@ -147,11 +156,42 @@ struct error *authority_write(const struct authority *authority, json_t *data)
     TRY(x509_key_add_pem(&key, authority->key));
     x509_add_pem(&signer, authority->signer);
     add_all_pem(&chain, authority->chain);
-    write_entry(data, PRIVATE_KEY_KEY, buffer_slice(&key));
-    write_entry(data, SIGNER_KEY, buffer_slice(&signer));
-    write_entry(data, CHAIN_KEY, buffer_slice(&chain));
-    write_entry(data, AUTHORITY_ROOTS_KEY, slice_of_text(authority->roots_pem));
+    write_entry(data, istio_layout.key, buffer_slice(&key));
+    write_entry(data, istio_layout.signer, buffer_slice(&signer));
+    write_entry(data, istio_layout.chain, buffer_slice(&chain));
+    write_entry(data, istio_layout.roots, slice_of_text(authority->roots_pem));
     return NULL;
+}
+
+bool authority_equal(const struct authority *a, const struct authority *b)
+{
+    bool equal = X509_cmp(a->signer, b->signer) == 0 && text_equal(a->roots_pem, b->roots_pem) &&
+                 a->chain_pems.len == b->chain_pems.len;
+    for (size_t i = 0; equal && i < a->chain_pems.len; i++)
+        equal = text_equal(a->chain_pems.items[i], b->chain_pems.items[i]);
+    return equal;
+}
+
+/* Tries it out, as a proxy would: that also covers path lengths, and roots that were issued again. */
+static struct error *check_trust(const struct authority *issuer, const struct authority *verifier, int64_t now_ms)
+{
+    AUTO(EVP_PKEY_free) EVP_PKEY *key = NULL;
+    AUTO(X509_free) X509 *leaf = NULL;
+    TRY(x509_key_generate(&key));
+    TRY(authority_issue(issuer, (struct x509_profile){.organization = "trial"}, key, now_ms, MINUTES(1), &leaf));
+    return x509_verify(leaf, issuer->chain, verifier->roots);
+}
+
+struct error *authority_check_successor(const struct authority *current, const struct authority *next, int64_t now_ms)
+{
+    TRY(error_wrap(check_trust(next, next, now_ms), "it cannot issue a valid certificate"));
+    AUTO_ERROR struct error *lapse = current ? check_trust(current, current, now_ms) : NULL;
+    if (!current || lapse) /* There is no connection to lose. */
+        return NULL;
+    TRY(error_wrap(check_trust(next, current, now_ms),
+                   "the roots in use do not trust its signer; add the new root beside the old one first"));
+    return error_wrap(check_trust(current, next, now_ms),
+                      "its roots do not trust the signer in use; keep the old root until the signer has changed");
 }
 
 bool authority_needs_renewal(const struct authority *authority, int64_t now_ms)

@@ -1,11 +1,9 @@
-/* A signing key with its certificates, and their form in Istio's Secret. No I/O; the caller supplies the time. */
+/* A signing key with its certificates, and their form in Istio's Secret. No I/O. */
 #pragma once
 
 #include "base/json.h"
 #include "net/x509.h"
 
-#define AUTHORITY_SECRET_NAME "istio-ca-secret"
-#define AUTHORITY_SECRET_TYPE "istio.io/ca-root"
 #define AUTHORITY_ROOTS_KEY "root-cert.pem"
 
 struct authority {
@@ -19,12 +17,18 @@ struct authority {
 };
 
 struct error *authority_generate(const char *trust_domain, int64_t now_ms, struct authority **ret) MUST_USE;
-/* Reads the `data` of a Secret. */
+/* Reads the `data` of a Secret, in Istio's layout or in that of kubernetes.io/tls, which cert-manager writes. */
 struct error *authority_read(const json_t *data, struct authority **ret) MUST_USE;
-/* Sets its keys in `data`, and leaves the others. */
+/* Sets its keys in `data`, in Istio's layout, and leaves the others. */
 struct error *authority_write(const struct authority *authority, json_t *data) MUST_USE;
 void authority_free(struct authority *authority); /* Accepts NULL. */
 DEFINE_AUTO(struct authority *, authority_free)
+
+bool authority_equal(const struct authority *a, const struct authority *b);
+/* Whether `next` works, and can follow `current` (which may be NULL) while proxies hold certificates and roots of both.
+ * Dates are checked against the clock. */
+struct error *authority_check_successor(const struct authority *current, const struct authority *next, int64_t now_ms)
+    MUST_USE;
 
 /* Whether the signer is self-signed, and in the last fifth of its life or past it. */
 bool authority_needs_renewal(const struct authority *authority, int64_t now_ms);

@@ -19,15 +19,14 @@ static struct error *find_node(const struct translator *translator, const struct
 struct error *entitlement_check(const struct control_settings *settings, const struct translator *translator,
                                 const struct token_owner *caller, const char *wanted, char **ret_identity)
 {
-    const char *trust_domain = settings->mesh.trust_domain;
+    const char *trust_domain = translator_get_settings(translator)->trust_domain;
     if (!wanted) {
         *ret_identity = spiffe_format(trust_domain, caller->namespace, caller->service_account);
         return NULL;
     }
-    AUTO_FREE char *caller_account = xasprintf("%s/%s", caller->namespace, caller->service_account);
-    if (!text_list_contains(&settings->trusted_node_accounts, caller_account))
-        return error_new(EACCES, "%s is not a trusted node account, so it may not ask for another identity",
-                         caller_account);
+    if (!is_trusted_node_account(settings, caller))
+        return error_new(EACCES, "%s/%s is not a trusted node account, so it may not ask for another identity",
+                         caller->namespace, caller->service_account);
     struct spiffe_id id;
     if (strlen(wanted) > SPIFFE_MAX_LEN || !spiffe_parse(slice_of_text(wanted), &id))
         return error_new(EACCES, "ImpersonatedIdentity is not a SPIFFE identity");

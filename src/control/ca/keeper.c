@@ -2,22 +2,30 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "control/ca/kept_object.h"
+#include "control/kept_object.h"
 #include "net/loop.h"
+
+#define OWN_SECRET_NAME "istio-ca-secret"
+#define OWN_SECRET_TYPE "istio.io/ca-root"
+#define PLUGGED_SECRET_NAME "cacerts"
+/* istiod can keep its self-signed root in the user's Secret, and then adds this key. */
+#define GENERATED_MARKER "istio-generated"
 
 enum {
     /* Dates are checked against the wall clock this often, since it can jump while a timer runs. */
-    LONGEST_CHECK_INTERVAL_MS = MINUTES(1),
+    LONGEST_CHECK_INTERVAL_MS = SECONDS(10),
     SHORTEST_CHECK_INTERVAL_MS = 250,
 };
 
 struct keeper {
     const struct control_settings *settings;
     struct keeper_events events;
-    struct object_ref secret_ref, config_map_ref;
-    struct kept_object *secret, *config_map;
+    char *trust_domain;
+    struct object_ref own_ref, plugged_ref;
+    struct kept_object *own, *plugged;
     struct authority *authority; /* Only ever what the store has held, so that all replicas agree. */
-    bool is_published;
+    bool is_plugged, is_renewable;
+    struct error *refusal;
     int64_t serving_renewal_ms; /* Wall clock. */
     struct timer *check;
 };
@@ -40,8 +48,9 @@ static void on_check(void *context)
 {
     struct keeper *keeper = context;
     int64_t now_ms = clock_wall_ms(), wait_ms = LONGEST_CHECK_INTERVAL_MS;
-    if (authority_needs_renewal(keeper->authority, now_ms))
-        kept_object_reconsider(keeper->secret);
+    /* Time alone can end a refusal: the new certificate may have come from a clock that is ahead of ours. */
+    if (keeper->refusal || (keeper->is_renewable && authority_needs_renewal(keeper->authority, now_ms)))
+        kept_object_reconsider(keeper->plugged);
     struct error *error = now_ms >= keeper->serving_renewal_ms ? renew_serving_certificate(keeper, now_ms) : NULL;
     if (!log_failure(LOG_LEVEL_ERROR, "ca", error_wrap(error, "issue the serving certificate")) &&
         keeper->serving_renewal_ms - now_ms < wait_ms)
@@ -49,99 +58,116 @@ static void on_check(void *context)
     timer_start(keeper->check, wait_ms > SHORTEST_CHECK_INTERVAL_MS ? wait_ms : SHORTEST_CHECK_INTERVAL_MS);
 }
 
-static json_t *reconsider_config_map(void *context, const json_t *current)
+static void adopt(struct keeper *keeper, struct authority *authority, const char *secret)
 {
-    struct keeper *keeper = context;
-    if (!keeper->authority)
-        return NULL;
-    if (text_equal(JSON_TEXT(current, "data", AUTHORITY_ROOTS_KEY), keeper->authority->roots_pem)) {
-        if (!keeper->is_published)
-            timer_start(keeper->check, 0);
-        keeper->is_published = true;
-        return NULL;
+    if (keeper->authority && authority_equal(authority, keeper->authority)) {
+        authority_free(authority);
+        return;
     }
-    json_t *wanted = current ? json_deep_copy(current) : object_new(keeper->config_map_ref);
-    json_t *labels = json_ensure_object(json_ensure_object(wanted, "metadata"), "labels");
-    json_object_set_new(labels, "istio.io/config", json_string("true"));
-    json_object_set_new(json_ensure_object(wanted, "data"), AUTHORITY_ROOTS_KEY,
-                        json_string(keeper->authority->roots_pem));
-    return wanted;
-}
-
-static void adopt(struct keeper *keeper, struct authority *authority)
-{
-    bool is_new = !keeper->authority || X509_cmp(authority->signer, keeper->authority->signer) != 0;
-    if (is_new)
-        log_info("ca", "signing with a certificate that lasts until %s",
-                 time_to_text(x509_not_after_ms(authority->signer)).text);
+    log_info("ca", "signing with the certificate in Secret %s, which lasts until %s; roots: %d", secret,
+             time_to_text(x509_not_after_ms(authority->signer)).text, sk_X509_num(authority->roots));
     authority_free(keeper->authority);
     keeper->authority = authority;
     keeper->serving_renewal_ms = 0;
-    if (keeper->is_published)
-        timer_start(keeper->check, 0);
-    kept_object_reconsider(keeper->config_map);
+    timer_start(keeper->check, 0);
 }
 
-/* Gives the authority to store in place of `current`, or leaves *ret NULL if that is good as it is. */
-static struct error *follow_secret(struct keeper *keeper, const json_t *current, struct authority **ret)
+static struct error *secret_with(const json_t *secret, const struct authority *authority, json_t **ret)
 {
-    AUTO(authority_free) struct authority *stored = NULL;
-    TRY(authority_read(JSON_AT(current, "data"), &stored));
-    int64_t now_ms = clock_wall_ms();
-    if (authority_needs_renewal(stored, now_ms))
-        TRY(authority_renew(stored, now_ms, ret));
-    /* A root that is only old serves on, in case its renewal cannot be stored. */
-    if (!*ret || now_ms < x509_not_after_ms(stored->signer))
-        adopt(keeper, TAKE_PTR(stored));
-    return NULL;
-}
-
-static struct error *plan_secret(struct keeper *keeper, const json_t *current, json_t **ret)
-{
-    AUTO(authority_free) struct authority *fresh = NULL;
-    if (current)
-        TRY(follow_secret(keeper, current, &fresh));
-    else if (!keeper->authority)
-        TRY(authority_generate(keeper->settings->mesh.trust_domain, clock_wall_ms(), &fresh));
-    else /* Otherwise the next replica to start would make a new root, and split the mesh in two. */
-        log_warn("ca", "%s was deleted, and is being put back", object_ref_to_text(keeper->secret_ref).text);
-    if (current && !fresh)
-        return NULL;
-
-    AUTO_JSON json_t *wanted = current ? json_deep_copy(current) : object_new(keeper->secret_ref);
-    if (!current)
-        json_object_set_new(wanted, "type", json_string(AUTHORITY_SECRET_TYPE));
-    TRY(authority_write(fresh ? fresh : keeper->authority, json_ensure_object(wanted, "data")));
+    AUTO_JSON json_t *wanted = json_deep_copy(secret);
+    TRY(authority_write(authority, json_ensure_object(wanted, "data")));
     *ret = TAKE_PTR(wanted);
     return NULL;
 }
 
-static json_t *reconsider_secret(void *context, const json_t *current)
+/* Gives what to store in place of `secret`, or leaves *ret NULL if that is good as it is. */
+static struct error *follow_secret(struct keeper *keeper, const json_t *secret, json_t **ret)
+{
+    bool is_plugged = text_equal(object_name(secret), PLUGGED_SECRET_NAME);
+    bool is_renewable = !is_plugged || JSON_AT(secret, "data", GENERATED_MARKER);
+    int64_t now_ms = clock_wall_ms();
+    AUTO(authority_free) struct authority *stored = NULL;
+    AUTO(authority_free) struct authority *renewed = NULL;
+    TRY(authority_read(JSON_AT(secret, "data"), &stored));
+    if (is_renewable && authority_needs_renewal(stored, now_ms))
+        TRY(authority_renew(stored, now_ms, &renewed));
+    /* A root that is only old serves on, in case its renewal cannot be stored. */
+    bool awaits_renewal = renewed && now_ms >= x509_not_after_ms(stored->signer);
+    TRY(authority_check_successor(keeper->authority, awaits_renewal ? renewed : stored, now_ms));
+    if (!awaits_renewal) {
+        adopt(keeper, TAKE_PTR(stored), object_name(secret));
+        keeper->is_plugged = is_plugged;
+        keeper->is_renewable = is_renewable;
+    }
+    return renewed ? secret_with(secret, renewed, ret) : NULL;
+}
+
+static struct error *create_secret(struct keeper *keeper, json_t **ret)
+{
+    AUTO(authority_free) struct authority *fresh = NULL;
+    if (!keeper->authority)
+        TRY(authority_generate(keeper->trust_domain, clock_wall_ms(), &fresh));
+    else /* Otherwise the next replica to start would make a new root, and split the mesh in two. */
+        log_warn("ca", "%s was deleted, and is being put back", object_ref_to_text(keeper->own_ref).text);
+    AUTO_JSON json_t *empty = object_new(keeper->own_ref);
+    json_object_set_new(empty, "type", json_string(OWN_SECRET_TYPE));
+    return secret_with(empty, fresh ? fresh : keeper->authority, ret);
+}
+
+/* Takes `error`, which may be NULL. */
+static void note_outcome(struct keeper *keeper, struct object_ref secret, struct error *error)
+{
+    error = error_wrap(error, "%s", object_ref_to_text(secret).text);
+    if (error && !keeper->authority) {
+        keeper->events.on_unusable(keeper->events.context, error);
+        return;
+    }
+    if (error && !(keeper->refusal && text_equal(error->text, keeper->refusal->text)))
+        log_error("ca", "keeping the last good CA: %s", error->text);
+    error_free(keeper->refusal);
+    keeper->refusal = error;
+}
+
+static json_t *reconsider_plugged(void *context, const json_t *current)
 {
     struct keeper *keeper = context;
     json_t *wanted = NULL;
-    struct error *error =
-        error_wrap(plan_secret(keeper, current, &wanted), "%s", object_ref_to_text(keeper->secret_ref).text);
-    if (error && !keeper->authority)
-        keeper->events.on_unusable(keeper->events.context, error);
+    if (current)
+        note_outcome(keeper, keeper->plugged_ref, follow_secret(keeper, current, &wanted));
     else
-        log_failure(LOG_LEVEL_ERROR, "ca", error_wrap(error, "keeping the last good CA"));
+        kept_object_reconsider(keeper->own);
+    return wanted;
+}
+
+static json_t *reconsider_own(void *context, const json_t *current)
+{
+    struct keeper *keeper = context;
+    json_t *wanted = NULL;
+    if (!kept_object_is_known(keeper->plugged) || kept_object_current(keeper->plugged))
+        return NULL;
+    if (current)
+        note_outcome(keeper, keeper->own_ref, follow_secret(keeper, current, &wanted));
+    else if (keeper->is_plugged) /* It is the user's to put back, and its key is not ours to copy. */
+        note_outcome(keeper, keeper->plugged_ref, error_new(ENOENT, "it was deleted"));
+    else
+        note_outcome(keeper, keeper->own_ref, create_secret(keeper, &wanted));
     return wanted;
 }
 
 struct keeper *keeper_new(struct event_base *loop, struct store *store, const struct control_settings *settings,
-                          const struct keeper_events *events)
+                          const char *trust_domain, const struct keeper_events *events)
 {
     struct keeper *keeper = NEW(struct keeper);
     *keeper = (struct keeper){
         .settings = settings,
         .events = *events,
-        .secret_ref = {KIND_SECRET, settings->mesh.system_namespace, AUTHORITY_SECRET_NAME},
-        .config_map_ref = {KIND_CONFIG_MAP, settings->mesh.system_namespace, settings->root_config_map},
+        .trust_domain = xstrdup(trust_domain),
+        .own_ref = {KIND_SECRET, settings->mesh.system_namespace, OWN_SECRET_NAME},
+        .plugged_ref = {KIND_SECRET, settings->mesh.system_namespace, PLUGGED_SECRET_NAME},
         .check = timer_new(loop, on_check, keeper),
     };
-    keeper->secret = kept_object_new(loop, store, keeper->secret_ref, reconsider_secret, keeper);
-    keeper->config_map = kept_object_new(loop, store, keeper->config_map_ref, reconsider_config_map, keeper);
+    keeper->plugged = kept_object_new(loop, store, keeper->plugged_ref, reconsider_plugged, keeper);
+    keeper->own = kept_object_new(loop, store, keeper->own_ref, reconsider_own, keeper);
     return keeper;
 }
 
@@ -149,14 +175,21 @@ void keeper_free(struct keeper *keeper)
 {
     if (!keeper)
         return;
-    kept_object_free(keeper->secret);
-    kept_object_free(keeper->config_map);
+    kept_object_free(keeper->own);
+    kept_object_free(keeper->plugged);
     timer_free(keeper->check);
     authority_free(keeper->authority);
+    error_free(keeper->refusal);
+    free(keeper->trust_domain);
     free(keeper);
 }
 
 const struct authority *keeper_authority(const struct keeper *keeper)
 {
-    return keeper->authority;
+    return keeper ? keeper->authority : NULL;
+}
+
+bool keeper_is_refusing(const struct keeper *keeper)
+{
+    return keeper && keeper->refusal;
 }

@@ -5,6 +5,7 @@
 #include "base/list.h"
 #include "base/log.h"
 #include "control/ca/entitlement.h"
+#include "control/quota.h"
 #include "mesh/struct_codec.h"
 #include "net/loop.h"
 #include "proto/ca.pb-c.h"
@@ -17,12 +18,17 @@ enum {
     MAX_COMMON_NAME_LEN = 64,
 };
 
+/* A node proxy that starts asks for the identities of all its pods at once. */
+static const struct quota_limits call_limits = {
+    .total = 8192, .for_each_pod = 512, .for_each_namespace = 1024, .for_all_namespaces = 4096};
+
 struct ca_service {
     struct event_base *loop;
     const struct control_settings *settings;
     const struct keeper *keeper;
     const struct translator *translator;
     struct list waiting;
+    struct quota quota;
     struct ca_counters counters;
 };
 
@@ -30,6 +36,7 @@ struct signing {
     struct list waiting_link;
     struct ca_service *service;
     struct grpc_call *call;
+    struct quota_share share;
     struct arena arena;
     struct token_owner caller;
     X509_REQ *csr;
@@ -41,6 +48,7 @@ struct signing {
 static void signing_free(struct signing *signing)
 {
     list_remove(&signing->waiting_link);
+    quota_give_back(&signing->share);
     timer_free(signing->patience);
     X509_REQ_free(signing->csr);
     arena_done(&signing->arena);
@@ -176,19 +184,24 @@ void ca_service_admit(void *service, struct grpc_call *call, const struct token_
     signing->patience = timer_new(signing->service->loop, on_patience_over, signing);
     list_init(&signing->waiting_link);
     grpc_call_attach(call, &handler, signing);
+    struct error *error = quota_take(&signing->service->quota, caller, &signing->share);
+    if (error)
+        finish(signing, GRPC_RESOURCE_EXHAUSTED, error);
 }
 
-void ca_service_pods_changed(struct ca_service *service)
+void ca_service_pods_changed(struct ca_service *service, const struct translator *translator)
 {
+    service->translator = translator;
     LIST_FOR_EACH (struct signing, signing, &service->waiting, waiting_link)
         decide(signing);
 }
 
 struct ca_service *ca_service_new(struct event_base *loop, const struct control_settings *settings,
-                                  const struct keeper *keeper, const struct translator *translator)
+                                  const struct keeper *keeper)
 {
     struct ca_service *service = NEW(struct ca_service);
-    *service = (struct ca_service){.loop = loop, .settings = settings, .keeper = keeper, .translator = translator};
+    *service =
+        (struct ca_service){.loop = loop, .settings = settings, .keeper = keeper, .quota = {settings, call_limits}};
     list_init(&service->waiting);
     return service;
 }

@@ -49,13 +49,17 @@ static struct resource *find_or_add(struct catalog *catalog, const char *name)
 void catalog_put(struct catalog *catalog, const char *name, struct slice content)
 {
     struct resource *resource = find_or_add(catalog, name);
+    /* By content, so that it holds across replicas and restarts. */
+    snprintf(resource->version, sizeof(resource->version), "%016" PRIx64, hash_stable(content));
+    AUTO(blob_unref) struct blob *encoding = xds_encode_resource(catalog->type_url, name, resource->version, content);
+    resource->is_doomed = false;
+    if (!resource->is_removed && slice_equal(blob_slice(encoding), blob_slice(resource->encoding)))
+        return;
     resource_clear(catalog, resource);
     catalog->live_count += resource->is_removed;
     resource->is_removed = false;
     resource->sequence = ++catalog->sequence;
-    /* By content, so that it holds across replicas and restarts. */
-    snprintf(resource->version, sizeof(resource->version), "%016" PRIx64, hash_stable(content));
-    resource->encoding = xds_encode_resource(catalog->type_url, name, resource->version, content);
+    resource->encoding = TAKE_PTR(encoding);
     list_append(&catalog->by_age, &resource->link);
     if (catalog->lookup)
         lookup_add(catalog->lookup, resource);
@@ -72,6 +76,20 @@ void catalog_remove(struct catalog *catalog, const char *name)
     resource->sequence = ++catalog->sequence;
     resource->encoding = xds_encode_removal(resource->name);
     list_append(&catalog->removed, &resource->link);
+}
+
+void catalog_begin_refill(struct catalog *catalog)
+{
+    LIST_FOR_EACH (struct resource, resource, &catalog->by_age, link)
+        resource->is_doomed = true;
+}
+
+void catalog_end_refill(struct catalog *catalog)
+{
+    LIST_FOR_EACH (struct resource, resource, &catalog->by_age, link) {
+        if (resource->is_doomed)
+            catalog_remove(catalog, resource->name);
+    }
 }
 
 void catalog_prune(struct catalog *catalog, uint64_t sequence)

@@ -16,6 +16,7 @@ struct resource {
     struct blob *encoding;      /* A DeltaResponse that holds this resource alone, or its removal. */
     struct resource_keys *keys; /* See xds/lookup.h. NULL unless the catalog has a lookup. */
     bool is_removed;            /* It stays until every subscriber has been told. */
+    bool is_doomed;             /* The refill under way has not put it. */
     char version[17];
     char name[];
 };
@@ -34,8 +35,12 @@ struct catalog {
 void catalog_init(struct catalog *catalog, const char *type_url);
 void catalog_done(struct catalog *catalog);
 
+/* The same content again is no change. */
 void catalog_put(struct catalog *catalog, const char *name, struct slice content);
 void catalog_remove(struct catalog *catalog, const char *name);
+/* What is not put between these two is removed. */
+void catalog_begin_refill(struct catalog *catalog);
+void catalog_end_refill(struct catalog *catalog);
 /* Forgets the removals up to `sequence`. */
 void catalog_prune(struct catalog *catalog, uint64_t sequence);
 /* NULL if there is none, or it is removed. */

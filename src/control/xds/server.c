@@ -5,11 +5,14 @@
 #include "net/loop.h"
 
 enum {
-    MAX_STREAMS = 20000,
     /* A push costs a write for each proxy, so under churn the pause between pushes grows with their number. */
     PUSH_PAUSE_MS = 10,
     STREAMS_PER_EXTRA_PAUSE_MS = 20,
 };
+
+/* A proxy needs one stream. Half of all are kept for node proxies: enough for 5,000 nodes while each has two. */
+static const struct quota_limits stream_limits = {
+    .total = 20000, .for_each_pod = 32, .for_each_namespace = 4000, .for_all_namespaces = 10000};
 
 struct xds_server {
     struct xds_shared shared;
@@ -56,20 +59,21 @@ static void on_removed(void *context, enum translated_type type, const char *nam
     catalog_remove(catalog_to_change(context, type), name);
 }
 
-void xds_server_update(struct xds_server *server, struct translator *translator)
+void xds_server_update(struct xds_server *server, struct translator *translator, bool is_new)
 {
+    for (size_t type = 0; is_new && type < XDS_TYPE_COUNT; type++)
+        catalog_begin_refill(&server->shared.catalogs[type]);
     translator_flush(translator, &(struct translator_output){on_changed, on_removed, server});
+    for (size_t type = 0; is_new && type < XDS_TYPE_COUNT; type++)
+        catalog_end_refill(&server->shared.catalogs[type]);
+    server->has_unpushed_changes |= is_new;
     if (!timer_is_running(server->push_pause))
         push(server);
 }
 
 void xds_server_admit(void *server, struct grpc_call *call, const struct token_owner *caller)
 {
-    struct xds_shared *shared = &((struct xds_server *)server)->shared;
-    if (shared->counters.open_streams >= MAX_STREAMS)
-        grpc_call_finish(call, GRPC_RESOURCE_EXHAUSTED, "this replica has too many xDS streams");
-    else
-        xds_stream_start(shared, call, caller);
+    xds_stream_start(&((struct xds_server *)server)->shared, call, caller);
 }
 
 struct xds_server *xds_server_new(struct event_base *loop, const struct control_settings *settings)
@@ -77,6 +81,7 @@ struct xds_server *xds_server_new(struct event_base *loop, const struct control_
     struct xds_server *server = NEW(struct xds_server);
     server->shared.loop = loop;
     server->shared.settings = settings;
+    server->shared.quota = (struct quota){.settings = settings, .limits = stream_limits};
     catalog_init(&server->shared.catalogs[XDS_ADDRESSES], MESH_ADDRESS_TYPE_URL);
     catalog_init(&server->shared.catalogs[XDS_POLICIES], MESH_POLICY_TYPE_URL);
     list_init(&server->shared.streams);

@@ -14,13 +14,15 @@ struct xds_counters {
     uint64_t open_streams;
     uint64_t responses, sent_resources, sent_bytes;
     uint64_t rejections;
+    uint64_t refused_streams, stalled_streams;
 };
 
 struct xds_server *xds_server_new(struct event_base *loop, const struct control_settings *settings) ALLOCATES;
 void xds_server_free(struct xds_server *server); /* Ends its streams. Accepts NULL. */
 
-/* Takes the translator's changes, and sends them: at once, unless others have only just gone out. */
-void xds_server_update(struct xds_server *server, struct translator *translator);
+/* Takes the translator's changes, and sends them: at once, unless others have only just gone out. If `is_new`, all
+ * that it gives replaces all that there was, and the proxies are sent the difference. */
+void xds_server_update(struct xds_server *server, struct translator *translator, bool is_new);
 /* A gate_admit_fn. */
 void xds_server_admit(void *server, struct grpc_call *call, const struct token_owner *caller);
 

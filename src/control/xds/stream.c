@@ -13,8 +13,6 @@ enum {
     POLICY_REQUEST_WAIT_MS = 200,
     /* With this much unsent, no more requests are read. */
     MAX_BACKLOG_BYTES = MIB,
-    /* A proxy that reads nothing for this long would make the catalog keep removals for ever. */
-    STALL_LIMIT_MS = MINUTES(1),
     MAX_LOGGED_REJECTION_LEN = 2048,
 };
 
@@ -31,6 +29,7 @@ static void stream_free(struct xds_stream *stream, const char *reason)
         log_info("xds", "%s disconnected: %s", stream->node.name, reason);
     list_remove(&stream->link);
     stream->shared->counters.open_streams--;
+    quota_give_back(&stream->share);
     for (size_t type = 0; type < XDS_TYPE_COUNT; type++)
         subscription_done(&stream->types[type].subscription);
     request_free(stream->waiting_request);
@@ -38,6 +37,7 @@ static void stream_free(struct xds_stream *stream, const char *reason)
     timer_free(stream->stall_check);
     timer_free(stream->old_age);
     xds_node_done(&stream->node);
+    free(stream->last_words);
     free(stream->namespace);
     free(stream->service_account);
     free(stream);
@@ -49,6 +49,20 @@ void xds_stream_finish(struct xds_stream *stream, enum grpc_code code, const cha
     stream_free(stream, message);
 }
 
+/* Until its backlog has gone, a stream counts against its quota and can be dropped for not reading. */
+static void finish_when_drained(struct xds_stream *stream, enum grpc_code code, const char *message)
+{
+    if (grpc_call_queued_bytes(stream->call) == 0) {
+        xds_stream_finish(stream, code, message);
+        return;
+    }
+    stream->last_code = code;
+    stream->last_words = xstrdup(message);
+    grpc_call_set_paused(stream->call, true);
+    timer_stop(stream->policy_wait);
+    timer_stop(stream->old_age);
+}
+
 /* Ends the stream if there is an error, which it frees. */
 static void refuse_if(struct xds_stream *stream, struct error *error)
 {
@@ -58,7 +72,7 @@ static void refuse_if(struct xds_stream *stream, struct error *error)
     enum grpc_code code = error->code == EACCES  ? GRPC_PERMISSION_DENIED
                           : error->code == E2BIG ? GRPC_RESOURCE_EXHAUSTED
                                                  : GRPC_INVALID_ARGUMENT;
-    xds_stream_finish(stream, code, error->text);
+    finish_when_drained(stream, code, error->text);
     error_free(error);
 }
 
@@ -80,7 +94,7 @@ static uint64_t send_response(struct xds_stream *stream, const char *type_url, c
     size_t added = grpc_call_queued_bytes(stream->call) - backlog;
     stream->backlog_at_last_check += added;
     if (!timer_is_running(stream->stall_check))
-        timer_start(stream->stall_check, STALL_LIMIT_MS);
+        timer_start(stream->stall_check, stream->shared->settings->stall_limit_ms);
     if (backlog + added > MAX_BACKLOG_BYTES)
         grpc_call_set_paused(stream->call, true);
 
@@ -152,7 +166,7 @@ static struct error *answer(struct xds_stream *stream, const Xds__DeltaRequest *
 
 void xds_stream_push(struct xds_stream *stream)
 {
-    if (!stream->waiting_request && grpc_call_queued_bytes(stream->call) == 0)
+    if (!stream->waiting_request && !stream->last_words && grpc_call_queued_bytes(stream->call) == 0)
         error_free(answer(stream, NULL)); /* Only a request can fail. */
 }
 
@@ -174,7 +188,7 @@ static void note_acknowledgement(struct xds_stream *stream, enum xds_type type, 
 
 static void on_old_age(void *context)
 {
-    xds_stream_finish(context, GRPC_OK, "the stream has reached its greatest age");
+    finish_when_drained(context, GRPC_OK, "the stream has reached its greatest age");
 }
 
 static struct error *introduce(struct xds_stream *stream, const Xds__DeltaRequest *request)
@@ -229,21 +243,27 @@ static void on_policy_wait_over(void *context)
 static void on_drained(void *context)
 {
     struct xds_stream *stream = context;
+    if (stream->last_words) {
+        xds_stream_finish(stream, stream->last_code, stream->last_words);
+        return;
+    }
     timer_stop(stream->stall_check);
     stream->backlog_at_last_check = 0;
     grpc_call_set_paused(stream->call, false);
     xds_stream_push(stream);
 }
 
+/* A proxy that reads nothing would make the catalog keep removals for ever. */
 static void on_stall_check(void *context)
 {
     struct xds_stream *stream = context;
     size_t backlog = grpc_call_queued_bytes(stream->call);
     if (backlog < stream->backlog_at_last_check) {
         stream->backlog_at_last_check = backlog;
-        timer_start(stream->stall_check, STALL_LIMIT_MS);
+        timer_start(stream->stall_check, stream->shared->settings->stall_limit_ms);
         return;
     }
+    stream->shared->counters.stalled_streams++;
     grpc_call_cancel(stream->call);
     stream_free(stream, "it has stopped reading");
 }
@@ -255,7 +275,7 @@ static void on_client_finished(void *context)
     if (error)
         refuse_if(stream, error);
     else
-        xds_stream_finish(stream, GRPC_OK, "the proxy ended the stream");
+        finish_when_drained(stream, GRPC_OK, "the proxy ended the stream");
 }
 
 static void on_end(void *context, const struct grpc_status *status)
@@ -281,6 +301,9 @@ void xds_stream_start(struct xds_shared *shared, struct grpc_call *call, const s
     list_append(&shared->streams, &stream->link);
     shared->counters.open_streams++;
     grpc_call_attach(call, &handler, stream);
+    struct error *error = quota_take(&shared->quota, caller, &stream->share);
+    shared->counters.refused_streams += error != NULL;
+    refuse_if(stream, error);
 }
 
 json_t *xds_stream_describe(const struct xds_stream *stream)

@@ -1,6 +1,7 @@
 /* One proxy's delta xDS stream. Only xds/server.c uses this. */
 #pragma once
 
+#include "control/quota.h"
 #include "control/xds/node.h"
 #include "control/xds/server.h"
 #include "control/xds/subscription.h"
@@ -14,6 +15,7 @@ struct xds_shared {
     const struct control_settings *settings;
     struct catalog catalogs[XDS_TYPE_COUNT];
     struct list streams;
+    struct quota quota;
     struct xds_counters counters;
 };
 
@@ -27,6 +29,7 @@ struct xds_stream {
     struct list link;
     struct xds_shared *shared;
     struct grpc_call *call;
+    struct quota_share share;
     char *namespace, *service_account;
     struct xds_node node; /* Its name is NULL before the first request. */
     struct type_state types[XDS_TYPE_COUNT];
@@ -34,6 +37,8 @@ struct xds_stream {
     Xds__DeltaRequest *waiting_request;
     struct timer *policy_wait, *stall_check, *old_age;
     size_t backlog_at_last_check;
+    char *last_words; /* If set, it ends with these and `last_code` once its backlog has gone. */
+    enum grpc_code last_code;
 };
 
 /* The stream frees itself when its call ends. */

@@ -29,7 +29,8 @@ void probe_done(struct probe *probe)
     buffer_done(&probe->body);
 }
 
-bool probe_poll(struct probe *probe, struct event_base *loop, struct ip_port server, const char *path)
+bool probe_poll(struct probe *probe, struct event_base *loop, struct ip_port server, const char *path,
+                const char *token)
 {
     if (probe->connection && !probe->answered)
         return false;
@@ -45,6 +46,9 @@ bool probe_poll(struct probe *probe, struct event_base *loop, struct ip_port ser
     struct evhttp_request *request = must_allocate(evhttp_request_new(on_response, probe));
     evhttp_add_header(evhttp_request_get_output_headers(request), "Host", ip_port_to_text(&server).text);
     evhttp_add_header(evhttp_request_get_output_headers(request), "Connection", "close");
+    AUTO_FREE char *credentials = token ? xasprintf("Bearer %s", token) : NULL;
+    if (credentials)
+        evhttp_add_header(evhttp_request_get_output_headers(request), "Authorization", credentials);
     if (evhttp_make_request(probe->connection, request, EVHTTP_REQ_GET, path) < 0)
         probe->answered = true;
     return false;

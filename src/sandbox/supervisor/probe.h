@@ -14,7 +14,9 @@ struct probe {
     struct buffer body;
 };
 
-/* True if a 200 has arrived since the last call; `body` then holds it. Otherwise, sees that a request is under way. */
-bool probe_poll(struct probe *probe, struct event_base *loop, struct ip_port server, const char *path);
+/* True if a 200 has arrived since the last call; `body` then holds it. Otherwise, sees that a request is under way.
+ * `token` may be NULL. */
+bool probe_poll(struct probe *probe, struct event_base *loop, struct ip_port server, const char *path,
+                const char *token);
 /* Forgets the request that is under way, and leaves the probe idle. */
 void probe_done(struct probe *probe);

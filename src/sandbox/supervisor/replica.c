@@ -56,6 +56,7 @@ void replica_free(struct replica *replica)
         error_free(directory_delete(replica->cluster->store, pod_ref(replica)));
     free(replica->name);
     free(replica->binary);
+    free(replica->token);
     free(replica);
 }
 DEFINE_AUTO(struct replica *, replica_free)
@@ -121,6 +122,8 @@ struct error *replica_renew_credentials(struct replica *replica)
     AUTO_FREE char *token = NULL;
     TRY(directory_issue_token(store, SYSTEM_NAMESPACE, replica->name, "istio-ca", HOURS(12), &token));
     TRY(write_secret(replica, "tokens", "istio-token", token));
+    free(replica->token);
+    replica->token = TAKE_PTR(token);
     AUTO_JSON json_t *root = NULL;
     TRY(read_root(replica->cluster, &root));
     return write_secret(replica, "istio", "root-cert.pem", JSON_TEXT(root, "data", "root-cert.pem"));
@@ -199,7 +202,7 @@ void replica_poll_readiness(struct replica *replica)
 {
     struct ip_port server = ip_port_of(host_ip(replica->host, AF_INET), kinds[replica->kind].ready_port);
     if (!replica->ready &&
-        probe_poll(&replica->probe, replica->cluster->loop, server, kinds[replica->kind].ready_path)) {
+        probe_poll(&replica->probe, replica->cluster->loop, server, kinds[replica->kind].ready_path, NULL)) {
         replica->ready = replica->was_ready = true;
         log_info("sandbox", "%s is ready", replica->name);
     }

@@ -16,6 +16,7 @@ struct replica {
     enum role_kind kind;
     char *name; /* Of its pod. */
     char *binary;
+    char *token; /* A proxy's, once it has started. */
     struct host *host;
     struct process process;
     struct probe probe;

@@ -166,7 +166,8 @@ static struct error *check_acknowledged(struct request *request)
         TRY(directory_revision(supervisor->cluster.store, &request->revision));
     request->revision_known = true;
     struct ip_port server = ip_port_of(host_ip(control->serving->host, AF_INET), CONTROL_DEBUG_PORT);
-    if (probe_poll(&request->sync, supervisor->cluster.loop, server, "/debug/sync")) {
+    const char *token = supervisor->roles[supervisor->role_count - 1].serving->token; /* Any proxy's will do. */
+    if (probe_poll(&request->sync, supervisor->cluster.loop, server, "/debug/sync", token)) {
         json_decref(TAKE_PTR(request->sync_report));
         TRY(error_wrap(json_parse(buffer_slice(&request->sync.body), &request->sync_report), "read /debug/sync"));
     }

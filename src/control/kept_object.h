@@ -16,3 +16,6 @@ struct kept_object *kept_object_new(struct event_base *loop, struct store *store
 void kept_object_free(struct kept_object *kept); /* Accepts NULL. */
 /* Asks for another call of `reconsider`. */
 void kept_object_reconsider(struct kept_object *kept);
+
+bool kept_object_is_known(const struct kept_object *kept);
+const json_t *kept_object_current(const struct kept_object *kept); /* Or NULL. Borrowed until the loop next runs. */

@@ -1,4 +1,4 @@
-#include "control/ca/kept_object.h"
+#include "control/kept_object.h"
 
 #include "base/backoff.h"
 #include "base/clock.h"
@@ -31,10 +31,10 @@ static void on_written(void *context, const struct error *error, const json_t *o
     struct kept_object *kept = context;
     kept->write = NULL;
     if (!error) {
-        log_info("ca", "wrote %s", object_ref_to_text(kept->ref).text);
+        log_info("writer", "wrote %s", object_ref_to_text(kept->ref).text);
     } else {
         bool lost_race = error->code == EEXIST || error->code == ESTALE;
-        log_printf(lost_race ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN, "ca", "write %s: %s",
+        log_printf(lost_race ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN, "writer", "write %s: %s",
                    object_ref_to_text(kept->ref).text, error->text);
     }
     /* Even after a success, so that two writers who disagree do not spin. */
@@ -103,4 +103,14 @@ void kept_object_free(struct kept_object *kept)
     timer_free(kept->turn);
     json_decref(kept->current);
     free(kept);
+}
+
+bool kept_object_is_known(const struct kept_object *kept)
+{
+    return kept->is_synced;
+}
+
+const json_t *kept_object_current(const struct kept_object *kept)
+{
+    return kept->current;
 }
