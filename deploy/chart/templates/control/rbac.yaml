@@ -18,7 +18,17 @@ rules:
   - apiGroups: [{{ .group }}]
     resources: [{{ .plural }}]
     verbs: [get, list, watch]
+  - apiGroups: [{{ .group }}]
+    resources: [{{ .plural }}/status]
+    verbs: [patch]
   {{- end }}
+  # Waypoints, and whether a Service is bound to its own.
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways, gatewayclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [services/status]
+    verbs: [patch]
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]
