@@ -188,11 +188,11 @@ class Cluster:
     def get(self, path):
         return json.loads(self.get_text(path) or "null")
 
-    def install(self, wait=True, **values):
+    def install(self, *flags, wait=True, **values):
         """Installs or upgrades. Values of an earlier call are forgotten."""
         self.values = values
-        self.helm("upgrade", "--install", "lateen", CHART, "--create-namespace", "--reset-values", "-f", "-",
-                  input=yaml.safe_dump(merged(self.defaults, values)))
+        self.helm("upgrade", "--install", "lateen", CHART, "--create-namespace", "--reset-values", *flags, "-f", "-",
+                  input=json.dumps(merged(self.defaults, values)))
         if wait:
             self.wait_for_mesh()
 
