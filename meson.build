@@ -118,5 +118,6 @@ subdir('bench')
 
 if get_option('tests')
   subdir('tests/unit')
+  executable('store-driver', 'tests/e2e/store_driver.c', dependencies: lateen)
   executable('store-tool', 'tests/e2e/store_tool.c', dependencies: lateen)
 endif

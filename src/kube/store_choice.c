@@ -1,13 +1,19 @@
 #include "base/log.h"
 #include "kube/api/backend.h"
 
+/* An unset variable in a script must not lead to whichever cluster is the default. */
+static struct error *check_not_empty(const char *flag, const char *value)
+{
+    return value && !*value ? error_new(EINVAL, "--%s must not be empty", flag) : NULL;
+}
+
 struct error *store_open(struct event_base *base, const struct store_choice *choice, struct store **ret)
 {
     if (choice->directory && (choice->kubeconfig || choice->context))
         return error_new(EINVAL, "--store cannot be used together with --kubeconfig or --context");
-    /* An unset variable in a script must not lead to whichever cluster is the default. */
-    if (choice->directory && !*choice->directory)
-        return error_new(EINVAL, "--store must not be empty");
+    TRY(check_not_empty("store", choice->directory));
+    TRY(check_not_empty("kubeconfig", choice->kubeconfig));
+    TRY(check_not_empty("context", choice->context));
     if (choice->directory)
         return store_open_directory(base, choice->directory, ret);
 

@@ -11,6 +11,7 @@ import pytest
 
 from bare_node import Node
 from harness import PATIENCE, Sandbox
+from scripted_api import ScriptedApi
 
 LOG_LINES_SHOWN = 40
 
@@ -100,3 +101,9 @@ def samples():
     if not os.environ.get("LATEEN_SAMPLES"):
         pytest.skip("LATEEN_SAMPLES is not set")
     return Path(os.environ["LATEEN_SAMPLES"]).resolve() / "istio"
+
+
+@pytest.fixture
+def api(tmp_path):
+    with ScriptedApi(tmp_path) as server:
+        yield server

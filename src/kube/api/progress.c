@@ -5,6 +5,8 @@
 /* Only a stream that stays open shows that the server is well. If a list were enough, one that lists and then refuses
  * to watch would be asked for everything, again and again, without a pause. */
 enum { HEALTHY_STREAM_MS = SECONDS(5) };
+/* A CRD that is installed today nearly always has the current version, so the others are asked for less often. */
+enum { POLLS_PER_FULL_SEARCH = 6 };
 
 struct watch_progress watch_progress_start(unsigned oldest_age)
 {
@@ -12,7 +14,7 @@ struct watch_progress watch_progress_start(unsigned oldest_age)
         .request = WATCH_FIRST_PAGE,
         .oldest_age = oldest_age,
         .after_failure = {.first_ms = 250, .longest_ms = SECONDS(15)},
-        .while_absent = {.first_ms = 250, .longest_ms = SECONDS(2)},
+        .while_absent = {.first_ms = 250, .longest_ms = SECONDS(5)},
     };
 }
 
@@ -28,6 +30,7 @@ static struct watch_step after_complete(struct watch_progress *progress, bool wa
         return go(progress, WATCH_CHANGES, was_healthy ? NULL : &progress->after_failure);
     if (progress->request == WATCH_CHECK_SERVER) {
         progress->is_absent = true;
+        progress->polls = 0;
         backoff_reset(&progress->while_absent);
         struct watch_step step = go(progress, WATCH_FIRST_PAGE, &progress->while_absent);
         step.became_absent = true;
@@ -39,6 +42,8 @@ static struct watch_step after_complete(struct watch_progress *progress, bool wa
 
 static struct watch_step after_not_found(struct watch_progress *progress)
 {
+    if (progress->is_absent && progress->version_age == 0 && ++progress->polls % POLLS_PER_FULL_SEARCH != 0)
+        return go(progress, WATCH_FIRST_PAGE, &progress->while_absent);
     bool tries_older = progress->request == WATCH_FIRST_PAGE && progress->version_age < progress->oldest_age;
     progress->version_age = tries_older ? progress->version_age + 1 : 0;
     if (progress->request != WATCH_FIRST_PAGE)

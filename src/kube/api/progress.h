@@ -26,6 +26,7 @@ struct watch_progress {
     unsigned version_age, oldest_age; /* As in kind_version. */
     bool is_unpaged;
     bool is_absent; /* The server has no such kind, and the watch has said so. */
+    unsigned polls; /* Since then. */
     struct backoff after_failure, while_absent;
 };
 

@@ -1,2 +1,15 @@
-programs = ['enrolment', 'manifest', 'selector', 'store', 'validate', 'yaml']
+programs = [
+  'answers',
+  'election',
+  'enrolment',
+  'kubeconfig',
+  'manifest',
+  'progress',
+  'selector',
+  'splitter',
+  'store',
+  'url',
+  'validate',
+  'yaml',
+]
 support = files('support.c')

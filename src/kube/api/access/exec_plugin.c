@@ -174,6 +174,16 @@ static int spawn(const struct exec_config *config, char *request, bool interacti
     return code;
 }
 
+static struct error *not_installed(const struct exec_config *config)
+{
+    AUTO_TEXT_LIST struct text_list lines = {0};
+    text_list_add_fields(&lines, slice_of_text(config->install_hint), '\n');
+    AUTO_BUFFER struct buffer hint = {0};
+    VECTOR_FOR_EACH (line, &lines)
+        buffer_printf(&hint, "%s %s", hint.len ? "" : ".", *line);
+    return error_new(ENOENT, "is not installed%s", buffer_text(&hint));
+}
+
 static struct error *launch(const struct api_access *access, bool may_prompt, pid_t *ret_pid, int *ret_output_fd)
 {
     const struct exec_config *config = &access->exec;
@@ -189,8 +199,7 @@ static struct error *launch(const struct api_access *access, bool may_prompt, pi
     fcntl(reader, F_SETFL, O_NONBLOCK);
     int code = spawn(config, (char *)request.data, interactive, writer, ret_pid);
     if (code == ENOENT)
-        return error_new(code, "is not installed%s%s", config->install_hint ? ". " : "",
-                         text_or(config->install_hint, ""));
+        return not_installed(config);
     if (code != 0)
         return error_from_errno(code, "cannot be run");
     *ret_output_fd = take_fd(&reader);
