@@ -8,6 +8,14 @@ from measures import FIGURES, Figures
 BASELINE = "direct"
 OURS = "lateen"
 
+# The most that the median ratio to a subject may be.
+TARGETS = [
+    ("bulk_proxy_cpu", "haproxy", 0.65),
+    ("bulk_proxy_cpu", "haproxy-16k", 0.65),
+    ("request_proxy_cpu", "haproxy", 0.45),
+    ("request_proxy_cpu", "haproxy-16k", 0.45),
+]
+
 Round = dict[str, Figures]  # By subject.
 
 
@@ -41,6 +49,17 @@ def summarize(rounds: list[Round]) -> dict[str, Any]:
                        for rival in rivals},
         }
     return summary
+
+
+def judge(summary: dict[str, Any]) -> list[dict[str, Any]]:
+    """The targets that this run measured."""
+    return [{"figure": name, "rival": rival, "most": most, "ratio": ratio["median"], "met": ratio["median"] <= most}
+            for name, rival, most in TARGETS if (ratio := summary.get(name, {}).get("ratios", {}).get(rival))]
+
+
+def verdict(target: dict[str, Any]) -> str:
+    return (f"{'met' if target['met'] else 'MISSED':<7}{FIGURES[target['figure']].title}: "
+            f"{target['ratio']:.3f} of {target['rival']}, and the target is {target['most']} or less")
 
 
 def cell(figures: dict[str, float] | None) -> str:

@@ -14,7 +14,7 @@ from typing import Any, Callable
 
 from harness import BUILD, Sandbox, lateen
 from measures import LOADS, start_servers, use_congestion_control
-from report import Round, summarize, table
+from report import Round, judge, summarize, table, verdict
 from subjects import SUBJECTS, Route
 
 
@@ -78,9 +78,10 @@ def main() -> None:
         rounds = [run_round(index, routes, options) for index in range(options.rounds)]
 
     summary = summarize(rounds)
-    print(table(summary, list(routes)))
+    targets = judge(summary)
+    print(table(summary, list(routes)), "", *map(verdict, targets), sep="\n")
     settings = {"seconds": options.seconds, "workers": options.workers, "congestion": options.congestion}
-    results = {"machine": machine, "settings": settings, "summary": summary, "rounds": rounds}
+    results = {"machine": machine, "settings": settings, "summary": summary, "targets": targets, "rounds": rounds}
     options.json.write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
     print(f"Every figure is in {options.json}", file=sys.stderr)
 

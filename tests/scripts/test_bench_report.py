@@ -1,4 +1,4 @@
-from report import summarize, table
+from report import judge, summarize, table, verdict
 
 
 def rounds_of(name, **subjects):
@@ -24,3 +24,10 @@ def test_added_time_is_over_direct_traffic_in_the_same_round():
 
 def test_nothing_is_added_without_direct_traffic():
     assert list(summarize(rounds_of("round_trip_median", lateen=[30]))) == ["round_trip_median"]
+
+
+def test_only_measured_targets_are_judged():
+    targets = judge(summarize(rounds_of("bulk_proxy_cpu", **{"haproxy": [1], "haproxy-16k": [2], "lateen": [0.7]})))
+    assert list(map(verdict, targets)) == [
+        "MISSED Proxy CPU per GB: 0.700 of haproxy, and the target is 0.65 or less",
+        "met    Proxy CPU per GB: 0.350 of haproxy-16k, and the target is 0.65 or less"]
