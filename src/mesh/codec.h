@@ -9,6 +9,13 @@
 #define MESH_ADDRESS_TYPE_URL "type.googleapis.com/istio.workload.Address"
 #define MESH_POLICY_TYPE_URL "type.googleapis.com/istio.security.Authorization"
 
+/* The system_version_info of each response from Lateen's control plane: whether more of its push follows. */
+#define MESH_PUSH_CONTINUES "lateen/more"
+#define MESH_PUSH_ENDS "lateen/end"
+
+/* The version of a policy that stands in for one that cannot be decoded. */
+#define MESH_STAND_IN_VERSION "unreadable"
+
 /* Above anything that one Kubernetes object, at most 1.5 MiB, translates to. */
 #define MESH_MAX_RESOURCE_SIZE (4 * MIB)
 
@@ -28,5 +35,9 @@ struct mesh_address {
 struct error *mesh_address_decode(struct slice bytes, const char *version, int64_t received_ms,
                                   struct mesh_address *ret) MUST_USE;
 struct error *policy_decode(struct slice bytes, const char *version, const struct policy **ret) MUST_USE;
+/* For a resource that policy_decode refuses: a policy that refuses all that the real one could have. If its scope is
+ * lost too, it covers the workloads that name it and its namespace, or the whole mesh if that may be the root
+ * namespace: `istio-system`, or `own_namespace`. */
+const struct policy *policy_stand_in(const char *key, struct slice bytes, const char *own_namespace) ALLOCATES;
 
 void mesh_address_release(struct mesh_address *address); /* Leaves it empty. */

@@ -13,6 +13,7 @@ library_sources += files(
   'feeds/channel.c',
   'feeds/identities.c',
   'feeds/xds_client.c',
+  'feeds/xds_push.c',
   'feeds/xds_update.c',
   'feeds/zds_client.c',
   'pods.c',

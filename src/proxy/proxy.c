@@ -23,14 +23,13 @@ struct proxy {
     bool was_signalled;
 };
 
-static void on_mesh_update(void *context, struct xds_update *update)
+static void on_mesh_push(void *context, struct xds_push *push)
 {
     struct proxy_parts *parts = &((struct proxy *)context)->parts;
-    bool affects_node = xds_update_affects_node(update, parts->mesh, parts->settings->path.node_name);
     datapath_mesh_change_begin(parts->datapath);
-    xds_update_apply(update, parts->mesh);
+    bool affects_node = xds_push_apply(push, parts->mesh, parts->settings->path.node_name);
     datapath_mesh_change_end(parts->datapath, affects_node);
-    if (affects_node && update->type == XDS_ADDRESSES)
+    if (affects_node)
         pods_follow_mesh(parts->pods);
 }
 
@@ -120,8 +119,10 @@ static struct error *start(struct proxy *proxy, const struct proxy_settings *set
         .channel = &settings->xds,
         .node_id = settings->node_id,
         .node_metadata = buffer_slice(&settings->node_metadata),
+        .node_name = settings->path.node_name,
+        .own_namespace = settings->own_namespace,
         .mesh = parts->mesh,
-        .on_update = on_mesh_update,
+        .on_push = on_mesh_push,
         .on_synced = on_mesh_synced,
         .context = proxy,
     };

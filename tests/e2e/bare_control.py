@@ -88,6 +88,7 @@ class Response(NamedTuple):
     contents: dict
     aliases: dict
     removed: list
+    mark: str
 
     @property
     def summary(self):
@@ -117,7 +118,8 @@ class Stream:
             versions={name: resource[1][0].decode() for name, resource in resources.items()},
             contents={name: decode(decode(resource[2][0])[2][0]) for name, resource in resources.items()},
             aliases={name: [alias.decode() for alias in resource[4]] for name, resource in resources.items()},
-            removed=sorted(name.decode() for name in fields[6]))
+            removed=sorted(name.decode() for name in fields[6]),
+            mark=fields[1][0].decode())
         if ack:
             self.send(response.type_url, (6, response.nonce))
         return response

@@ -5,6 +5,7 @@ They say what Lateen's own never would. Messages are written by field number, ap
 
 import contextlib
 import fcntl
+import ipaddress
 import json
 import queue
 import socket
@@ -22,6 +23,10 @@ ADDRESS = "type.googleapis.com/istio.workload.Address"
 POLICY = "type.googleapis.com/istio.security.Authorization"
 SERVER_NAME = "control.test"
 SIOCGSKNS = 0x894C
+ALLOW, DENY = range(2)
+GLOBAL, NAMESPACE, SELECTOR = range(3)
+# What a response says of the rest of its push: Lateen's two marks, and a version of istiod's.
+MORE, END, UNMARKED = "lateen/more", "lateen/end", "2030-01-02T03:04:05Z/7"
 
 
 def encode(*fields):
@@ -60,10 +65,21 @@ def decode_map(entries):
     return {entry[1][0].decode(): b"".join(entry[2]) for entry in map(decode, entries)}
 
 
-def workload(name, account=None, trust_domain="cluster.local"):
-    """An Address for a pod in `default` on the proxy's node, with `name` as its uid too."""
+def workload(name, account=None, trust_domain="cluster.local", ips=(), policies=(), node="node1", more=()):
+    """An Address for a pod in `default`, with `name` as its uid too. `more` has fields that override the others."""
     return encode((1, encode((20, name), (1, name), (2, "default"), (5, 1), (6, trust_domain), (7, account or name),
-                             (9, "node1"))))
+                             (9, node), *[(3, packed(ip)) for ip in ips],
+                             *[(16, f"default/{policy}") for policy in policies], *more)))
+
+
+def authorization(name, action, scope, *ports):
+    """A policy in `default` with a rule for each port, as an entry for XdsStream.send."""
+    rules = [(5, encode((1, encode((2, encode((9, port))))))) for port in ports]
+    return {f"default/{name}": encode((1, name), (2, "default"), (3, scope), (4, action), *rules)}
+
+
+def packed(ip):
+    return ipaddress.ip_address(ip).packed
 
 
 class XdsStream:
@@ -81,12 +97,13 @@ class XdsStream:
     def held(self, type_url):
         return decode_map(self.subscriptions[type_url][5])
 
-    def send(self, type_url, resources=None, removed=(), version="v1"):
+    def send(self, type_url, resources=None, removed=(), version="v1", mark=END):
         """Returns the text of the NACK, or None for an ACK."""
         self._nonce += 1
         items = [(2, encode((1, version), (2, encode((1, type_url), (2, content))), (3, name)))
                  for name, content in (resources or {}).items()]
-        self.responses.put(encode(*items, (4, type_url), (5, str(self._nonce)), *[(6, name) for name in removed]))
+        self.responses.put(encode((1, mark), *items, (4, type_url), (5, str(self._nonce)),
+                                  *[(6, name) for name in removed]))
         answer = self._requests.get(timeout=PATIENCE)
         assert (answer[2], answer[6]) == ([type_url.encode()], [str(self._nonce).encode()])
         return decode(answer[7][0])[2][0].decode() if answer[7] else None
@@ -201,7 +218,7 @@ class Agent:
 class Rig(contextlib.ExitStack):
     """Runs a proxy in `home`, a pod outside the mesh, until the end of the `with` block."""
 
-    def __init__(self, home, directory):
+    def __init__(self, home, directory, **variables):
         super().__init__()
         self.home = home
         self.control, self.agent = ControlPlane(directory), Agent(directory)
@@ -214,7 +231,9 @@ class Rig(contextlib.ExitStack):
             self.callback(undo)
         self.callback(listener.shutdown, socket.SHUT_RDWR)
         address = f"127.0.0.1:{port_of(listener)}"
-        self.process = home.spawn("env", f"ALT_XDS_HOSTNAME={SERVER_NAME}", f"ALT_CA_HOSTNAME={SERVER_NAME}", LATEEN,
+        variables = {"ALT_XDS_HOSTNAME": SERVER_NAME, "ALT_CA_HOSTNAME": SERVER_NAME,
+                     "CONNECTION_TERMINATION_DEADLINE": "0", **variables}
+        self.process = home.spawn("env", *[f"{name}={value}" for name, value in variables.items()], LATEEN,
                                   "proxy", "--xds-address", address, "--ca-address", address, "--node", "node1",
                                   "--root-ca", self.roots_file, "--token-file", self.token_file,
                                   "--agent-socket", self.agent.path, "--workers", 1)

@@ -16,7 +16,7 @@ from bare_control import NODE_ID, SERVER_NAME, Control, Store, running_pod, sign
 from harness import lateen, wait_until
 from manifests import from_accounts, policy, service
 from pki import Authority
-from stand_ins import ADDRESS, POLICY, decode, encode
+from stand_ins import ADDRESS, END, MORE, POLICY, decode, encode
 
 PROXY = running_pod("istio-system/proxy", node="node1", account="lateen-proxy")
 CART = running_pod("cart", "10.1.0.1", node="node1")
@@ -92,6 +92,20 @@ def test_policies_come_before_the_workloads_that_name_them_and_go_after(control,
     store.delete(guard)
     assert [stream.receive().summary for _ in range(2)] == [(ADDRESS, [uid("bank")], []),
                                                             (POLICY, [], ["default/guard"])]
+
+
+def test_only_the_last_response_of_a_push_is_marked_as_its_end(control, store, token):
+    def push(length):
+        return [(response.type_url, response.mark) for response in (stream.receive() for _ in range(length))]
+
+    stream = control.stream(token)
+    assert [response.mark for response in stream.sync()] == [MORE, END]
+    store.put(policy("wide"))
+    assert push(1) == [(POLICY, END)]
+    store.put(policy("wide", app="bank"))
+    assert push(2) == [(POLICY, MORE), (ADDRESS, END)]
+    store.put(policy("wide", action="AUDIT"), policy("new", app="cart"))
+    assert push(3) == [(POLICY, MORE), (ADDRESS, MORE), (POLICY, END)]
 
 
 def test_a_reconnect_to_another_replica_brings_only_the_difference(store, token):

@@ -73,7 +73,7 @@ def test_a_new_stream_reports_the_versions_that_were_accepted(rig):
     assert stream.metadata["authorization"] == "Bearer second-token"
     assert stream.held(ADDRESS) == {"kept": b"v1", "damaged": b"v1", "new": b"v2"}
     assert rig.readiness() == READY
-    assert stream.send(ADDRESS) is None
+    assert stream.send(ADDRESS) is stream.send(POLICY) is None
     assert uids(rig) == ["damaged", "kept", "new"]
 
 
@@ -89,7 +89,7 @@ def test_a_mesh_too_large_to_list_is_replaced_whole(rig):
     stream.end()
     stream = rig.control.next_stream()
     assert stream.held(ADDRESS) == {}
-    assert stream.send(ADDRESS, {"w7": workload("w7")}) is None
+    assert stream.send(ADDRESS, {"w7": workload("w7")}) is stream.send(POLICY) is None
     assert stream.send(ADDRESS, {"w8": workload("w8")}) is None
     assert uids(rig) == ["w7", "w8"]
 

@@ -225,6 +225,13 @@ def test_new_policy_closes_just_what_it_denies(mesh, change, denied):
     open_connections(mesh)
 
 
+def test_one_apply_of_two_policies_closes_just_what_they_deny_together(mesh):
+    pairs = open_connections(mesh)
+    with applied(mesh, policy("nothing"), policy("alice", from_accounts("alice"), app="server")):
+        assert_only_these_are_denied(mesh, pairs, {ALICE_TO_BYSTANDER, BOB, OUTSIDER})
+    assert_talks(*pairs[ALICE])
+
+
 def test_narrowed_policy_closes_just_what_it_denies(mesh):
     with applied(mesh, policy("p", to_ports(PORT, OTHER_PORT))):
         pairs = open_connections(mesh)

@@ -1,5 +1,7 @@
 #include "control/xds/encoding.h"
 
+#include "mesh/codec.h"
+
 struct blob *xds_encode(const Xds__DeltaResponse *response)
 {
     AUTO_FREE uint8_t *bytes = xmalloc(xds__delta_response__get_packed_size(response));
@@ -29,10 +31,11 @@ struct blob *xds_encode_removal(const char *name)
     return xds_encode(&response);
 }
 
-struct blob *xds_encode_envelope(const char *type_url, const char *nonce)
+struct blob *xds_encode_envelope(const char *type_url, const char *nonce, bool ends_push)
 {
     Xds__DeltaResponse response = XDS__DELTA_RESPONSE__INIT;
     response.type_url = (char *)type_url;
+    response.system_version = (char *)(ends_push ? MESH_PUSH_ENDS : MESH_PUSH_CONTINUES);
     response.nonce = (char *)nonce;
     return xds_encode(&response);
 }

@@ -78,10 +78,10 @@ static void refuse_if(struct xds_stream *stream, struct error *error)
 
 /* Returns the nonce. */
 static uint64_t send_response(struct xds_stream *stream, const char *type_url, const struct blob_list *changed,
-                              const struct blob_list *removed)
+                              const struct blob_list *removed, bool ends_push)
 {
     AUTO_FREE char *nonce = xasprintf("%" PRIu64, ++stream->last_nonce);
-    AUTO(blob_unref) struct blob *envelope = xds_encode_envelope(type_url, nonce);
+    AUTO(blob_unref) struct blob *envelope = xds_encode_envelope(type_url, nonce, ends_push);
     AUTO_VECTOR struct blob_list pieces = {0};
     VECTOR_PUSH(&pieces, envelope);
     VECTOR_FOR_EACH (piece, changed)
@@ -107,26 +107,38 @@ static uint64_t send_response(struct xds_stream *stream, const char *type_url, c
 
 static const struct blob_list nothing;
 
-static void send_type(struct xds_stream *stream, enum xds_type type, const struct blob_list *changed,
-                      const struct blob_list *removed, bool even_if_empty)
+struct push_part {
+    enum xds_type type;
+    const struct blob_list *changed, *removed;
+    bool even_if_empty;
+};
+
+static bool is_owed(const struct push_part *part)
 {
-    if (even_if_empty || changed->len > 0 || removed->len > 0)
-        stream->types[type].sent_nonce =
-            send_response(stream, stream->shared->catalogs[type].type_url, changed, removed);
+    return part->even_if_empty || part->changed->len > 0 || part->removed->len > 0;
 }
 
-/* No workload ever names a policy that its proxy lacks: policies come before the addresses, and go after them. */
+/* Lateen's proxy applies a push whole. For those that do not, no workload ever names a policy that they lack: policies
+ * come before the addresses, and go after them. */
 static void send_deltas(struct xds_stream *stream, struct delta *deltas)
 {
     for (size_t type = 0; type < XDS_TYPE_COUNT; type++)
         subscription_catch_up(&stream->types[type].subscription, &deltas[type]);
     const struct delta *addresses = &deltas[XDS_ADDRESSES], *policies = &deltas[XDS_POLICIES];
     bool removals_wait = addresses->changed.len > 0 || addresses->removed.len > 0;
-    send_type(stream, XDS_POLICIES, &policies->changed, removals_wait ? &nothing : &policies->removed,
-              policies->is_first);
-    send_type(stream, XDS_ADDRESSES, &addresses->changed, &addresses->removed, addresses->is_first);
-    if (removals_wait)
-        send_type(stream, XDS_POLICIES, &nothing, &policies->removed, false);
+    const struct push_part parts[] = {
+        {XDS_POLICIES, &policies->changed, removals_wait ? &nothing : &policies->removed, policies->is_first},
+        {XDS_ADDRESSES, &addresses->changed, &addresses->removed, addresses->is_first},
+        {XDS_POLICIES, &nothing, removals_wait ? &policies->removed : &nothing, false},
+    };
+    const struct push_part *end = parts + ARRAY_LEN(parts);
+    while (end > parts && !is_owed(end - 1))
+        end--;
+    for (const struct push_part *part = parts; part < end; part++) {
+        if (is_owed(part))
+            stream->types[part->type].sent_nonce = send_response(stream, stream->shared->catalogs[part->type].type_url,
+                                                                 part->changed, part->removed, part + 1 == end);
+    }
 }
 
 static bool type_of(const struct xds_stream *stream, const Xds__DeltaRequest *request, enum xds_type *ret)
@@ -214,7 +226,7 @@ static struct error *handle_request(struct xds_stream *stream, struct slice mess
     if (!type_of(stream, request, &type)) {
         /* There is nothing of any other type, and a newer proxy may wait to hear so. */
         if (text_is_empty(request->response_nonce))
-            send_response(stream, request->type_url, &nothing, &nothing);
+            send_response(stream, request->type_url, &nothing, &nothing, true);
         return NULL;
     }
     note_acknowledgement(stream, type, request);

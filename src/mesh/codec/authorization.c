@@ -116,6 +116,28 @@ struct error *policy_decode(struct slice bytes, const char *version, const struc
     return TAKE_PTR(decoder.error);
 }
 
+const struct policy *policy_stand_in(const char *key, struct slice bytes, const char *own_namespace)
+{
+    AUTO_DECODER struct decoder decoder = {0};
+    const Security__AuthorizationHead *head =
+        bytes.len > 0 ? decoder_unpack(&decoder, &security__authorization_head__descriptor, bytes) : NULL;
+    struct slice name = slice_of_text(key), namespace = {0};
+    slice_take_until(&name, '/', &namespace);
+    bool may_be_root = namespace.len == 0 || slice_is(namespace, "istio-system") || slice_is(namespace, own_namespace);
+    enum policy_scope widest = may_be_root ? POLICY_GLOBAL : POLICY_NAMESPACE;
+    bool allows = head && head->action == POLICY_ALLOW;
+    return policy_seal(&(struct policy){
+        .name = arena_dup(&decoder.arena, name),
+        .namespace = arena_dup(&decoder.arena, namespace),
+        .scope = head && head->scope <= POLICY_SELECTOR ? (enum policy_scope)head->scope : widest,
+        .action = allows ? POLICY_ALLOW : POLICY_DENY,
+        .dry_run = head && head->dry_run,
+        .rules = &(struct policy_rule){0}, /* It matches everything. */
+        .rule_count = allows ? 0 : 1,
+        .version = MESH_STAND_IN_VERSION,
+    });
+}
+
 /* The encoders write a malformed value in a form that decodes as one. */
 
 static Security__Pattern **encode_patterns(struct arena *arena, struct policy_values values)

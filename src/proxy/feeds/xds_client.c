@@ -22,7 +22,8 @@ enum ending { ENDING_CONNECTION_ERROR, ENDING_ERROR, ENDING_RECONNECT, ENDING_CO
 static const char *const ending_names[] = {"ConnectionError", "Error", "Reconnect", "Complete"};
 
 struct subscription {
-    bool accepted;      /* On this stream. */
+    bool answered; /* On this stream, as is the next. */
+    bool accepted;
     bool expects_whole; /* The server was not told what is held, so it cannot say what has gone. */
     uint64_t messages;
     uint64_t bytes;
@@ -35,6 +36,9 @@ struct xds_client {
     struct grpc_call *call;    /* NULL between streams. */
     int64_t first_response_ms; /* Zero until this stream has had one. */
     struct timer *connect_timer;
+    struct xds_push push;
+    struct timer *push_timer;
+    bool is_synced; /* On this stream. */
     struct backoff backoff;
     struct subscription subscriptions[XDS_TYPE_COUNT];
     uint64_t endings[ARRAY_LEN(ending_names)];
@@ -69,7 +73,7 @@ static void subscribe(struct xds_client *client, enum xds_type type)
     request.n_held_versions = held.len;
 
     struct subscription *subscription = &client->subscriptions[type];
-    subscription->accepted = false;
+    subscription->answered = subscription->accepted = false;
     subscription->expects_whole = xds__delta_request__get_packed_size(&request) > MAX_REQUEST_SIZE;
     if (subscription->expects_whole)
         request.n_held_versions = 0;
@@ -96,6 +100,10 @@ static void end_stream(struct xds_client *client, enum ending ending, const char
         backoff_reset(&client->backoff);
     client->call = NULL;
     client->first_response_ms = 0;
+    client->is_synced = false;
+    /* The rest of it will not come. The next stream is told only of what was applied, and brings all the rest. */
+    xds_push_done(&client->push);
+    timer_stop(client->push_timer);
     client->endings[ending]++;
     /* A new connection may reach another replica, and reads the roots again. */
     http2_client_retire_connection(client->http2);
@@ -107,37 +115,60 @@ static void end_stream(struct xds_client *client, enum ending ending, const char
                (long long)delay_ms);
 }
 
-static bool is_synced(const struct xds_client *client)
+static void apply_push(void *context)
 {
-    return client->subscriptions[XDS_ADDRESSES].accepted && client->subscriptions[XDS_POLICIES].accepted;
-}
-
-static void handle_response(struct xds_client *client, enum xds_type type, const Xds__DeltaResponse *response)
-{
-    struct subscription *subscription = &client->subscriptions[type];
-    AUTO_XDS_UPDATE struct xds_update update = {.type = type};
-    xds_update_decode(&update, response, clock_monotonic_ms());
-    if (subscription->expects_whole)
-        xds_update_remove_others(&update, response, client->options.mesh);
-    subscription->expects_whole = false;
-    log_debug("xds", "%s: %zu changed, %zu removed", response->type_url, response->n_resources, update.removed.len);
-    if (!xds_update_is_empty(&update))
-        client->options.on_update(client->options.context, &update);
-
-    if (update.rejected_count > 0) {
-        subscription->rejected += update.rejected_count;
-        log_warn("xds", "rejected %s", buffer_text(&update.rejections));
-        answer(client, response, buffer_text(&update.rejections));
-        return;
-    }
-    answer(client, response, NULL);
-    bool was_synced = is_synced(client);
-    subscription->accepted = true;
-    if (!was_synced && is_synced(client)) {
+    struct xds_client *client = context;
+    timer_stop(client->push_timer);
+    if (client->push.is_incomplete)
+        log_warn("xds", "applying part of a push, because the rest has not come");
+    if (!xds_push_is_empty(&client->push))
+        client->options.on_push(client->options.context, &client->push);
+    xds_push_done(&client->push);
+    if (!client->is_synced && client->subscriptions[XDS_ADDRESSES].accepted &&
+        client->subscriptions[XDS_POLICIES].accepted) {
+        client->is_synced = true;
         log_info("xds", "in sync with %s:%u", client->options.channel->server.host,
                  client->options.channel->server.port);
         client->options.on_synced(client->options.context);
     }
+}
+
+static enum xds_sequel sequel_of(const struct xds_client *client, const Xds__DeltaResponse *response,
+                                 const struct xds_update *update)
+{
+    /* Whatever the server, the first answers of a stream are one change: all that happened since the last stream. */
+    if (!client->subscriptions[XDS_ADDRESSES].answered || !client->subscriptions[XDS_POLICIES].answered ||
+        text_equal(response->system_version, MESH_PUSH_CONTINUES))
+        return XDS_SEQUEL_PROMISED;
+    if (text_equal(response->system_version, MESH_PUSH_ENDS))
+        return XDS_SEQUEL_NONE;
+    return xds_update_moves_policy(update, client->options.mesh, client->options.node_name) ? XDS_SEQUEL_POSSIBLE
+                                                                                            : XDS_SEQUEL_NONE;
+}
+
+static void handle_response(struct xds_client *client, enum xds_type type, const Xds__DeltaResponse *response,
+                            size_t size)
+{
+    struct subscription *subscription = &client->subscriptions[type];
+    struct xds_update update = {.type = type};
+    xds_update_decode(&update, response, clock_monotonic_ms(), client->options.own_namespace);
+    if (subscription->expects_whole && !subscription->answered)
+        xds_update_remove_others(&update, response, client->options.mesh);
+    log_debug("xds", "%s: %zu changed, %zu removed", response->type_url, response->n_resources, update.removed.len);
+    AUTO_FREE char *rejections = update.rejected_count > 0 ? buffer_take_text(&update.rejections) : NULL;
+    if (rejections)
+        log_warn("xds", "rejected %s", rejections);
+    subscription->rejected += update.rejected_count;
+    subscription->accepted |= !rejections;
+    subscription->answered = true;
+
+    enum xds_sequel sequel = sequel_of(client, response, &update);
+    int64_t wait_ms = xds_push_add(&client->push, &update, size, sequel, clock_monotonic_ms());
+    if (wait_ms > 0)
+        timer_start(client->push_timer, wait_ms);
+    else
+        apply_push(client);
+    answer(client, response, rejections);
 }
 
 static void on_message(void *context, struct slice message)
@@ -155,7 +186,7 @@ static void on_message(void *context, struct slice message)
     if (xds_type_from_url(response->type_url, &type)) {
         client->subscriptions[type].messages++;
         client->subscriptions[type].bytes += message.len;
-        handle_response(client, type, response);
+        handle_response(client, type, response, message.len);
     } else {
         answer(client, response, NULL);
     }
@@ -195,8 +226,6 @@ static void start_stream(void *context)
         .max_message_bytes = MAX_RESPONSE_SIZE,
     };
     client->call = grpc_call_start(client->http2, &request, &handler, client);
-    /* Addresses first. If a policy was replaced during an outage, connections wait for the one that a workload newly
-     * names; in the other order, they would go on for a moment with neither. */
     subscribe(client, XDS_ADDRESSES);
     subscribe(client, XDS_POLICIES);
 }
@@ -208,6 +237,7 @@ struct xds_client *xds_client_new(struct event_base *loop, const struct xds_clie
     client->http2 = http2_client_new(loop, &options->channel->server);
     client->backoff = (struct backoff){.first_ms = 20, .longest_ms = SECONDS(15)};
     client->connect_timer = timer_new(loop, start_stream, client);
+    client->push_timer = timer_new(loop, apply_push, client);
     timer_start(client->connect_timer, 0);
     return client;
 }
@@ -219,6 +249,8 @@ void xds_client_free(struct xds_client *client)
     grpc_call_cancel(client->call);
     http2_client_free(client->http2);
     timer_free(client->connect_timer);
+    timer_free(client->push_timer);
+    xds_push_done(&client->push);
     free(client);
 }
 

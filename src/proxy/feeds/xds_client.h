@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proxy/feeds/channel.h"
-#include "proxy/feeds/xds_update.h"
+#include "proxy/feeds/xds_push.h"
 
 struct xds_client;
 
@@ -11,9 +11,11 @@ struct xds_client_options {
     const struct channel_settings *channel;
     const char *node_id;
     struct slice node_metadata;
+    const char *node_name;
+    const char *own_namespace;
     const struct mesh_index *mesh; /* What is held, for the next stream. */
-    /* Must apply the update to `mesh`. The server gets its acknowledgement afterwards. */
-    void (*on_update)(void *context, struct xds_update *update);
+    /* Must apply the push to `mesh`. A response that is marked as its end is acknowledged only afterwards. */
+    void (*on_push)(void *context, struct xds_push *push);
     /* On this stream, a response of each type has now been accepted whole. */
     void (*on_synced)(void *context);
     void *context;

@@ -29,11 +29,17 @@ void xds_list_held(const struct mesh_index *mesh, enum xds_type type, struct xds
         VECTOR_PUSH(list, (struct xds_held){service->key, service->version});
 }
 
+static struct slice content_of(const Xds__Resource *resource)
+{
+    const Xds__Any *any = resource->resource;
+    return any ? slice_of(any->value.data, any->value.len) : (struct slice){0};
+}
+
 static struct error *decode_resource(struct xds_update *update, const Xds__Resource *resource, int64_t received_ms)
 {
     if (!resource->resource)
         return error_new(EINVAL, "the resource has no content");
-    struct slice bytes = slice_of(resource->resource->value.data, resource->resource->value.len);
+    struct slice bytes = content_of(resource);
     if (update->type == XDS_ADDRESSES) {
         struct mesh_address address;
         TRY(mesh_address_decode(bytes, resource->version, received_ms, &address));
@@ -46,12 +52,15 @@ static struct error *decode_resource(struct xds_update *update, const Xds__Resou
     return NULL;
 }
 
-void xds_update_decode(struct xds_update *update, const Xds__DeltaResponse *response, int64_t received_ms)
+void xds_update_decode(struct xds_update *update, const Xds__DeltaResponse *response, int64_t received_ms,
+                       const char *own_namespace)
 {
     for (size_t i = 0; i < response->n_resources; i++) {
         const Xds__Resource *resource = response->resources[i];
         AUTO_ERROR struct error *error =
             error_wrap(decode_resource(update, resource, received_ms), "%.512s", resource->name);
+        if (error && update->type == XDS_POLICIES)
+            VECTOR_PUSH(&update->stand_ins, policy_stand_in(resource->name, content_of(resource), own_namespace));
         if (!error || ++update->rejected_count > MAX_REJECTIONS_NAMED)
             continue;
         if (update->rejected_count > 1)
@@ -82,7 +91,8 @@ void xds_update_remove_others(struct xds_update *update, const Xds__DeltaRespons
 
 bool xds_update_is_empty(const struct xds_update *update)
 {
-    return update->addresses.len == 0 && update->policies.len == 0 && update->removed.len == 0;
+    return update->addresses.len == 0 && update->policies.len == 0 && update->stand_ins.len == 0 &&
+           update->removed.len == 0;
 }
 
 static bool is_on_node(const struct workload *workload, const char *node)
@@ -106,6 +116,28 @@ bool xds_update_affects_node(const struct xds_update *update, const struct mesh_
     return false;
 }
 
+static bool name_the_same_policies(const struct workload *a, const struct workload *b)
+{
+    bool same = a->policy_count == b->policy_count;
+    for (uint32_t i = 0; same && i < a->policy_count; i++)
+        same = text_equal(a->policies[i], b->policies[i]);
+    return same;
+}
+
+/* A new workload does not count: it has no connections yet, and they wait for any policy that it names. */
+bool xds_update_moves_policy(const struct xds_update *update, const struct mesh_index *mesh, const char *node)
+{
+    if (update->type == XDS_POLICIES)
+        return !xds_update_is_empty(update);
+    VECTOR_FOR_EACH (address, &update->addresses) {
+        const struct workload *after = address->workload;
+        const struct workload *before = is_on_node(after, node) ? mesh_workload(mesh, after->uid) : NULL;
+        if (before && !name_the_same_policies(before, after))
+            return true;
+    }
+    return false;
+}
+
 void xds_update_apply(struct xds_update *update, struct mesh_index *mesh)
 {
     VECTOR_FOR_EACH (address, &update->addresses)
@@ -113,6 +145,11 @@ void xds_update_apply(struct xds_update *update, struct mesh_index *mesh)
     VECTOR_FOR_EACH (policy, &update->policies)
         mesh_put_policy(mesh, *policy);
     update->addresses.len = update->policies.len = 0;
+    VECTOR_FOR_EACH (stand_in, &update->stand_ins) {
+        const struct policy *earlier = mesh_policy(mesh, (*stand_in)->key);
+        if (!earlier || text_equal(earlier->version, MESH_STAND_IN_VERSION))
+            mesh_put_policy(mesh, policy_hold(*stand_in));
+    }
     VECTOR_FOR_EACH (name, &update->removed) {
         if (update->type == XDS_ADDRESSES)
             mesh_remove_address(mesh, *name);
@@ -127,6 +164,9 @@ void xds_update_done(struct xds_update *update)
         mesh_address_release(address);
     VECTOR_FOR_EACH (policy, &update->policies)
         policy_release(*policy);
+    VECTOR_FOR_EACH (stand_in, &update->stand_ins)
+        policy_release(*stand_in);
+    VECTOR_DONE(&update->stand_ins);
     VECTOR_DONE(&update->addresses);
     VECTOR_DONE(&update->policies);
     text_list_done(&update->removed);

@@ -25,19 +25,24 @@ struct xds_update {
     enum xds_type type;
     VECTOR(struct mesh_address) addresses;
     VECTOR(const struct policy *) policies;
+    VECTOR(const struct policy *) stand_ins; /* For rejected policies, in case there is no earlier version. */
     struct text_list removed;
     size_t rejected_count;
     struct buffer rejections; /* "<name>: <cause>; ...", fit for a NACK. */
 };
 
-/* `update` starts zeroed but for its type. Resources that cannot be read are rejected, and the others are kept. */
-void xds_update_decode(struct xds_update *update, const Xds__DeltaResponse *response, int64_t received_ms);
+/* `update` starts zeroed but for its type. Resources that cannot be read are rejected, and the others are kept.
+ * `own_namespace` is for policy_stand_in. */
+void xds_update_decode(struct xds_update *update, const Xds__DeltaResponse *response, int64_t received_ms,
+                       const char *own_namespace);
 /* For a response that is the whole state: also removes whatever `mesh` holds and `response` does not name. */
 void xds_update_remove_others(struct xds_update *update, const Xds__DeltaResponse *response,
                               const struct mesh_index *mesh);
 bool xds_update_is_empty(const struct xds_update *update);
 /* Whether it changes a policy, or a workload that is or was on `node`. An empty `node` matches any. */
 bool xds_update_affects_node(const struct xds_update *update, const struct mesh_index *mesh, const char *node);
+/* Whether it changes a policy, or which policies a workload on `node` names. */
+bool xds_update_moves_policy(const struct xds_update *update, const struct mesh_index *mesh, const char *node);
 /* Moves the resources into `mesh`. */
 void xds_update_apply(struct xds_update *update, struct mesh_index *mesh);
 

@@ -120,6 +120,7 @@ static struct error *read_node(struct proxy_settings *settings)
     const char *ip = text_or(getenv("INSTANCE_IP"), "1.1.1.1");
     if (!ip_addr_parse(slice_of_text(ip), &(struct ip_addr){0}))
         return error_new(EINVAL, "INSTANCE_IP=%s: expected an IP address", ip);
+    settings->own_namespace = namespace;
     settings->node_id =
         arena_printf(&settings->arena, "ztunnel~%s~%s.%s~%s.svc.cluster.local", ip, name, namespace, namespace);
 

@@ -34,6 +34,7 @@ struct proxy_settings {
     struct dns_settings dns;
     struct channel_settings xds;
     struct channel_settings ca;
+    const char *own_namespace;
     const char *node_id;
     struct buffer node_metadata; /* A google.protobuf.Struct. */
     const char *istio_version;

@@ -1,1 +1,1 @@
-programs = ['certificate', 'dns', 'settings', 'xds_update']
+programs = ['certificate', 'dns', 'settings', 'xds_push', 'xds_update']

@@ -43,7 +43,7 @@ static bool change(struct mesh_index *mesh, const char *uid, const char *node)
     else
         response.message = (Xds__DeltaResponse){.removed = response.removed, .n_removed = 1};
     AUTO_XDS_UPDATE struct xds_update update = {.type = XDS_ADDRESSES};
-    xds_update_decode(&update, &response.message, 1);
+    xds_update_decode(&update, &response.message, 1, "");
     bool affects = xds_update_affects_node(&update, mesh, "here");
     xds_update_apply(&update, mesh);
     return affects;
@@ -59,7 +59,7 @@ TEST(test_a_bad_resource_keeps_its_old_version_and_stops_no_other)
     add_workload(&response, "empty\xff", "v2", "here");
     response.resources[2].resource = NULL;
     AUTO_XDS_UPDATE struct xds_update update = {.type = XDS_ADDRESSES};
-    xds_update_decode(&update, &response.message, 1);
+    xds_update_decode(&update, &response.message, 1, "");
     assert_null(mesh_workload(mesh, "good"));
     xds_update_apply(&update, mesh);
 
@@ -77,9 +77,9 @@ TEST(test_a_nack_counts_what_it_does_not_name)
     for (int i = 0; i < 25; i++)
         add_workload(&response, "bad", "", NULL);
     AUTO_XDS_UPDATE struct xds_update update = {.type = XDS_POLICIES};
-    xds_update_decode(&update, &response.message, 1);
+    xds_update_decode(&update, &response.message, 1, "");
     assert_true(slice_ends_with(buffer_slice(&update.rejections), "; and 5 more"));
-    assert_true(xds_update_is_empty(&update));
+    assert_int_equal(update.policies.len, 0);
 }
 
 TEST(test_only_workloads_that_are_or_were_here_affect_the_node)
@@ -104,7 +104,7 @@ TEST(test_a_whole_state_removes_what_it_does_not_name)
     AUTO_RESPONSE struct response response = {0};
     add_workload(&response, "damaged", "v2", NULL);
     AUTO_XDS_UPDATE struct xds_update update = {.type = XDS_ADDRESSES};
-    xds_update_decode(&update, &response.message, 1);
+    xds_update_decode(&update, &response.message, 1, "");
     xds_update_remove_others(&update, &response.message, mesh);
     xds_update_apply(&update, mesh);
 
