@@ -58,7 +58,7 @@ clean:
 	rm -rf build
 
 need-helm:
-	@command -v helm >/dev/null || { echo "Helm is not on PATH. Install version 3.13 or later." >&2; exit 1; }
+	@command -v helm >/dev/null || { echo "Helm is not on PATH. The chart needs it." >&2; exit 1; }
 
 need-registry:
 	@[ -n "$(REGISTRY)" ] || { echo "Say where to push: make push REGISTRY=HOST/PATH" >&2; exit 2; }
