@@ -106,6 +106,7 @@ executable(
   'lateen-cni',
   plugin_main,
   plugin_sources,
+  bare_kernel_sources,
   base_sources,
   include_directories: includes,
   dependencies: [dependency('jansson', static: not sanitized), threads],

@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "plugin/agent_client.h"
+#include "plugin/node_commands.h"
 #include "plugin/result.h"
 
 #include <sys/stat.h>
@@ -26,7 +27,7 @@ static struct error *add(struct cni_call *call, const char *netns_path, json_t *
     if (is_own_netns(netns_path))
         return error_new(EINVAL, "CNI_NETNS is the plugin's own network namespace");
     call->code = CNI_INTERNAL;
-    if (cni_call_concerns_agent(call))
+    if (cni_call_concerns_agent(call) && !glass_is_broken())
         TRY(error_wrap(agent_client_add(call, netns_path, ips), "pod %.*s/%.*s", SLICE_ARGS(call->pod_namespace),
                        SLICE_ARGS(call->pod_name)));
     *ret_result = TAKE_PTR(result);
@@ -54,13 +55,15 @@ static struct error *run(struct cni_call *call, json_t **ret_output)
     }
     TRY(cni_call_read_config(call, buffer_slice(&input)));
     /* A DEL that failed would keep the pod from going. The agent also learns of its end from Kubernetes. */
-    if (call->command == CNI_DEL && cni_call_concerns_agent(call))
+    if (call->command == CNI_DEL && cni_call_concerns_agent(call) && !glass_is_broken())
         error_free(agent_client_del(call));
     return call->command == CNI_ADD ? add(call, text_or(environment.netns, ""), ret_output) : NULL;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc > 1)
+        return node_command_run(argc, argv);
     struct cni_call call;
     AUTO_JSON json_t *output = NULL;
     AUTO_ERROR struct error *error = run(&call, &output);

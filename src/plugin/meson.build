@@ -1,3 +1,3 @@
-plugin_sources = files('agent_client.c', 'call.c', 'result.c')
+plugin_sources = files('agent_client.c', 'call.c', 'node_commands.c', 'result.c')
 plugin_main = files('main.c')
 library_sources += plugin_sources

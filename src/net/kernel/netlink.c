@@ -19,6 +19,7 @@ enum { CREATE = NLM_F_CREATE | NLM_F_EXCL };
 struct netlink {
     struct mnl_socket *socket;
     uint32_t sequence;
+    unsigned change_count;
     alignas(struct nlmsghdr) char packet[PACKET_SIZE]; /* The request, and then each answer. */
 };
 
@@ -70,7 +71,13 @@ static int exchange(struct netlink *netlink, const struct nlmsghdr *request, mnl
 static int commit(struct netlink *netlink, const struct nlmsghdr *request, int harmless)
 {
     int code = exchange(netlink, request, NULL, NULL);
+    netlink->change_count += code == 0;
     return code == harmless ? 0 : code;
+}
+
+unsigned netlink_count_changes(const struct netlink *netlink)
+{
+    return netlink->change_count;
 }
 
 /* Links are named by their callers, so the length is what keeps a request inside its packet. */

@@ -16,6 +16,9 @@ void netlink_close(struct netlink *netlink); /* Accepts NULL. */
 DEFINE_AUTO(struct netlink *, netlink_close)
 #define AUTO_NETLINK AUTO(netlink_close)
 
+/* How many requests on this handle have changed something. */
+unsigned netlink_count_changes(const struct netlink *netlink);
+
 /* The bridge is up on return. */
 struct error *netlink_add_bridge(struct netlink *netlink, const char *name) MUST_USE;
 
