@@ -1,19 +1,48 @@
 #include "agent/agent.h"
 
+#include "agent/capture/kernel_check.h"
+#include "agent/departure.h"
 #include "agent/plugin_server.h"
+#include "base/clock.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "base/metrics.h"
+#include "base/plugin_protocol.h"
 #include "base/process.h"
+#include "kube/store.h"
 #include "net/http_server.h"
+#include "net/kernel/capture.h"
+#include "net/loop.h"
+
+#include <sys/stat.h>
+
+/* With the inquiry before them, these fit in the 30 s that Kubernetes gives a pod to end. */
+#define ORDERLY_RELEASE_MS SECONDS(10)
+#define HURRIED_RELEASE_MS SECONDS(10)
+
+enum phase { PHASE_RUNNING, PHASE_INQUIRING, PHASE_RELEASING, PHASE_HURRYING, PHASE_ENDED };
+
+struct own_socket {
+    char *path;
+    ino_t inode;
+};
 
 struct agent {
+    struct event_base *loop;
+    struct store *store;
+    const struct agent_settings *settings;
+    struct events *events;
     struct reconciler *reconciler;
     struct plugin_server *plugin_server;
     struct installer *installer; /* NULL if somebody else installs the plugin. */
+    struct departure *departure; /* NULL if the agent has no DaemonSet. */
     struct http_server *health, *metrics;
+    struct own_socket sockets[2];
+    struct timer *socket_audit, *deadline;
+    enum phase phase;
+    enum departure_kind departure_kind;
+    struct error *failure;
 };
-
-DEFINE_AUTO(struct agent *, agent_free)
 
 static void serve_liveness(void *context UNUSED, struct http_request *request)
 {
@@ -41,6 +70,8 @@ static void serve_metrics(void *context, struct http_request *request)
     plugin_server_write_metrics(agent->plugin_server, &body);
     if (agent->installer)
         installer_write_metrics(agent->installer, &body);
+    events_write_metrics(agent->events, &body);
+    store_write_metrics(agent->store, &body);
     process_write_metrics(&body);
     metrics_write_end(&body);
     http_reply_metrics(request, buffer_slice(&body));
@@ -64,49 +95,189 @@ static struct error *serve_http(struct agent *agent, struct event_base *loop, co
     return NULL;
 }
 
+static void end(struct agent *agent)
+{
+    agent->phase = PHASE_ENDED;
+    loop_stop(agent->loop);
+}
+
+static bool is_releasing(const struct agent *agent)
+{
+    return agent->phase == PHASE_RELEASING || agent->phase == PHASE_HURRYING;
+}
+
 static void on_synced(void *context)
 {
     struct agent *agent = context;
     plugin_server_start(agent->plugin_server);
-    if (agent->installer)
+    if (agent->installer && agent->phase == PHASE_RUNNING)
         installer_start(agent->installer);
-}
-
-static void on_glass_changed(void *context UNUSED, bool broken)
-{
-    log_warn("agent", "the plugin %s", broken ? "lets every pod pass" : "asks about pods again");
 }
 
 static void on_advanced(void *context)
 {
-    plugin_server_review(((struct agent *)context)->plugin_server);
+    struct agent *agent = context;
+    plugin_server_review(agent->plugin_server);
+    if (is_releasing(agent) && reconciler_has_released_all(agent->reconciler))
+        end(agent);
 }
 
-struct error *agent_start(struct event_base *loop, struct store *store, const struct agent_settings *settings,
-                          struct agent **ret)
+static void on_glass_changed(void *context, bool broken)
 {
-    AUTO(agent_free) struct agent *agent = NEW(struct agent);
+    struct agent *agent = context;
+    if (is_releasing(agent))
+        return;
+    if (broken)
+        events_report_node(agent->events, EVENT_GLASS_BROKEN,
+                           "the break-glass command has released it; its pods have no encryption and no policy");
+    else
+        log_info("agent", "break-glass has been undone");
+    reconciler_set_regime(agent->reconciler, broken ? REGIME_RELEASE : REGIME_BY_LABELS);
+}
+
+static void on_deadline(void *context)
+{
+    struct agent *agent = context;
+    if (agent->phase == PHASE_RELEASING) {
+        log_warn("agent", "releasing the remaining pods without waiting for the API server or the proxy");
+        agent->phase = PHASE_HURRYING;
+        reconciler_set_regime(agent->reconciler, REGIME_RELEASE_AT_ONCE);
+        timer_start(agent->deadline, HURRIED_RELEASE_MS);
+    } else {
+        agent->failure = error_new(ETIMEDOUT, "some pods could not be released, and need a restart");
+        end(agent);
+    }
+}
+
+static void on_departure_known(void *context, enum departure_kind kind)
+{
+    struct agent *agent = context;
+    agent->departure_kind = kind;
+    if (kind != DEPARTURE_RESTART) {
+        log_info("agent", "leaving this node, and %s",
+                 kind == DEPARTURE_UNINSTALL ? "releasing its pods" : "its pods captured");
+        if (agent->installer)
+            log_failure(LOG_LEVEL_ERROR, "install", installer_withdraw(agent->installer));
+    }
+    if (kind != DEPARTURE_UNINSTALL) {
+        end(agent);
+        return;
+    }
+    agent->phase = PHASE_RELEASING;
+    reconciler_set_regime(agent->reconciler, REGIME_RELEASE);
+    timer_start(agent->deadline, ORDERLY_RELEASE_MS);
+}
+
+static void on_signal(void *context)
+{
+    struct agent *agent = context;
+    if (!agent->departure) {
+        end(agent);
+    } else if (agent->phase == PHASE_RUNNING) {
+        agent->phase = PHASE_INQUIRING;
+        departure_inquire(agent->departure);
+    }
+}
+
+static ino_t inode_of(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
+/* Istio's agent takes a socket that is in use. Ending is also the remedy for a run directory that has been wiped,
+ * since a new container mounts the new one. */
+static void on_socket_audit(void *context)
+{
+    struct agent *agent = context;
+    timer_start(agent->socket_audit, SECONDS(agent->settings->audit_interval_s));
+    for (size_t i = 0; i < ARRAY_LEN(agent->sockets) && agent->phase == PHASE_RUNNING; i++) {
+        ino_t inode = inode_of(agent->sockets[i].path);
+        if (inode == agent->sockets[i].inode)
+            continue;
+        agent->failure = error_new(EADDRINUSE, "%s has been %s", agent->sockets[i].path,
+                                   inode ? "taken by another agent, and a node must have only one" : "removed");
+        end(agent);
+    }
+}
+
+static struct error *open_sockets(struct agent *agent)
+{
+    struct store *store = agent->store;
+    const struct agent_settings *settings = agent->settings;
     const struct reconciler_listener listener = {.synced = on_synced, .advanced = on_advanced, .context = agent};
-    log_failure(LOG_LEVEL_WARN, "agent", process_raise_file_limit());
-    TRY(reconciler_open(loop, store, settings, &listener, &agent->reconciler));
-    TRY(plugin_server_open(loop, store, agent->reconciler, settings, &agent->plugin_server));
-    TRY(serve_http(agent, loop, settings));
-    if (settings->install.enabled)
-        TRY(installer_open(loop, &settings->install,
-                           cni_entry_new(settings->run_dir, &settings->policy.excluded_namespaces),
-                           &(struct installer_listener){on_glass_changed, agent}, &agent->installer));
-    *ret = TAKE_PTR(agent);
+    TRY(reconciler_open(agent->loop, store, agent->events, settings, &listener, &agent->reconciler));
+    TRY(plugin_server_open(agent->loop, store, agent->reconciler, settings, &agent->plugin_server));
+    agent->sockets[0].path = xstrdup(settings->zds_socket);
+    agent->sockets[1].path = xasprintf("%s/" PLUGIN_SOCKET_NAME, settings->run_dir);
+    for (size_t i = 0; i < ARRAY_LEN(agent->sockets); i++)
+        agent->sockets[i].inode = inode_of(agent->sockets[i].path);
+    on_socket_audit(agent);
     return NULL;
 }
 
-void agent_free(struct agent *agent)
+static struct error *start(struct agent *agent)
 {
-    if (!agent)
-        return;
+    const struct agent_settings *settings = agent->settings;
+    log_failure(LOG_LEVEL_WARN, "agent", process_raise_file_limit());
+    TRY(kernel_check(&settings->rules, settings->host_root));
+    struct error *error = open_sockets(agent);
+    if (error)
+        return error->code == EADDRINUSE ? error_wrap(error, "this node has an agent already") : error;
+    TRY(serve_http(agent, agent->loop, settings));
+    if (settings->daemon_set)
+        agent->departure = departure_new(agent->loop, agent->store, settings, on_departure_known, agent);
+    if (!settings->install.enabled)
+        return NULL;
+    json_t *entry = cni_entry_new(settings->run_dir, &settings->policy.excluded_namespaces);
+    return installer_open(agent->loop, &settings->install, entry, &(struct installer_listener){on_glass_changed, agent},
+                          &agent->installer);
+}
+
+/* After a hand-over the pods still need the node's table, and the operator the plugin's `yield`. */
+static struct error *clean_node(struct agent *agent)
+{
+    reconciler_forget_node(agent->reconciler);
+    for (size_t i = 0; i < ARRAY_LEN(agent->sockets); i++) {
+        if (inode_of(agent->sockets[i].path) == agent->sockets[i].inode)
+            log_failure(LOG_LEVEL_WARN, "agent", file_remove(agent->sockets[i].path));
+    }
+    if (agent->departure_kind == DEPARTURE_HAND_OVER)
+        return NULL;
+    log_failure(LOG_LEVEL_ERROR, "agent", capture_remove_node_table());
+    /* Pods that are still captured can be freed with the plugin's `break-glass`. */
+    return agent->installer && !agent->failure ? installer_uninstall(agent->installer) : NULL;
+}
+
+static void agent_done(struct agent *agent)
+{
     http_server_free(agent->metrics);
     http_server_free(agent->health);
+    departure_free(agent->departure);
     installer_free(agent->installer);
     plugin_server_free(agent->plugin_server);
     reconciler_free(agent->reconciler);
-    free(agent);
+    events_free(agent->events);
+    for (size_t i = 0; i < ARRAY_LEN(agent->sockets); i++)
+        free(agent->sockets[i].path);
+    timer_free(agent->socket_audit);
+    timer_free(agent->deadline);
+    error_free(agent->failure);
+}
+
+struct error *agent_run(struct event_base *loop, struct store *store, const struct agent_settings *settings)
+{
+    __attribute__((cleanup(agent_done))) struct agent agent = {
+        .loop = loop,
+        .store = store,
+        .settings = settings,
+        .events = events_new(store, settings->node_name),
+        .socket_audit = timer_new(loop, on_socket_audit, &agent),
+        .deadline = timer_new(loop, on_deadline, &agent),
+    };
+    TRY(start(&agent));
+    loop_run(loop, on_signal, &agent);
+    if (agent.departure_kind != DEPARTURE_RESTART)
+        TRY(clean_node(&agent));
+    return TAKE_PTR(agent.failure);
 }

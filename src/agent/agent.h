@@ -3,12 +3,9 @@
 
 #include "agent/settings.h"
 
-struct agent;
 struct event_base;
 struct store;
 
-/* Borrows `store` and `settings`. */
-struct error *agent_start(struct event_base *loop, struct store *store, const struct agent_settings *settings,
-                          struct agent **ret) MUST_USE;
-/* Leaves every rule in place and every pod with its proxy, so that a restart costs no connection. Accepts NULL. */
-void agent_free(struct agent *agent);
+/* Runs until a signal comes. Every rule then stays, and every pod with its proxy, so that a restart costs no
+ * connection; but an agent that is being uninstalled first releases its pods and cleans its node. */
+struct error *agent_run(struct event_base *loop, struct store *store, const struct agent_settings *settings) MUST_USE;

@@ -43,7 +43,7 @@ struct call {
     enum call_stage stage;
     json_t *request;
     struct object_ref ref; /* Borrows from the request. */
-    char *enrolling_uid;
+    char *enrolling_key;
     struct store_call *lookup;
     struct timer *next_lookup;
     json_t *live_pod;
@@ -60,7 +60,7 @@ static void call_free(struct call *call)
     close_fd(&call->fd);
     json_decref(call->live_pod);
     json_decref(call->request);
-    free(call->enrolling_uid);
+    free(call->enrolling_key);
     free(call);
 }
 
@@ -96,13 +96,13 @@ static bool is_same_pod(const struct call *call, const json_t *pod)
 }
 
 /* `pod` is NULL if the watch has yet to show it, and then it finds the network's file when it comes. */
-static struct error *report_network(const struct call *call, struct pod *pod, const char *uid)
+static struct error *report_network(const struct call *call, struct pod *pod, const char *key)
 {
     const struct network_finder *finder = reconciler_finder(call->server->reconciler);
     AUTO_POD_NETWORK struct pod_network *network = NULL;
     TRY(pod_network_from_request(finder, call->request, &network));
     if (!pod)
-        return pod_network_save(finder, uid, network);
+        return pod_network_save(finder, key, network);
     pod_network_started(pod, TAKE_PTR(network));
     reconciler_wake(call->server->reconciler);
     return NULL;
@@ -110,9 +110,9 @@ static struct error *report_network(const struct call *call, struct pod *pod, co
 
 static void pass(struct call *call, enum eligibility reason)
 {
-    const char *uid = object_uid(call->live_pod);
+    AUTO_FREE char *key = pod_key_of(call->live_pod);
     struct pod *pod = find_pod(call);
-    struct error *error = report_network(call, pod && text_equal(pod_uid(pod), uid) ? pod : NULL, uid);
+    struct error *error = report_network(call, pod && text_equal(pod_key(pod), key) ? pod : NULL, key);
     log_failure(LOG_LEVEL_WARN, "cni",
                 error_wrap(error, "%s cannot be enrolled later", object_ref_to_text(call->ref).text));
     log_debug("cni", "%s %s", object_ref_to_text(call->ref).text, eligibility_describe(reason));
@@ -173,6 +173,10 @@ static void look_up(void *context)
 static void review_finding(struct call *call, struct pod *pod)
 {
     call->stage = CALL_FINDING_POD;
+    if (reconciler_regime(call->server->reconciler) != REGIME_BY_LABELS) {
+        answer(call, NULL);
+        return;
+    }
     if (!pod || !pod_is_eligible(pod) || !is_same_pod(call, pod_object(pod))) {
         if (!call->lookup && !timer_is_running(call->next_lookup))
             look_up(call);
@@ -181,16 +185,16 @@ static void review_finding(struct call *call, struct pod *pod)
     store_call_cancel(TAKE_PTR(call->lookup));
     timer_stop(call->next_lookup);
     call->stage = CALL_ENROLLING;
-    free(call->enrolling_uid);
-    call->enrolling_uid = xstrdup(pod_uid(pod));
-    struct error *error = report_network(call, pod, pod_uid(pod));
+    free(call->enrolling_key);
+    call->enrolling_key = xstrdup(pod_key(pod));
+    struct error *error = report_network(call, pod, pod_key(pod));
     if (error)
         answer(call, error);
 }
 
 static void review_enrolling(struct call *call, struct pod *pod)
 {
-    if (!pod || !pod_is_eligible(pod) || !text_equal(pod_uid(pod), call->enrolling_uid))
+    if (!pod || !pod_is_eligible(pod) || !text_equal(pod_key(pod), call->enrolling_key))
         review_finding(call, pod);
     else if (!pod_has_network(pod, JSON_TEXT(call->request, "container")))
         answer(call, error_new(ESTALE, "the runtime has replaced or removed this network meanwhile"));

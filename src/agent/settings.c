@@ -74,6 +74,7 @@ struct error *agent_settings_read(struct agent_settings *settings)
         .health_address = ":8000",
         .metrics_address = "",
         .add_timeout_s = 20,
+        .audit_interval_s = 5,
         .rules = {.ipv6 = true, .dns_capture = true},
         .install.program = "/opt/cni/bin/" PLUGIN_NAME,
     };

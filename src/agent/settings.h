@@ -16,7 +16,7 @@ struct agent_settings {
     const char *host_root;
     const char *health_address; /* These two are empty for none. */
     const char *metrics_address;
-    uint32_t add_timeout_s;
+    uint32_t add_timeout_s, audit_interval_s;
     struct rule_settings rules;
     struct enrolment_policy policy;
     struct install_settings install;

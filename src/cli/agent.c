@@ -10,12 +10,8 @@ static struct error *run(const struct store_choice *choice, const struct agent_s
 {
     AUTO(loop_free) struct event_base *loop = loop_new();
     struct store *store = NULL;
-    struct agent *agent = NULL;
     TRY(store_open(loop, choice, &store));
-    struct error *error = agent_start(loop, store, settings, &agent);
-    if (!error)
-        loop_run(loop, NULL, NULL);
-    agent_free(agent);
+    struct error *error = agent_run(loop, store, settings);
     store_free(store);
     return error;
 }
@@ -48,6 +44,8 @@ int command_agent(int argc, char **argv)
          .number = &settings.rules.kubelet_uid, .max = UINT32_MAX - 1},
         {"add-timeout", 0, "SECONDS", "How long a starting pod waits to be enrolled (default 20)",
          .number = &settings.add_timeout_s, .min = 1, .max = PLUGIN_ANSWER_LIMIT_MS / 1000},
+        {"audit-interval", 0, "SECONDS", "How often each pod's rules are checked (default 5)",
+         .number = &settings.audit_interval_s, .min = 1, .max = 3600},
         {"health-address", 0, "ADDRESS", "Serves /healthz and /readyz (default :8000; empty for none)",
          .text = &settings.health_address},
         {"metrics-address", 0, "ADDRESS", "Serves /metrics (default :15014; empty for none)",

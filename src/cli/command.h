@@ -63,6 +63,7 @@ int command_agent(int argc, char **argv);
 int command_control(int argc, char **argv);
 int command_get(int argc, char **argv);
 int command_proxy(int argc, char **argv);
+int command_retire_agents(int argc, char **argv);
 int command_sandbox(int argc, char **argv);
 int command_version(int argc, char **argv);
 int command_why(int argc, char **argv);

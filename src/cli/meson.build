@@ -8,6 +8,7 @@ library_sources += files(
   'control.c',
   'manifests.c',
   'proxy.c',
+  'retire_agents.c',
   'table.c',
   'version.c',
 )

@@ -9,13 +9,15 @@ import itertools
 import json
 import os
 import queue
+import shutil
 import socket
 import subprocess
+import threading
 import types
 import uuid
 
 from harness import LATEEN, LATEEN_CNI, PATIENCE, Host, Metrics, wait_until
-from traffic import background
+from traffic import abort, accept, background, port_of
 import manifests
 
 REDIRECTION = "ambient.istio.io/redirection"
@@ -27,11 +29,11 @@ def environment(**more):
     return os.environ | {"PATH": os.environ["PATH"] + ":/usr/sbin:/sbin"} | more
 
 
-def call_plugin(command, config, prefix=(), **variables):
+def call_plugin(command, config, plugin=LATEEN_CNI, **variables):
     """Returns the exit status, and what the plugin printed as JSON or None."""
     defaults = {"CNI_COMMAND": command, "CNI_CONTAINERID": "c1", "CNI_IFNAME": "eth0", "CNI_PATH": "/opt/cni/bin"}
     text = config if isinstance(config, str) else json.dumps(config)
-    done = subprocess.run([*prefix, LATEEN_CNI], env=environment(**defaults | variables), input=text, text=True,
+    done = subprocess.run([plugin], env=environment(**defaults | variables), input=text, text=True,
                           stdout=subprocess.PIPE)
     return done.returncode, json.loads(done.stdout or "null")
 
@@ -153,14 +155,29 @@ class Pod(Network):
                   "prevResult": {"ips": [{"address": f"{ip}/24"} for ip in self.ips.values()]}}
         args = "K8S_POD_NAMESPACE={namespace};K8S_POD_NAME={name};K8S_POD_UID=".format(**metadata) + (uid or self.uid)
         defaults = {"CNI_ARGS": args, "CNI_NETNS": self.path, "CNI_CONTAINERID": self.container}
-        return call_plugin(command, config, **defaults | variables)
+        return call_plugin(command, config, self.node.plugin, **defaults | variables)
+
+    def show_process(self, network=None, started=100):
+        """Puts a process of this pod in the /proc of `Node.host_flags`, as cgroup v2 and systemd would have it."""
+        metadata = self.manifest["metadata"]
+        uid = metadata["annotations"].get("kubernetes.io/config.mirror", self.uid).replace("-", "_")
+        process = self.node.show_process(network or self)
+        (process / "cgroup").write_text(f"0::/kubepods.slice/kubepods-pod{uid}.slice/crio-{self.container}.scope\n")
+        (process / "stat").write_text(f"7 (a) b) S {'0 ' * 18}{started} 0 0\n")
+        return self
+
+    def start_without_plugin(self):
+        return self.show_process().publish()
+
+    def publish(self):
+        self.set_status(phase="Running", podIP=self.ip, podIPs=[{"ip": ip} for ip in self.ips.values()])
+        return self
 
     def start(self):
         """As a kubelet does: the addresses are published once ADD has succeeded."""
         status, output = self.cni("ADD")
         assert status == 0, output
-        self.set_status(phase="Running", podIPs=[{"ip": ip} for ip in self.ips.values()])
-        return self
+        return self.publish()
 
     def refusal(self, **options):
         """The message of an ADD that must fail."""
@@ -188,9 +205,54 @@ class Pod(Network):
 
     def proxy_listener(self, port):
         sock = self.proxy_socket(socket.AF_INET6)
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         sock.bind(("::", port))
         sock.listen()
         return sock
+
+    def deliver_from(self, ip):
+        """Both ends of a connection that the proxy makes to the application in a client's name."""
+        with self.listen(ip=self.ip) as application:
+            delivery = self.proxy_socket()
+            delivery.setsockopt(socket.SOL_IP, socket.IP_TRANSPARENT, 1)
+            delivery.bind((ip, 0))
+            delivery.connect(application.getsockname())
+            return delivery, accept(application)
+
+
+def is_captured(pod):
+    """Whether a connection from the pod reaches the proxy's port rather than its destination."""
+    with pod.proxy_listener(15001) as captured, pod.node.listen(ip="::") as direct:
+        with pod.connect(pod.ip.removesuffix("2") + "1", port_of(direct)) as client, accept(captured, direct) as end:
+            abort(client)
+            return port_of(end) == 15001
+
+
+@contextlib.contextmanager
+def never_bypassed(pod):
+    """The pod keeps connecting to a port that is closed, unless the connection is captured."""
+    def connect():
+        while not ended.wait(0.002):
+            with pod.connect(pod.ip.removesuffix("2") + "1", 9) as client, accept(captured):
+                abort(client)
+
+    ended = threading.Event()
+    with pod.proxy_listener(15001) as captured:
+        connecting = background(connect)
+        try:
+            yield
+        finally:
+            ended.set()
+        connecting.result()
+
+
+def await_no_trace(pod):
+    wait_until(lambda: pod.inode not in pod.node.namespaces_held(), "the agent to let go of the pod")
+    assert pod.rules() == ""
+    for version in "-4", "-6":
+        assert "fwmark" not in pod.exec("ip", version, "rule").stdout
+        assert "table 100" not in pod.exec("ip", version, "route", "show", "table", "all").stdout
+    wait_until(lambda: pod.ip not in pod.node.rules(), "the pod to leave the node's rules")
 
 
 def fields(message):
@@ -255,6 +317,8 @@ class Node(Network):
         self.run_dir = directory / "run"
         self.zds_socket = directory / "zds"
         self.bin_dir, self.conf_dir = directory / "bin", directory / "net.d"
+        self.plugin = LATEEN_CNI  # What pods' starts run.
+        self.host_root = directory / "host"
         self.agent = None
         self._numbers = itertools.count(1)
         self._owned = contextlib.ExitStack()
@@ -281,13 +345,42 @@ class Node(Network):
             directory.mkdir(exist_ok=True)
         return ["--install", "--plugin", LATEEN_CNI, "--cni-bin-dir", self.bin_dir, "--cni-conf-dir", self.conf_dir]
 
+    def copy_plugin(self):
+        self.bin_dir.mkdir(exist_ok=True)
+        return shutil.copy(LATEEN_CNI, self.bin_dir)
+
+    def host_flags(self):
+        """The agent sees a /proc that has only PID 1 and what `show_process` adds."""
+        self.show_process(self, pid=1)
+        return ["--host-root", self.host_root]
+
+    def show_process(self, network, pid=None):
+        process = self.host_root / "proc" / str(pid or network.pid)
+        if not process.exists():
+            process.mkdir(parents=True)
+            (process / "ns").symlink_to(f"/proc/{network.pid}/ns")
+        return process
+
+    def run_on_node(self, *argv, pods=()):
+        """With a /proc that has a process in each of `pods`, and nothing else of this machine."""
+        script = "".join(f"exec 3<{pod.path}; nsenter --net=/dev/fd/3 setsid -f sleep 60; " for pod in pods)
+        return self.exec("unshare", "--pid", "--fork", "--mount", "sh", "-ec",
+                         script + 'mount -t proc proc /proc; exec "$@"', "sh", *argv, check=False)
+
+    def events(self, reason):
+        found = (json.loads(path.read_text()) for path in self.store.root.glob("events/*/*"))
+        return [event for event in found if event["reason"] == reason]
+
+    def await_exit(self):
+        agent, self.agent = self.agent, None
+        return agent.wait(2 * PATIENCE)
+
     def readiness(self):
         return self.http(8000, "/readyz")[1].strip()
 
     def stop_agent(self):
-        agent, self.agent = self.agent, None
-        agent.terminate()
-        assert agent.wait(PATIENCE) == 0
+        self.agent.terminate()
+        assert self.await_exit() == 0
 
     def kill_agent(self):
         agent, self.agent = self.agent, None

@@ -11,7 +11,7 @@ from socket import AF_INET, AF_INET6, SOCK_DGRAM
 
 import pytest
 
-from bare_node import PROBE_SOURCES, REDIRECTION, Node, environment
+from bare_node import PROBE_SOURCES, REDIRECTION, Node, await_no_trace, environment, is_captured, never_bypassed
 from harness import LATEEN, wait_until
 from manifests import OUTSIDE, peer_authentication, pod as pod_manifest
 from traffic import abort, accept, assert_refused, assert_reset, assert_talks, background, connected_pair, port_of
@@ -39,23 +39,6 @@ def pod(node, proxy):
 @pytest.fixture
 def stranger(node):
     return node.new_pod("stranger", labels=OUTSIDE).start()
-
-
-def is_captured(pod):
-    """Whether a connection from the pod reaches the proxy's port rather than its destination."""
-    with pod.proxy_listener(15001) as captured, pod.node.listen(ip="::") as direct:
-        with pod.connect(pod.ip.removesuffix("2") + "1", port_of(direct)) as client, accept(captured, direct) as end:
-            abort(client)
-            return port_of(end) == 15001
-
-
-def await_no_trace(pod):
-    wait_until(lambda: pod.inode not in pod.node.namespaces_held(), "the agent to let go of the pod")
-    assert pod.rules() == ""
-    for version in "-4", "-6":
-        assert "fwmark" not in pod.exec("ip", version, "rule").stdout
-        assert "table 100" not in pod.exec("ip", version, "route", "show", "table", "all").stdout
-    wait_until(lambda: pod.ip not in pod.node.rules(), "the pod to leave the node's rules")
 
 
 # Starting a pod
@@ -128,7 +111,7 @@ def test_add_checks_the_pod_and_its_namespace(node, proxy, pod):
 
 def test_static_pod_has_another_uid_than_its_mirror(node, proxy):
     pod = node.new_pod("static", annotations={"kubernetes.io/config.mirror": "hash"})
-    assert pod.cni("ADD", uid="hash")[0] == 0 and pod.uid in proxy.pods
+    assert pod.cni("ADD", uid="hash")[0] == 0 and [info[3] for info in proxy.pods.values()] == [pod.inode]
 
 
 @pytest.mark.parametrize("labelled", ["pod", "namespace"])
@@ -157,15 +140,15 @@ def test_copied_annotation_is_not_believed(node, proxy):
     assert is_captured(meshed) and not is_captured(plain)
 
 
-def test_without_nft_the_agent_is_unready_and_pods_wait(idle_node, tmp_path):
+def test_while_nft_fails_the_agent_is_unready_and_pods_wait(idle_node, tmp_path):
     node, broken = idle_node, tmp_path / "nft"
+    node.start_agent(PATH=f"{tmp_path}:{os.environ['PATH']}")
     broken.write_text("#!/bin/sh\necho 'Error: not supported'; exit 1\n")
     broken.chmod(0o755)
-    node.start_agent(ready=False, PATH=f"{tmp_path}:{os.environ['PATH']}")
     pod = node.new_pod("web")
     node.connect_proxy()
     assert "write its rules: nft: Error: not supported" in pod.refusal()
-    assert node.http(8000, "/readyz") == (503, "not ready: the node's rules have not been written\n")
+    wait_until(lambda: node.readiness() == "not ready: the node's rules have not been written", "it to be unready")
     broken.unlink()
     pod.start()
     assert node.http(8000, "/readyz")[0] == 200
@@ -291,6 +274,60 @@ def test_annotations_change_the_rules_of_a_running_pod(node, pod, stranger, anno
     assert port_of(accept(*listeners)) == dns
 
 
+EXCLUDE = "traffic.sidecar.istio.io/exclude"
+
+
+@both_families
+def test_excluded_ports_and_ranges_skip_the_proxy(node, proxy, stranger, family):
+    near = node.new_pod("near", labels=OUTSIDE).start()
+    pod = node.new_pod("web", annotations={
+        EXCLUDE + "InboundPorts": "81, 82", EXCLUDE + "OutboundPorts": "83",
+        EXCLUDE + "OutboundIPRanges": f"{near.ip}/24,{near.ip},{near.ips[AF_INET6]}/64"}).start()
+    listeners = [*(pod.proxy_listener(port) for port in (15001, 15006, 15053)),
+                 *(host.listen(port, "::") for host in (pod, stranger, near) for port in (82, 83))]
+    for client, server, port, expected in [
+        (stranger, pod, 82, 82), (stranger, pod, 83, 15006), (near, pod, 83, 15006),
+        (pod, stranger, 83, 83), (pod, stranger, 82, 15001), (pod, near, 82, 82), (pod, near, 53, 15053),
+    ]:
+        ends = client.connect(server.ips[family], port), accept(*listeners)
+        assert port_of(ends[1]) == expected, (client.ip, server.ip, port)
+        assert_talks(*ends)
+
+
+def test_excluding_port_53_covers_udp(node, proxy, stranger):
+    pod = node.new_pod("web", annotations={EXCLUDE + "OutboundPorts": "53"}).start()
+    server = stranger.open_socket(AF_INET, SOCK_DGRAM)
+    server.bind(("", 53))
+    pod.open_socket(AF_INET, SOCK_DGRAM).sendto(b"query", (stranger.ip, 53))
+    assert server.recv(64) == b"query"
+
+
+def test_mistaken_annotation_is_reported_and_frees_nothing(node, proxy):
+    annotations = {EXCLUDE + "OutboundIPRanges": "*"}
+    node.new_pod("plain/other", annotations=annotations.copy()).start()
+    assert is_captured(node.new_pod("web", annotations=annotations).start())
+    (event,) = wait_until(lambda: node.events("BadAnnotation"), "an Event")
+    assert event["involvedObject"]["name"] == "web" and '"*" is not an address' in event["message"]
+    assert node.metrics().total("lateen_agent_events_total") == 1
+
+
+def test_inbound_bypass_keeps_the_way_back_to_the_proxy(node, proxy, stranger):
+    pod = node.new_pod("web", annotations={"ambient.istio.io/bypass-inbound-capture": "true"}).start()
+    assert_talks(*pod.deliver_from(stranger.ip))
+
+
+@pytest.mark.parametrize("change", [
+    lambda pod: pod["spec"].update(hostNetwork=True),
+    lambda pod: pod["metadata"]["annotations"].update({"sidecar.istio.io/status": "{}"}),
+], ids=["host network", "sidecar"])
+def test_pod_that_cannot_be_ambient_is_never_enrolled(node, proxy, change):
+    pod = node.new_pod("web")
+    node.store.change(pod.manifest, change)
+    node.new_pod("witness").start()
+    await_no_trace(pod.start())
+    assert pod.annotation() is None and pod.uid not in proxy.pods
+
+
 def test_pod_with_ipv6_disabled(node, proxy):
     pod = node.new_pod("web")
     pod.exec("sh", "-c", "echo 1 > /proc/sys/net/ipv6/conf/all/disable_ipv6")
@@ -351,6 +388,48 @@ def test_running_pod_is_pending_and_closed_until_a_proxy_comes(node, stranger):
     proxy.close()
     wait_until(lambda: node.metrics().total("ztunnel_connected") == 0, "the proxy to go")
     assert stranger.annotation() == "enabled" and is_captured(stranger)
+
+
+def test_pending_pod_that_loses_its_label_is_released(node, stranger):
+    stranger.set_mode("ambient")
+    stranger.await_annotation("pending")
+    stranger.set_mode("none")
+    stranger.await_annotation(None)
+    assert not is_captured(stranger)
+    proxy = node.connect_proxy()
+    await_no_trace(stranger)
+    assert proxy.pods == {}
+
+
+def test_pod_that_is_deleted_before_its_annotation_leaves_the_snapshot(node):
+    pod = node.new_pod("web")
+    call = background(pod.cni, "ADD")
+    wait_until(pod.rules, "the rules")
+    node.store.delete(pod.manifest)
+    assert call.result()[0] == 1
+    assert node.connect_proxy().snapshot == [] and not node.namespaces_held()
+
+
+def test_pod_that_shows_no_address_stays_open_to_probes(node, pod):
+    pod.set_status(phase="Running")
+    node.stop_agent()
+    node.start_agent()
+    assert pod.ip in node.rules()
+    node.stop_agent()
+    shutil.rmtree(node.run_dir)
+    node.start_agent()
+    assert node.connect_proxy().snapshot == [("keep", pod.uid)]
+    pod.set_status(phase="Running", podIP=pod.ip)
+    wait_until(lambda: pod.ip in node.rules(), "its address to come back")
+
+
+def test_deletions_while_proxies_come_and_go(node, proxy):
+    pods = [node.new_pod(f"pod{i}").start() for i in range(4)]
+    deletions = background(lambda: [pod.cni("DEL") for pod in pods])
+    while not deletions.done():
+        node.connect_proxy().close()
+    assert deletions.result() == [(0, None)] * len(pods)
+    wait_until(lambda: not proxy.pods, "the proxy that stayed to lose them")
 
 
 def test_refused_running_pod_is_retried(node, proxy, stranger):
@@ -429,6 +508,13 @@ def test_restart_finds_each_pod_again_and_costs_no_connection(node, pod, strange
     stranger.await_annotation("enabled")
 
 
+def test_new_rules_replace_the_old_with_no_moment_of_bypass(node, pod):
+    with never_bypassed(pod):
+        node.stop_agent()
+        node.start_agent(AMBIENT_DNS_CAPTURE="false")
+        wait_until(lambda: ":15053" not in pod.rules(), "the new rules")
+
+
 def test_pod_whose_namespace_is_lost_is_kept(node, pod):
     node.stop_agent()
     shutil.rmtree(node.run_dir)
@@ -451,8 +537,24 @@ def test_restart_with_a_narrower_policy_releases(node, pod, variables):
 
 def test_second_agent_refuses_to_start(node, pod):
     second = node.exec(LATEEN, *node.agent_arguments(), check=False)
-    assert second.returncode == 1 and "another process is listening" in second.stderr
+    assert second.returncode == 1 and "this node has an agent already" in second.stderr
     node.new_pod("next").start()
+
+
+@pytest.mark.parametrize("taken", [True, False])
+def test_agent_ends_when_its_socket_is_taken_or_removed(idle_node, capfd, taken):
+    idle_node.start_agent("--audit-interval", "1")
+    idle_node.connect_proxy()
+    pod = idle_node.new_pod("web").start()
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as other:
+        if taken:
+            other.bind(str(moved := idle_node.zds_socket.with_name("other")))
+            moved.rename(idle_node.zds_socket)
+        else:
+            shutil.rmtree(idle_node.run_dir)
+        assert idle_node.await_exit() == 1
+    assert ("taken by another agent" if taken else "has been removed") in capfd.readouterr().err
+    assert is_captured(pod)
 
 
 @pytest.mark.skipif(not os.environ.get("LATEEN_ZTUNNEL"), reason="LATEEN_ZTUNNEL is not set")
@@ -501,6 +603,28 @@ def test_bad_settings(idle_node, flags, variables, message):
     arguments = [*idle_node.agent_arguments(), "--node", "", *flags]
     result = idle_node.exec("env", *(f"{k}={v}" for k, v in variables.items()), LATEEN, *arguments, check=False)
     assert result.returncode == 2 and message in result.stderr
+
+
+@pytest.mark.parametrize("missing, message", [
+    ("chain", "lacks nftables; run `modprobe -a nf_tables`"),
+    ("reject", "lacks rejection; run `modprobe -a nft_reject_inet` on the node, or use a kernel with CONFIG_NFT_REJ"),
+    ("zone", "lacks conntrack zones; use a kernel with CONFIG_NF_CONNTRACK_ZONES (nft: Error: not supported)"),
+    ("skuid", "nft: Error: not supported"),
+])
+def test_kernel_check_names_cause_and_remedy_and_installs_nothing(idle_node, tmp_path, missing, message):
+    nft = tmp_path / "nft"
+    nft.write_text(f"#!/bin/sh\n! grep -q {missing} || {{ echo 'Error: not supported'; exit 1; }}\n")
+    nft.chmod(0o755)
+    arguments = *idle_node.agent_arguments(), *idle_node.install_flags()
+    result = idle_node.exec("env", f"PATH={tmp_path}", LATEEN, *arguments, check=False)
+    assert result.returncode == 1 and message in result.stderr
+    assert not any(idle_node.bin_dir.iterdir())
+
+
+def test_start_needs_capabilities_and_the_host_network(idle_node):
+    for wrapper, message in (["setpriv", "--bounding-set=-sys_admin"], "SYS_ADMIN"), (["unshare", "-n"], "hostNetwork"):
+        result = idle_node.exec(*wrapper, LATEEN, *idle_node.agent_arguments(), *idle_node.host_flags(), check=False)
+        assert result.returncode == 1 and message in result.stderr
 
 
 def test_bad_requests_are_answered(node):

@@ -3,6 +3,7 @@
 #include "base/backoff.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "net/kernel/capture.h"
 #include "net/kernel/netns.h"
 #include "net/kernel/nft.h"
 #include "net/loop.h"
@@ -12,6 +13,7 @@ struct probes {
     const struct rule_settings *settings;
     struct list entries;
     uint64_t revision, revision_in_job, revision_written;
+    uint64_t fingerprint; /* Zero if unknown. */
     bool started;
     enum probes_health health;
     struct nft_job *job;
@@ -38,6 +40,8 @@ static void on_written(void *context, struct error *error)
     } else {
         probes->health = PROBES_WORKING;
         probes->revision_written = probes->revision_in_job;
+        if (log_failure(LOG_LEVEL_DEBUG, "agent", capture_fingerprint_node(&probes->fingerprint)))
+            probes->fingerprint = 0;
         backoff_reset(&probes->backoff);
         schedule(probes);
     }
@@ -90,6 +94,13 @@ void probes_start(struct probes *probes)
     schedule(probes);
 }
 
+void probes_stop(struct probes *probes)
+{
+    probes->started = false;
+    nft_cancel(TAKE_PTR(probes->job));
+    timer_stop(probes->timer);
+}
+
 enum probes_health probes_health(const struct probes *probes)
 {
     return probes->health;
@@ -119,4 +130,16 @@ void probes_set(struct probes *probes, struct probe_entry *entry, const struct i
 bool probes_have_written(const struct probes *probes, const struct probe_entry *entry)
 {
     return entry->revision <= probes->revision_written;
+}
+
+bool probes_audit(struct probes *probes)
+{
+    uint64_t present = 0;
+    if (probes->revision > probes->revision_written ||
+        log_failure(LOG_LEVEL_DEBUG, "agent", capture_fingerprint_node(&present)) ||
+        (present != 0 && present == probes->fingerprint))
+        return false;
+    probes->revision++;
+    schedule(probes);
+    return present == 0 || probes->fingerprint != 0;
 }

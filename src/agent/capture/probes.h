@@ -19,6 +19,8 @@ struct probe_entry {
 struct probes *probes_new(struct event_base *loop, const struct rule_settings *settings, void (*tried)(void *context),
                           void *context) ALLOCATES;
 void probes_free(struct probes *probes); /* Leaves the table for the next agent. Accepts NULL. */
+/* Writes nothing more. */
+void probes_stop(struct probes *probes);
 /* Nothing is written before this, so that a restart never empties the table. */
 void probes_start(struct probes *probes);
 
@@ -29,3 +31,6 @@ enum probes_health probes_health(const struct probes *probes);
 /* Copies `ips`. An entry must be set to NULL or to no addresses before it goes. */
 void probes_set(struct probes *probes, struct probe_entry *entry, const struct ip_list *ips);
 bool probes_have_written(const struct probes *probes, const struct probe_entry *entry);
+
+/* Returns true if the table is not as it was written, and then writes it again. */
+bool probes_audit(struct probes *probes);

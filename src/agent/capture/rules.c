@@ -1,53 +1,15 @@
 #include "agent/capture/rules.h"
 
-#include "base/text.h"
-#include "kube/kind.h"
+#include "net/kernel/capture.h"
 
-#include <ctype.h>
-
-#define POD_TABLE "inet lateen"
-#define NODE_TABLE "inet lateen_node"
-#define VIRTUAL_INTERFACES_ANNOTATION "istio.io/reroute-virtual-interfaces"
+#define POD_TABLE "inet " POD_TABLE_NAME
+#define NODE_TABLE "inet " NODE_TABLE_NAME
 
 #define IS_SYN "tcp flags & (syn | ack) == syn"
 #define IS_NOT_SYN "tcp flags & (syn | ack) != syn"
 #define FROM_PROXY "meta mark & 0xfff == 0x539"
 #define NOT_FROM_PROXY "meta mark & 0xfff != 0x539"
 #define TO_PROXY "meta mark & 0xfff == 0x111"
-
-/* The kernel allows more, but nft gives a meaning to quotes, backslashes, "*" and "$", and has no escape for all. */
-static bool is_safe_interface_name(struct slice name)
-{
-    if (name.len >= IFNAMSIZ)
-        return false;
-    for (uint8_t byte; slice_take_u8(&name, &byte);) {
-        if (!isalnum(byte) && !slice_contains(SLICE_LITERAL("_.-+@="), (char)byte))
-            return false;
-    }
-    return true;
-}
-
-struct error *pod_options_read(const struct rule_settings *settings, const json_t *pod, struct pod_options *ret)
-{
-    *ret = (struct pod_options){.dns_capture = settings->dns_capture};
-    text_parse_bool(object_annotation(pod, "ambient.istio.io/dns-capture"), &ret->dns_capture);
-    text_parse_bool(object_annotation(pod, "ambient.istio.io/bypass-inbound-capture"), &ret->bypass_inbound);
-    struct error *error = NULL;
-    struct slice names = slice_of_text(object_annotation(pod, VIRTUAL_INTERFACES_ANNOTATION));
-    for (struct slice name; slice_take_field(&names, ',', &name);) {
-        name = slice_trim(name);
-        if (name.len == 0)
-            continue;
-        bool safe = is_safe_interface_name(name);
-        if (safe && ret->virtual_interface_count < MAX_VIRTUAL_INTERFACES)
-            slice_copy_text(name, ret->virtual_interfaces[ret->virtual_interface_count++], IFNAMSIZ);
-        else if (!error && safe)
-            error = error_new(EINVAL, "only the first %d interfaces are used", MAX_VIRTUAL_INTERFACES);
-        else if (!error)
-            error = error_new(EINVAL, "\"%.*s\" is not the name of an interface, and is left out", SLICE_ARGS(name));
-    }
-    return error_wrap(error, VIRTUAL_INTERFACES_ANNOTATION);
-}
 
 static PRINTF_LIKE(2, 3) void add_rule(struct buffer *out, const char *format, ...)
 {
@@ -76,13 +38,29 @@ static void end_chain(struct buffer *out)
 }
 
 /* A chain that redirects and its guard both begin with this, so that they cannot disagree. */
-static void add_exemptions(struct buffer *out, const struct rule_settings *settings, const char *peer)
+static void add_exemptions(struct buffer *out, const struct rule_settings *settings, const char *peer,
+                           const struct excluded_ports *excluded)
 {
+    AUTO_BUFFER struct buffer ports = {0};
+    for (size_t i = 0; i < excluded->count; i++)
+        buffer_printf(&ports, "%s%u", i ? ", " : "", excluded->ports[i]);
+    if (excluded->count > 0)
+        add_rule(out, "meta l4proto { tcp, udp } th dport { %s } accept", buffer_text(&ports));
     add_rule(out, "ip %s %s meta l4proto tcp accept", peer, ip_addr_to_text(&settings->probe_v4).text);
     if (settings->ipv6)
         add_rule(out, "ip6 %s %s meta l4proto tcp accept", peer, ip_addr_to_text(&settings->probe_v6).text);
     else
         add_rule(out, "meta nfproto ipv6 accept");
+}
+
+static void add_excluded_ranges(struct buffer *out, const struct rule_settings *settings,
+                                const struct pod_options *options)
+{
+    for (size_t i = 0; i < options->range_count; i++) {
+        bool ipv6 = ip_addr_family(&options->ranges[i].addr) == AF_INET6;
+        if (!ipv6 || settings->ipv6)
+            add_rule(out, "%s daddr %s accept", ipv6 ? "ip6" : "ip", ip_range_to_text(&options->ranges[i]).text);
+    }
 }
 
 static void add_unless_localhost(struct buffer *out, const struct rule_settings *settings, const char *rest)
@@ -100,19 +78,20 @@ static void add_inbound(struct buffer *out, const struct rule_settings *settings
                  settings->ipv6 ? "" : "meta nfproto ipv4 ", options->virtual_interfaces[i]);
     if (options->bypass_inbound)
         return;
-    add_exemptions(out, settings, "saddr");
+    add_exemptions(out, settings, "saddr", &options->inbound);
     add_unless_localhost(out, settings, "tcp dport != 15008 " NOT_FROM_PROXY " redirect to :15006");
 }
 
 static void add_outbound(struct buffer *out, const struct rule_settings *settings, const struct pod_options *options)
 {
     add_rule(out, IS_NOT_SYN " accept");
-    add_exemptions(out, settings, "daddr");
+    add_exemptions(out, settings, "daddr", &options->outbound);
     add_rule(out, FROM_PROXY " accept");
     if (options->dns_capture) {
         add_rule(out, "oifname != \"lo\" udp dport 53 redirect to :15053");
         add_unless_localhost(out, settings, "tcp dport 53 redirect to :15053");
     }
+    add_excluded_ranges(out, settings, options);
     add_rule(out, TO_PROXY " accept");
     add_rule(out, "oifname \"lo\" accept");
     add_rule(out, "meta l4proto tcp redirect to :15001");
@@ -124,7 +103,7 @@ static void add_guards(struct buffer *out, const struct rule_settings *settings,
     if (!options->bypass_inbound) {
         begin_chain(out, "inbound_guard", "filter", "input", 0);
         add_rule(out, IS_NOT_SYN " accept");
-        add_exemptions(out, settings, "saddr");
+        add_exemptions(out, settings, "saddr", &options->inbound);
         add_rule(out, "iifname \"lo\" accept");
         add_rule(out, "ct status dnat accept");
         add_rule(out, "tcp dport != 15008 reject with tcp reset");
@@ -132,7 +111,8 @@ static void add_guards(struct buffer *out, const struct rule_settings *settings,
     }
     begin_chain(out, "outbound_guard", "filter", "output", 0);
     add_rule(out, IS_NOT_SYN " accept");
-    add_exemptions(out, settings, "daddr");
+    add_exemptions(out, settings, "daddr", &options->outbound);
+    add_excluded_ranges(out, settings, options);
     add_rule(out, FROM_PROXY " accept");
     add_rule(out, TO_PROXY " accept");
     add_rule(out, "oifname \"lo\" accept");
@@ -152,12 +132,16 @@ static void add_return_path(struct buffer *out)
     end_chain(out);
 }
 
-/* The proxy's own connections can have the addresses and ports of a captured one. Zones keep the two apart. */
-static void add_zones(struct buffer *out, const struct pod_options *options)
+/* The proxy's own connections can have the addresses and ports of a captured one. Zones keep the two apart. But a
+ * connection dies if it changes zone, so a pod that Istio has served stays as Istio had it. */
+static void add_zones(struct buffer *out, const struct pod_options *options, bool inherited)
 {
+    if (inherited)
+        buffer_add_text(out, "  chain " INHERITED_CHAIN " {\n  }\n");
     begin_chain(out, "zones_out", "filter", "output", -300);
-    add_rule(out, "oifname \"lo\" " FROM_PROXY " tcp sport != { 15001, 15006, 15008, 15053, 15080 }"
-                  " ct original zone set 2");
+    if (!inherited)
+        add_rule(out, "oifname \"lo\" " FROM_PROXY " tcp sport != { 15001, 15006, 15008, 15053, 15080 }"
+                      " ct original zone set 2");
     if (options->dns_capture)
         add_rule(out, "udp dport 53 " FROM_PROXY " ct zone set 1");
     end_chain(out);
@@ -169,7 +153,7 @@ static void add_zones(struct buffer *out, const struct pod_options *options)
 }
 
 void rules_write_pod(struct buffer *out, enum rule_set set, const struct rule_settings *settings,
-                     const struct pod_options *options)
+                     const struct pod_options *options, bool inherited)
 {
     if (set == RULES_NONE) {
         buffer_add_text(out, "table " POD_TABLE "\ndelete table " POD_TABLE "\n");
@@ -189,7 +173,7 @@ void rules_write_pod(struct buffer *out, enum rule_set set, const struct rule_se
     if (set == RULES_CAPTURE)
         add_guards(out, settings, options);
     add_return_path(out);
-    add_zones(out, options);
+    add_zones(out, options, inherited);
     buffer_add_text(out, "}\n");
 }
 

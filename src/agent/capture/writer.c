@@ -1,14 +1,13 @@
 #include "agent/capture/writer.h"
 
-#include "base/file.h"
+#include "agent/capture/routes.h"
 #include "base/list.h"
-#include "net/kernel/netns.h"
+#include "net/kernel/capture.h"
+#include "net/kernel/nft.h"
 #include "net/loop.h"
 
 /* Each nft takes some megabytes, and a restarted agent rewrites every pod of its node. */
 enum { MAX_RUNNING = 4 };
-/* Istio's numbers, so that either agent can clean up after the other. */
-enum { RETURN_RULE_PRIORITY = 32764, RETURN_TABLE = 100 };
 
 struct rule_writer {
     struct event_base *loop;
@@ -23,41 +22,8 @@ struct rule_write {
     struct rule_request request;
     struct list link;
     struct nft_job *job;
+    struct capture_survey found;
 };
-
-/* The file is missing if the kernel has no IPv6. */
-static struct error *check_ipv6(int netns_fd, bool *ret_enabled)
-{
-    AUTO_BUFFER struct buffer value = {0};
-    TRY(netns_enter(netns_fd));
-    AUTO_ERROR struct error *error = file_read("/proc/sys/net/ipv6/conf/lo/disable_ipv6", KIB, &value);
-    netns_leave();
-    *ret_enabled = !error && slice_is(slice_trim(buffer_slice(&value)), "0");
-    return error && error->code != ENOENT ? TAKE_PTR(error) : NULL;
-}
-
-static struct error *route_family(struct netlink *netlink, int family, bool wanted)
-{
-    const struct route route = {
-        .destination.addr = ip_addr_any(family), .link = "lo", .table = RETURN_TABLE, .local = true};
-    const struct mark_rule rule = {family, RETURN_RULE_PRIORITY, MARK_TO_PROXY, MARK_MASK, RETURN_TABLE};
-    TRY(wanted ? netlink_add_route(netlink, &route) : netlink_delete_route(netlink, &route));
-    return wanted ? netlink_add_rule(netlink, &rule) : netlink_delete_rule(netlink, &rule);
-}
-
-/* Packets that are marked for the proxy stay in the pod, whatever their destination. */
-static struct error *route_replies(const struct rule_write *write, bool wanted)
-{
-    AUTO_NETLINK struct netlink *netlink = NULL;
-    bool ipv6 = false;
-    if (write->writer->settings->ipv6)
-        TRY(check_ipv6(write->request.netns_fd, &ipv6));
-    TRY(netlink_open(write->request.netns_fd, &netlink));
-    if (wanted) /* A runtime may bring it up only after the plugins have run. */
-        TRY(netlink_set_link_up(netlink, "lo"));
-    TRY(route_family(netlink, AF_INET, wanted));
-    return ipv6 ? route_family(netlink, AF_INET6, wanted) : NULL;
-}
 
 static void write_free(struct rule_write *write)
 {
@@ -69,28 +35,45 @@ static void write_free(struct rule_write *write)
     free(write);
 }
 
+static struct error *follow_up(const struct rule_write *write, uint64_t *ret_fingerprint)
+{
+    int netns_fd = write->request.netns_fd;
+    if (write->found.istio)
+        TRY(error_wrap(capture_remove_istio(netns_fd), "remove Istio's"));
+    if (write->request.set == RULES_NONE)
+        return return_routes_remove(netns_fd, write->writer->settings->ipv6);
+    TRY(capture_fingerprint_pod(netns_fd, ret_fingerprint));
+    return *ret_fingerprint ? NULL : error_new(EAGAIN, "something removed them at once");
+}
+
 static void on_written(void *context, struct error *error)
 {
     struct rule_write *write = context;
-    if (!error && write->request.set == RULES_NONE)
-        error = route_replies(write, false);
-    nft_done_fn *done = write->request.done;
+    struct rule_outcome outcome = {.had_rules = write->found.lateen || write->found.istio};
+    if (!error)
+        error = follow_up(write, &outcome.fingerprint);
+    rules_written_fn *done = write->request.done;
     void *done_context = write->request.context;
     write_free(write);
-    done(done_context, error);
+    done(done_context, error, &outcome);
 }
 
 static void write_begin(struct rule_write *write)
 {
     struct rule_writer *writer = write->writer;
-    struct error *error = write->request.set == RULES_CAPTURE ? route_replies(write, true) : NULL;
+    const struct rule_request *request = &write->request;
+    struct error *error = capture_survey(request->netns_fd, &write->found);
+    if (!error && request->set == RULES_CAPTURE)
+        error = return_routes_add(request->netns_fd, writer->settings->ipv6);
     if (error) {
         on_written(write, error);
         return;
     }
     AUTO_BUFFER struct buffer script = {0};
-    rules_write_pod(&script, write->request.set, writer->settings, &write->request.options);
-    write->job = nft_start(writer->loop, write->request.netns_fd, buffer_slice(&script), on_written, write);
+    /* Istio's rules that came after ours have met only connections that are in our zones. */
+    bool inherited = write->found.inherited || (write->found.istio && !write->found.lateen);
+    rules_write_pod(&script, request->set, writer->settings, &request->options, inherited);
+    write->job = nft_start(writer->loop, request->netns_fd, buffer_slice(&script), on_written, write);
     writer->running++;
 }
 
@@ -137,4 +120,15 @@ void rule_write_cancel(struct rule_write *write)
         return;
     nft_cancel(write->job);
     write_free(write);
+}
+
+struct error *rule_writer_check(const struct rule_writer *writer, int netns_fd, uint64_t fingerprint, bool *ret_intact)
+{
+    uint64_t present = 0;
+    bool mended = false;
+    TRY(capture_fingerprint_pod(netns_fd, &present));
+    if (present == fingerprint)
+        TRY(return_routes_mend(netns_fd, writer->settings->ipv6, &mended));
+    *ret_intact = present == fingerprint && !mended;
+    return NULL;
 }

@@ -6,6 +6,7 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 
 /* A file holds what one request did, and a little more. */
 #define MAX_FILE_SIZE (2 * (size_t)PLUGIN_MAX_MESSAGE)
@@ -62,19 +63,57 @@ struct error *pod_network_from_request(const struct network_finder *finder, cons
     return NULL;
 }
 
-static struct error *check_addresses(int fd, const struct pod_network *network)
+struct error *netns_check_addresses(int netns_fd, const struct ip_list *ips)
 {
+    if (ips->len == 0)
+        return NULL;
     AUTO_NETLINK struct netlink *netlink = NULL;
     AUTO_VECTOR struct ip_list present = {0};
-    TRY(netlink_open(fd, &netlink));
+    TRY(netlink_open(netns_fd, &netlink));
     TRY(netlink_list_addresses(netlink, &present));
-    VECTOR_FOR_EACH (wanted, &network->ips) {
+    VECTOR_FOR_EACH (wanted, ips) {
         VECTOR_FOR_EACH (ip, &present) {
             if (ip_addr_equal(ip, wanted))
                 return NULL;
         }
     }
-    return error_new(ESTALE, "%s has none of the pod's addresses", network->path);
+    return error_new(ESTALE, "it has none of the pod's addresses");
+}
+
+static struct pod_network *network_of(const struct network_finder *finder, const struct resident *resident,
+                                      const struct ip_list *ips)
+{
+    AUTO_POD_NETWORK struct pod_network *network = NEW(struct pod_network);
+    AUTO_CLOSE int fd = -1;
+    network->path = xasprintf("/proc/%" PRIu64 "/ns/net", resident->pid);
+    AUTO_ERROR struct error *error = open_path(finder, network->path, &fd, &network->id);
+    if (!error)
+        error = netns_check_addresses(fd, ips);
+    if (error)
+        return NULL;
+    /* The oldest container is the pod's sandbox, by whose ID the plugin will report the network's end. */
+    network->container_id = xstrdup(resident->owner.container_id);
+    VECTOR_FOR_EACH (ip, ips)
+        VECTOR_PUSH(&network->ips, *ip);
+    return TAKE_PTR(network);
+}
+
+struct error *pod_network_search(struct network_finder *finder, const char *uid, const struct ip_list *ips,
+                                 struct pod_network **ret)
+{
+    if (ips->len == 0)
+        return error_new(ENOENT, "it has no address yet");
+    TRY(census_refresh(&finder->census, finder->host_root, finder->host));
+    VECTOR_FOR_EACH (resident, &finder->census.residents) {
+        struct pod_network *network =
+            text_equal(resident->owner.pod_uid, uid) ? network_of(finder, resident, ips) : NULL;
+        if (network) {
+            *ret = network;
+            return NULL;
+        }
+    }
+    return error_new(ENOENT, "%s/proc shows no process of it that has its address, %s", finder->host_root,
+                     ip_addr_to_text(&ips->items[0]).text);
 }
 
 struct error *pod_network_open(const struct network_finder *finder, const struct pod_network *network, int *ret_fd)
@@ -85,8 +124,7 @@ struct error *pod_network_open(const struct network_finder *finder, const struct
     if (!netns_id_equal(id, network->id))
         return error_new(ESTALE, "%s is no longer the pod's network namespace", network->path);
     /* The kernel reuses both process IDs, which can be part of the path, and the numbers of namespaces. */
-    if (network->ips.len > 0)
-        TRY(check_addresses(fd, network));
+    TRY(error_wrap(netns_check_addresses(fd, &network->ips), "%s", network->path));
     *ret_fd = take_fd(&fd);
     return NULL;
 }

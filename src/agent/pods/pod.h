@@ -4,6 +4,7 @@
 
 #include "agent/capture/probes.h"
 #include "agent/capture/writer.h"
+#include "agent/events.h"
 #include "agent/pods/network.h"
 #include "agent/pods/steps.h"
 #include "kube/enrolment.h"
@@ -11,22 +12,35 @@
 struct pod;
 struct store;
 
+enum pod_regime {
+    REGIME_BY_LABELS,
+    REGIME_RELEASE, /* No pod belongs in the mesh. */
+    REGIME_RELEASE_AT_ONCE,
+};
+
 /* What all pods share. It outlives them. */
 struct pod_tools {
     struct event_base *loop;
     struct store *store;
     struct zds_server *zds;
+    struct events *events;
     struct probes *probes;
     struct rule_writer *writer;
     const struct rule_settings *rules;
     const struct enrolment_policy *policy;
     struct network_finder finder;
     struct map pods_by_netns; /* Those that hold one. */
+    enum pod_regime regime;
+    int64_t audit_interval_ms;
     uint64_t failure_count;
     /* Something that a pod waited for has happened, so pod_advance is due. */
     void (*wake)(void *context);
     void *context;
 };
+
+/* How the agent and the proxy know a pod: by its UID, but for a static pod, whose mirror can come and go while it runs.
+ * The caller frees the result. */
+char *pod_key_of(const json_t *object) ALLOCATES;
 
 /* Takes up what an earlier agent left. `object` is a Pod, of which a reference is kept. */
 struct pod *pod_new(struct pod_tools *tools, const json_t *object) ALLOCATES;
@@ -34,6 +48,12 @@ struct pod *pod_new(struct pod_tools *tools, const json_t *object) ALLOCATES;
 void pod_free(struct pod *pod);
 /* The object has been deleted: takes the pod from the proxy, and frees it. */
 void pod_delete(struct pod *pod);
+
+/* The object has been deleted. Returns true if it was only a mirror, and the pod stays until its network ends. */
+bool pod_orphan(struct pod *pod);
+bool pod_is_orphan(const struct pod *pod);
+/* The regime has changed, so what the pod waits for may no longer matter. */
+void pod_reconsider(struct pod *pod);
 
 void pod_set_object(struct pod *pod, const json_t *object);
 /* Judges the pod by its Namespace. With NULL, the last verdict stands. */
@@ -47,8 +67,9 @@ bool pod_has_network(const struct pod *pod, const char *container_id);
 
 void pod_advance(struct pod *pod);
 
-const char *pod_uid(const struct pod *pod);
+const char *pod_key(const struct pod *pod);
 const json_t *pod_object(const struct pod *pod);
+bool pod_holds_netns(const struct pod *pod);
 bool pod_is_eligible(const struct pod *pod);
 bool pod_object_has_finished(const json_t *object);
 

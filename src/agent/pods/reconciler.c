@@ -6,6 +6,8 @@
 #include "kube/store.h"
 #include "net/loop.h"
 
+#include <unistd.h>
+
 #define PROXY_ANSWER_LIMIT_MS SECONDS(5)
 /* A running ztunnel tries to reconnect at least every 15 s. */
 #define PROXY_ABSENCE_LIMIT_MS SECONDS(20)
@@ -18,10 +20,10 @@ struct reconciler {
     struct reconciler_listener listener;
     char *network_directory;
     struct store_watch *pod_watch, *namespace_watch;
-    struct map pods;    /* By UID. */
+    struct map pods;    /* By key. */
     json_t *namespaces; /* By name; each has only its labels. */
     bool synced;
-    struct timer *pass;
+    struct timer *pass, *audit;
     uint64_t event_counts[ARRAY_LEN(event_names)];
 };
 
@@ -40,9 +42,24 @@ static void wake(void *context)
 static void on_pass(void *context)
 {
     struct reconciler *reconciler = context;
-    MAP_FOR_EACH (struct pod, pod, &reconciler->pods)
+    AUTO_VECTOR VECTOR(struct pod *) ended = {0};
+    MAP_FOR_EACH (struct pod, pod, &reconciler->pods) {
         pod_advance(pod);
+        if (pod_is_orphan(pod) && !pod_holds_netns(pod) && pod_state(pod) != POD_RELEASING)
+            VECTOR_PUSH(&ended, pod);
+    }
+    VECTOR_FOR_EACH (pod, &ended)
+        pod_delete(map_remove_text(&reconciler->pods, pod_key(*pod)));
     reconciler->listener.advanced(reconciler->listener.context);
+}
+
+static void on_audit(void *context)
+{
+    struct reconciler *reconciler = context;
+    timer_start(reconciler->audit, reconciler->tools.audit_interval_ms);
+    if (reconciler->tools.regime == REGIME_BY_LABELS && probes_audit(reconciler->tools.probes))
+        events_report_node(reconciler->tools.events, EVENT_RULES_RESTORED,
+                           "something changed or removed the rules for the kubelet's probes; writing them again");
 }
 
 static void on_changed(void *context, enum kind kind, const json_t *object)
@@ -54,13 +71,14 @@ static void on_changed(void *context, enum kind kind, const json_t *object)
                             json_pack("{s:{s:O*}}", "metadata", "labels", labels));
         return;
     }
-    struct pod *pod = map_get_text(&reconciler->pods, object_uid(object));
+    AUTO_FREE char *key = pod_key_of(object);
+    struct pod *pod = map_get_text(&reconciler->pods, key);
     reconciler->event_counts[pod ? EVENT_UPDATE : EVENT_ADD]++;
     if (pod) {
         pod_set_object(pod, object);
     } else {
         pod = pod_new(&reconciler->tools, object);
-        map_put_text(&reconciler->pods, pod_uid(pod), pod);
+        map_put_text(&reconciler->pods, pod_key(pod), pod);
     }
 }
 
@@ -71,10 +89,14 @@ static void on_deleted(void *context, struct object_ref ref, const char *uid)
         json_object_del(reconciler->namespaces, ref.name);
         return;
     }
-    struct pod *pod = map_remove_text(&reconciler->pods, uid);
+    struct pod *deleted = NULL;
+    MAP_FOR_EACH (struct pod, pod, &reconciler->pods) {
+        if (text_equal(object_uid(pod_object(pod)), uid))
+            deleted = pod;
+    }
     reconciler->event_counts[EVENT_DELETE]++;
-    if (pod)
-        pod_delete(pod);
+    if (deleted && !pod_orphan(deleted))
+        pod_delete(map_remove_text(&reconciler->pods, pod_key(deleted)));
 }
 
 static void on_settled(void *context, uint64_t revision UNUSED)
@@ -90,6 +112,7 @@ static void on_settled(void *context, uint64_t revision UNUSED)
     log_info("agent", "watching the %u pods of this node", reconciler->pods.len);
     pod_network_forget_others(&reconciler->tools.finder, &reconciler->pods);
     probes_start(reconciler->tools.probes);
+    timer_start(reconciler->audit, reconciler->tools.audit_interval_ms);
     zds_server_start(reconciler->tools.zds);
     reconciler->listener.synced(reconciler->listener.context);
 }
@@ -105,14 +128,17 @@ static void watch(struct reconciler *reconciler, const char *node_name)
         store_watch(store, &(struct store_query){.kind = KIND_POD, .fields = on_this_node}, &watcher);
 }
 
-struct error *reconciler_open(struct event_base *loop, struct store *store, const struct agent_settings *settings,
-                              const struct reconciler_listener *listener, struct reconciler **ret)
+struct error *reconciler_open(struct event_base *loop, struct store *store, struct events *events,
+                              const struct agent_settings *settings, const struct reconciler_listener *listener,
+                              struct reconciler **ret)
 {
     AUTO_FREE struct reconciler *reconciler = NEW(struct reconciler);
     struct pod_tools *tools = &reconciler->tools;
     *tools = (struct pod_tools){
         .loop = loop,
         .store = store,
+        .events = events,
+        .audit_interval_ms = SECONDS(settings->audit_interval_s),
         .rules = &settings->rules,
         .policy = &settings->policy,
         .wake = wake,
@@ -129,6 +155,7 @@ struct error *reconciler_open(struct event_base *loop, struct store *store, cons
     reconciler->listener = *listener;
     reconciler->namespaces = must_allocate(json_object());
     reconciler->pass = timer_new(loop, on_pass, reconciler);
+    reconciler->audit = timer_new(loop, on_audit, reconciler);
     watch(reconciler, settings->node_name);
     *ret = TAKE_PTR(reconciler);
     return NULL;
@@ -148,7 +175,9 @@ void reconciler_free(struct reconciler *reconciler)
     rule_writer_free(reconciler->tools.writer);
     probes_free(reconciler->tools.probes);
     zds_server_free(reconciler->tools.zds);
+    census_done(&reconciler->tools.finder.census);
     timer_free(reconciler->pass);
+    timer_free(reconciler->audit);
     json_decref(reconciler->namespaces);
     free(reconciler->network_directory);
     free(reconciler);
@@ -156,16 +185,47 @@ void reconciler_free(struct reconciler *reconciler)
 
 struct pod *reconciler_find(const struct reconciler *reconciler, const char *namespace, const char *name)
 {
+    struct pod *found = NULL;
     MAP_FOR_EACH (struct pod, pod, &reconciler->pods) {
-        if (text_equal(object_name(pod_object(pod)), name) && text_equal(object_namespace(pod_object(pod)), namespace))
-            return pod;
+        if (text_equal(object_name(pod_object(pod)), name) &&
+            text_equal(object_namespace(pod_object(pod)), namespace) && (!found || pod_is_orphan(found)))
+            found = pod;
     }
-    return NULL;
+    return found;
 }
 
 const struct network_finder *reconciler_finder(const struct reconciler *reconciler)
 {
     return &reconciler->tools.finder;
+}
+
+void reconciler_set_regime(struct reconciler *reconciler, enum pod_regime regime)
+{
+    reconciler->tools.regime = regime;
+    MAP_FOR_EACH (struct pod, pod, &reconciler->pods)
+        pod_reconsider(pod);
+    reconciler_wake(reconciler);
+}
+
+enum pod_regime reconciler_regime(const struct reconciler *reconciler)
+{
+    return reconciler->tools.regime;
+}
+
+bool reconciler_has_released_all(const struct reconciler *reconciler)
+{
+    MAP_FOR_EACH (struct pod, pod, &reconciler->pods) {
+        if (pod_state(pod) != POD_OUTSIDE)
+            return false;
+    }
+    return reconciler->synced;
+}
+
+void reconciler_forget_node(struct reconciler *reconciler)
+{
+    probes_stop(reconciler->tools.probes);
+    pod_network_forget_others(&reconciler->tools.finder, &(struct map){0});
+    rmdir(reconciler->network_directory);
 }
 
 const char *reconciler_why_unready(const struct reconciler *reconciler)

@@ -12,9 +12,10 @@ struct reconciler_listener {
     void *context;
 };
 
-/* Borrows `store` and `settings`. Opens the ZDS socket. */
-struct error *reconciler_open(struct event_base *loop, struct store *store, const struct agent_settings *settings,
-                              const struct reconciler_listener *listener, struct reconciler **ret) MUST_USE;
+/* Borrows `store`, `events` and `settings`. Opens the ZDS socket. */
+struct error *reconciler_open(struct event_base *loop, struct store *store, struct events *events,
+                              const struct agent_settings *settings, const struct reconciler_listener *listener,
+                              struct reconciler **ret) MUST_USE;
 void reconciler_free(struct reconciler *reconciler); /* Undoes nothing. Accepts NULL. */
 
 /* NULL if the watch has not shown such a pod. Borrowed until the loop runs again. */
@@ -22,6 +23,13 @@ struct pod *reconciler_find(const struct reconciler *reconciler, const char *nam
 const struct network_finder *reconciler_finder(const struct reconciler *reconciler);
 /* Asks for a pass, after a change to a pod. */
 void reconciler_wake(struct reconciler *reconciler);
+
+void reconciler_set_regime(struct reconciler *reconciler, enum pod_regime regime);
+enum pod_regime reconciler_regime(const struct reconciler *reconciler);
+/* Whether every pod is known, and none is in the mesh or on its way out. */
+bool reconciler_has_released_all(const struct reconciler *reconciler);
+/* For an agent that will have no successor: removes the pods' files, and stops writing the node's table. */
+void reconciler_forget_node(struct reconciler *reconciler);
 
 /* NULL when ready; otherwise what is missing. */
 const char *reconciler_why_unready(const struct reconciler *reconciler);

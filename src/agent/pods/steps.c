@@ -40,9 +40,9 @@ static enum pod_step release(const struct pod_facts *facts)
         return STEP_OPEN_NETNS;
     if (facts->rules == RULES_CAPTURE)
         return STEP_WRITE_DRAIN;
-    if (facts->annotation != ANNOTATION_NONE)
+    if (facts->annotation != ANNOTATION_NONE && !facts->hurried)
         return STEP_REMOVE_ANNOTATION;
-    if (has_rules && (facts->pausing || facts->offer == OFFER_WITHDRAWING))
+    if (has_rules && !facts->hurried && (facts->pausing || facts->offer == OFFER_WITHDRAWING))
         return STEP_WAIT;
     if (is_offered(facts))
         return STEP_WITHDRAW;

@@ -28,6 +28,7 @@ struct pod_facts {
     bool probes_written, probes_failing;
     enum pod_annotation annotation;
     bool pausing;
+    bool hurried; /* A release must do without the API server and the proxy. */
 };
 
 enum pod_step {

@@ -1,1 +1,1 @@
-programs = ['network', 'rules', 'steps', 'zds_server']
+programs = ['census', 'departure', 'network', 'rules', 'steps', 'zds_server']

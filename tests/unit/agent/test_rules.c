@@ -45,17 +45,52 @@ TEST(test_an_annotation_cannot_add_to_a_script)
     assert_int_equal(options.virtual_interface_count, MAX_VIRTUAL_INTERFACES);
 }
 
+TEST(test_only_a_sound_exclusion_is_taken)
+{
+    static const struct {
+        const char *name, *value, *fault;
+        size_t taken;
+    } cases[] = {
+        {"excludeInboundPorts", "80, 15006,81", "\"15006\" is a port of the proxy", 2},
+        {"excludeInboundPorts", "*", "\"*\" is not a port", 0},
+        {"excludeOutboundPorts", "0,65536,1-9,53 } accept,65535", "excludeOutboundPorts: \"0\" is not a port", 1},
+        {"excludeOutboundIPRanges", "10.1.2.3/8,fd00::1,10.0.0.0/33,*", "\"10.0.0.0/33\" is not an address", 2},
+        {"includeOutboundIPRanges", "10.0.0.0/8", "no effect on an ambient pod", 0},
+    };
+    struct pod_options options;
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        AUTO_FREE char *name = xasprintf("traffic.sidecar.istio.io/%s", cases[i].name);
+        assert_fails(read_annotation(name, cases[i].value, &options), cases[i].fault);
+        assert_int_equal(options.inbound.count + options.outbound.count + options.range_count, cases[i].taken);
+    }
+    assert_ok(read_annotation("traffic.sidecar.istio.io/includeInboundPorts", "*", &options));
+    AUTO_BUFFER struct buffer many = {0};
+    for (int port = 1; port <= MAX_EXCLUSIONS + 1; port++)
+        buffer_printf(&many, "%d,", port);
+    assert_fails(read_annotation("traffic.sidecar.istio.io/excludeOutboundPorts", buffer_text(&many), &options),
+                 "the first 128");
+}
+
 TEST(test_the_kernel_takes_each_script_over_the_last)
 {
     struct ip_addr ips[] = {{4, {10, 0, 0, 2}}, {4, {10, 0, 0, 2}}, {16, {0xfd, 1}}};
     for (size_t bits = 0; bits < 8; bits++) {
         struct rule_settings settings = defaults;
         settings.ipv6 = bits & 1;
-        const struct pod_options options = {bits & 2, bits & 4, 1, {"a_.-+@=z"}};
+        const struct pod_options options = {
+            .inbound = {2, {80, 80}},
+            .outbound = {1, {53}},
+            .dns_capture = bits & 2,
+            .bypass_inbound = bits & 4,
+            .virtual_interface_count = 1,
+            .virtual_interfaces = {"a_.-+@=z"},
+            .range_count = 3,
+            .ranges = {{{4, {0}}, 0}, {{4, {10}}, 8}, {{16, {0xfd}}, 128}},
+        };
         static const enum rule_set sets[] = {RULES_CAPTURE, RULES_DRAIN, RULES_NONE, RULES_NONE, RULES_CAPTURE};
         for (size_t i = 0; i < ARRAY_LEN(sets); i++) {
             AUTO_BUFFER struct buffer script = {0};
-            rules_write_pod(&script, sets[i], &settings, &options);
+            rules_write_pod(&script, sets[i], &settings, &options, i == 1);
             assert_ok(nft_run(NETNS_CURRENT, buffer_slice(&script)));
             assert_true(settings.ipv6 || !strstr(buffer_text(&script), "ip6"));
         }
@@ -70,6 +105,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_only_a_boolean_overrides_the_default),
         cmocka_unit_test(test_an_annotation_cannot_add_to_a_script),
+        cmocka_unit_test(test_only_a_sound_exclusion_is_taken),
         cmocka_unit_test(test_the_kernel_takes_each_script_over_the_last),
     };
     return cmocka_run_group_tests(tests, isolate, end_isolation);

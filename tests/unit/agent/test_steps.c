@@ -15,9 +15,9 @@ static void assert_safe(const struct pod_facts *facts, enum pod_step step)
     if (step == STEP_WRITE_DRAIN || step == STEP_REMOVE_RULES)
         assert_int_equal(facts->goal, GOAL_PLAIN);
     if (step == STEP_REMOVE_RULES)
-        assert_int_equal(facts->offer, OFFER_NONE);
+        assert_true(facts->offer == OFFER_NONE || facts->hurried);
     if (step == STEP_WITHDRAW && facts->goal == GOAL_PLAIN)
-        assert_true(facts->rules != RULES_CAPTURE && facts->annotation == ANNOTATION_NONE);
+        assert_true(facts->rules != RULES_CAPTURE && (facts->annotation == ANNOTATION_NONE || facts->hurried));
     if (step == STEP_OFFER || step == STEP_WRITE_CAPTURE || step == STEP_WRITE_DRAIN || step == STEP_REMOVE_RULES)
         assert_true(facts->holds_netns);
 }
@@ -139,6 +139,15 @@ TEST(test_a_running_pod_is_closed_even_if_all_else_fails)
     assert_story(&facts, GOAL_MESHED, "");
 }
 
+TEST(test_a_hurried_release_waits_for_nobody)
+{
+    struct pod_facts facts = {.has_network = true, .proxy_connected = true};
+    assert_story(&facts, GOAL_MESHED, "open offer answer probes capture enabled");
+    facts.hurried = true;
+    facts.proxy_connected = false;
+    assert_story(&facts, GOAL_PLAIN, "drain withdraw remove close");
+}
+
 TEST(test_any_state_leads_safely_to_its_goal)
 {
     random_seed(1);
@@ -175,6 +184,7 @@ int main(void)
         cmocka_unit_test(test_a_new_pod_from_start_to_finish),
         cmocka_unit_test(test_a_running_pod_in_and_out),
         cmocka_unit_test(test_a_running_pod_is_closed_even_if_all_else_fails),
+        cmocka_unit_test(test_a_hurried_release_waits_for_nobody),
         cmocka_unit_test(test_any_state_leads_safely_to_its_goal),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

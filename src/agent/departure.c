@@ -1,0 +1,158 @@
+#include "agent/departure.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "kube/selector.h"
+#include "kube/store.h"
+#include "net/loop.h"
+
+#define INQUIRY_LIMIT_MS SECONDS(4)
+
+struct departure {
+    struct store *store;
+    const struct agent_settings *settings;
+    departure_known_fn *known;
+    void *context;
+    /* An uninstall can take the agent's rights away before the signal comes. A watch outlives them. */
+    struct store_watch *watch;
+    struct store_call *call;
+    struct timer *deadline;
+    json_t *daemon_set, *node; /* The last that were seen, or NULL. */
+    bool deleted;
+};
+
+static bool compares(const json_t *expression, const json_t *labels, bool greater)
+{
+    const char *texts[] = {JSON_TEXT(labels, JSON_TEXT(expression, "key")),
+                           json_text(json_array_get(JSON_AT(expression, "values"), 0))};
+    long long numbers[ARRAY_LEN(texts)];
+    for (size_t i = 0; i < ARRAY_LEN(texts); i++) {
+        char *end;
+        numbers[i] = strtoll(texts[i], &end, 10);
+        if (end == texts[i] || *end)
+            return false;
+    }
+    return greater ? numbers[0] > numbers[1] : numbers[0] < numbers[1];
+}
+
+static bool all_hold(const json_t *expressions, const json_t *labels)
+{
+    size_t i;
+    json_t *expression;
+    json_array_foreach (expressions, i, expression) {
+        const char *operation = JSON_TEXT(expression, "operator");
+        AUTO_JSON json_t *selector = json_pack("{s:[O]}", "matchExpressions", expression);
+        bool greater = text_equal(operation, "Gt"), numeric = greater || text_equal(operation, "Lt");
+        if (numeric ? !compares(expression, labels, greater) : !label_selector_matches(selector, labels))
+            return false;
+    }
+    return true;
+}
+
+bool daemon_set_wants_node(const json_t *daemon_set, const json_t *node)
+{
+    const json_t *spec = JSON_AT(daemon_set, "spec", "template", "spec"), *labels = JSON_AT(node, "metadata", "labels");
+    const json_t *terms = JSON_AT(spec, "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution",
+                                  "nodeSelectorTerms");
+    AUTO_JSON json_t *fields = json_pack("{s:s}", "metadata.name", object_name(node));
+    bool by_affinity = !terms;
+    size_t i;
+    json_t *term;
+    json_array_foreach (terms, i, term) {
+        const json_t *on_labels = JSON_AT(term, "matchExpressions"), *on_fields = JSON_AT(term, "matchFields");
+        bool is_empty = json_array_size(on_labels) + json_array_size(on_fields) == 0;
+        by_affinity = by_affinity || (!is_empty && all_hold(on_labels, labels) && all_hold(on_fields, fields));
+    }
+    return by_affinity && labels_include(labels, JSON_AT(spec, "nodeSelector"));
+}
+
+static void on_changed(void *context, enum kind kind UNUSED, const json_t *daemon_set)
+{
+    struct departure *departure = context;
+    json_decref(departure->daemon_set);
+    departure->daemon_set = json_incref((json_t *)daemon_set);
+    departure->deleted = !text_is_empty(JSON_TEXT(daemon_set, "metadata", "deletionTimestamp"));
+}
+
+static void on_deleted(void *context, struct object_ref ref UNUSED, const char *uid UNUSED)
+{
+    ((struct departure *)context)->deleted = true;
+}
+
+static void decide(void *context)
+{
+    struct departure *departure = context;
+    store_call_cancel(TAKE_PTR(departure->call));
+    timer_stop(departure->deadline);
+    const json_t *daemon_set = departure->daemon_set, *node = departure->node;
+    bool unwanted = departure->deleted || (daemon_set && node && !daemon_set_wants_node(daemon_set, node));
+    bool keep_capture = false;
+    text_parse_bool(object_annotation(node, KEEP_CAPTURE_ANNOTATION), &keep_capture);
+    departure->known(departure->context, !unwanted      ? DEPARTURE_RESTART
+                                         : keep_capture ? DEPARTURE_HAND_OVER
+                                                        : DEPARTURE_UNINSTALL);
+}
+
+static void on_node(void *context, const struct error *error, const json_t *node)
+{
+    struct departure *departure = context;
+    departure->call = NULL;
+    if (error)
+        log_warn("agent", "look up this node: %s", error->text);
+    else
+        departure->node = json_incref((json_t *)node);
+    decide(departure);
+}
+
+static void on_daemon_set(void *context, const struct error *error, const json_t *daemon_set)
+{
+    struct departure *departure = context;
+    if (!error)
+        on_changed(departure, KIND_DAEMON_SET, daemon_set);
+    else if (error->code == ENOENT)
+        departure->deleted = true;
+    else
+        log_warn("agent", "look up the agent's DaemonSet: %s", error->text);
+    const struct object_ref node = {.kind = KIND_NODE, .name = departure->settings->node_name};
+    departure->call = store_get(departure->store, node, on_node, departure);
+}
+
+void departure_inquire(struct departure *departure)
+{
+    const struct object_ref ref = {KIND_DAEMON_SET, departure->settings->own_namespace,
+                                   departure->settings->daemon_set};
+    timer_start(departure->deadline, INQUIRY_LIMIT_MS);
+    departure->call = store_get(departure->store, ref, on_daemon_set, departure);
+}
+
+struct departure *departure_new(struct event_base *loop, struct store *store, const struct agent_settings *settings,
+                                departure_known_fn *known, void *context)
+{
+    struct departure *departure = NEW(struct departure);
+    AUTO_FREE char *by_name = xasprintf("metadata.name=%s", settings->daemon_set);
+    *departure = (struct departure){
+        .store = store,
+        .settings = settings,
+        .known = known,
+        .context = context,
+        .watch = store_watch(
+            store,
+            &(struct store_query){
+                .kind = KIND_DAEMON_SET, .namespace = settings->own_namespace, .fields = by_name, .background = true},
+            &(struct store_watcher){.changed = on_changed, .deleted = on_deleted, .context = departure}),
+        .deadline = timer_new(loop, decide, departure),
+    };
+    return departure;
+}
+
+void departure_free(struct departure *departure)
+{
+    if (!departure)
+        return;
+    store_watch_cancel(departure->watch);
+    store_call_cancel(departure->call);
+    timer_free(departure->deadline);
+    json_decref(departure->daemon_set);
+    json_decref(departure->node);
+    free(departure);
+}
