@@ -116,7 +116,7 @@ def test_handshake(rig):
     assert tunnel.peer_identities == [rig.app.identity]
     assert tunnel.tls.cipher()[:2] == ("TLS_AES_256_GCM_SHA384", "TLSv1.3")
     assert tunnel.tls.selected_alpn_protocol() == "h2"
-    assert tunnel.h2.remote_settings.initial_window_size == 4 * MIB
+    assert tunnel.h2.remote_settings.initial_window_size == 256 * KIB
     assert tunnel.h2.remote_settings.max_frame_size == MIB
     tunnel.ping()
     assert tunnel.h2.outbound_flow_control_window == 16 * MIB

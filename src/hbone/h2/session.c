@@ -49,7 +49,7 @@ void h2_init(struct h2_session *session, bool is_client, const struct h2_limits 
     *session = (struct h2_session){
         .limits = *limits,
         .reader.phase = is_client ? H2_READING_HEADER : H2_READING_PREFACE,
-        .inflow.window = limits->session_window,
+        .inflow = {.window = limits->session_window, .full = limits->session_window},
         .send_window = H2_DEFAULT_WINDOW,
         .last_id = H2_MAX_STREAM_ID,
         .budget = H2_FULL_BUDGET,
@@ -108,7 +108,7 @@ static void add_newest_stream(struct h2_session *session, struct h2_stream *stre
     *stream = (struct h2_stream){
         .id = session->highest_id,
         .send_window = (int32_t)session->peer.stream_window,
-        .inflow.window = session->limits.stream_window,
+        .inflow = {.window = session->limits.stream_window, .full = session->limits.stream_window},
     };
     VECTOR_PUSH(&session->streams, stream);
 }
@@ -176,9 +176,8 @@ void h2_close_stream(struct h2_session *session, struct h2_stream *stream, enum 
 /* Credit is announced in large steps, and in smaller ones only when the peer is running out. */
 static void add_credit(struct h2_session *session, uint32_t stream_id, struct h2_inflow *inflow, size_t len)
 {
-    uint32_t full = stream_id == 0 ? session->limits.session_window : session->limits.stream_window;
     inflow->credit += (uint32_t)len;
-    if (inflow->credit == 0 || inflow->credit < min_size(full / 4, inflow->window))
+    if (inflow->credit == 0 || inflow->credit < min_size(inflow->full / 4, inflow->window))
         return;
     queue_number(session, H2_WINDOW_UPDATE, stream_id, inflow->credit);
     inflow->window += inflow->credit;
@@ -194,6 +193,15 @@ void h2_credit_stream(struct h2_session *session, struct h2_stream *stream, size
 void h2_credit_session(struct h2_session *session, size_t len)
 {
     add_credit(session, 0, &session->inflow, len);
+}
+
+void h2_grow_window(struct h2_session *session, struct h2_stream *stream, uint32_t full)
+{
+    if (full <= stream->inflow.full)
+        return;
+    uint32_t growth = full - stream->inflow.full;
+    stream->inflow.full = full;
+    h2_credit_stream(session, stream, growth);
 }
 
 bool h2_write_control(struct h2_session *session, struct batch *batch)

@@ -21,6 +21,7 @@ struct h2_limits {
 struct h2_inflow {
     uint32_t window;
     uint32_t credit; /* Earned back, and not yet announced. */
+    uint32_t full;   /* The window when nothing is owed. */
 };
 
 /* The caller provides the storage, zeroed, and keeps it until the stream has left its session. */
@@ -92,6 +93,8 @@ void h2_close_stream(struct h2_session *session, struct h2_stream *stream, enum 
  * need not hold up its session. */
 void h2_credit_stream(struct h2_session *session, struct h2_stream *stream, size_t len);
 void h2_credit_session(struct h2_session *session, size_t len);
+/* A window never shrinks. */
+void h2_grow_window(struct h2_session *session, struct h2_stream *stream, uint32_t full);
 
 /* Moves queued frames into the batch, and says whether all did fit. Data may follow only then. */
 bool h2_write_control(struct h2_session *session, struct batch *batch);

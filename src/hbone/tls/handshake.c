@@ -1,5 +1,6 @@
 #include "hbone/tls/handshake.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "hbone/revocations.h"
 
@@ -76,6 +77,18 @@ static void keep_secret(const SSL *ssl, const char *line)
         secret->len = hex.len / 2;
 }
 
+static void note_chain(const STACK_OF(X509) *chain, struct handshake_peer *peer)
+{
+    peer->expires_ms = INT64_MAX;
+    for (int i = 0; i < sk_X509_num(chain); i++) {
+        const X509 *certificate = sk_X509_value(chain, i);
+        revocations_add_mark(certificate, &peer->chain);
+        struct tm end;
+        if (ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &end) && SECONDS(timegm(&end)) < peer->expires_ms)
+            peer->expires_ms = SECONDS(timegm(&end));
+    }
+}
+
 static int verify_peer(X509_STORE_CTX *path, void *unused UNUSED)
 {
     SSL *ssl = X509_STORE_CTX_get_ex_data(path, SSL_get_ex_data_X509_STORE_CTX_idx());
@@ -86,9 +99,7 @@ static int verify_peer(X509_STORE_CTX *path, void *unused UNUSED)
         return 0;
     }
     const X509 *leaf = X509_STORE_CTX_get0_cert(path);
-    const STACK_OF(X509) *chain = X509_STORE_CTX_get0_chain(path);
-    for (int i = 0; i < sk_X509_num(chain); i++)
-        revocations_add_mark(sk_X509_value(chain, i), &handshake->peer.chain);
+    note_chain(X509_STORE_CTX_get0_chain(path), &handshake->peer);
     handshake->peer.identity = certificate_find_identity(leaf, handshake->accepts, handshake->context);
     if (handshake->peer.identity)
         return 1;
@@ -129,7 +140,6 @@ static void create_shared_context(void)
     /* With read-ahead, OpenSSL would swallow the records that follow Finished. */
     SSL_CTX_set_read_ahead(context, 0);
     SSL_CTX_set_options(context, SSL_OP_NO_TICKET | SSL_OP_CIPHER_SERVER_PREFERENCE);
-    SSL_CTX_clear_options(context, SSL_OP_ENABLE_MIDDLEBOX_COMPAT);
     SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN | SSL_MODE_RELEASE_BUFFERS);
     SSL_CTX_set_max_cert_list(context, MAX_CHAIN_BYTES);
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);

@@ -23,6 +23,7 @@ bool handshake_is_done(const struct handshake *handshake);
 struct handshake_peer {
     char *identity;      /* A SPIFFE URI. */
     struct buffer chain; /* The marks of its certificates; see revocations.h. */
+    int64_t expires_ms;  /* When the first of them expires, by the wall clock. */
 };
 
 /* Call it once, when the handshake is done. */

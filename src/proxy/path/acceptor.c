@@ -40,19 +40,13 @@ static bool original_destination(int fd, int family, struct ip_port *ret)
     return local_address(fd, ret);
 }
 
-static void turn_away(int fd)
-{
-    socket_prepare_reset(fd);
-    close(fd);
-}
-
 static void serve(const struct arrival *arrival)
 {
     struct ip_port dialled;
     int fd = arrival->fd;
     if (arrival->port == PORT_HBONE ? !local_address(fd, &dialled)
                                     : !original_destination(fd, ip_addr_family(&arrival->source.ip), &dialled)) {
-        turn_away(fd);
+        close(fd);
         shard_forget_accepted(arrival->shard, arrival->port);
     } else if (arrival->port == PORT_HBONE) {
         tunnel_accept(arrival->shard, fd, &arrival->source, &dialled);
@@ -86,7 +80,7 @@ static void place(struct shard *own, struct arrival arrival)
 {
     if (!datapath_pod_has_room(own->pod)) {
         telemetry_count(own->pod->datapath->telemetry, EVENT_POD_QUOTA);
-        turn_away(arrival.fd);
+        close(arrival.fd); /* With a reset, which it has inherited from the listener. */
         return;
     }
     arrival.shard = least_loaded(own, arrival.port);

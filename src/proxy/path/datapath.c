@@ -48,7 +48,7 @@ struct error *datapath_start(struct event_base *loop, const struct datapath_sett
     struct datapath *datapath = xcalloc(1, sizeof(*datapath) + settings->workers * sizeof(struct worker *));
     datapath->settings = *settings;
     datapath->h2_limits = (struct h2_limits){
-        .stream_window = clamp(settings->stream_window, H2_DEFAULT_WINDOW, H2_MAX_WINDOW),
+        .stream_window = clamp(settings->stream_window, H2_DEFAULT_WINDOW, FIRST_STREAM_WINDOW),
         .session_window = clamp(settings->tunnel_window, H2_DEFAULT_WINDOW, H2_MAX_WINDOW),
         .frame_size = clamp(settings->max_frame_size, H2_DEFAULT_FRAME_SIZE, H2_MAX_FRAME_SIZE),
         .streams = clamp(settings->pool_streams, MIN_SERVED_STREAMS, UINT32_MAX),

@@ -53,6 +53,8 @@ static int open_socket(const struct datapath_pod *pod, int family)
     if (fd < 0 || (mark != 0 && !socket_set_option(fd, SOL_SOCKET, SO_MARK, (int)mark)) ||
         !socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1))
         return -1;
+    /* If this process is killed, a stream that was cut off must not look complete. */
+    socket_set_reset_on_close(fd, true);
     return take_fd(&fd);
 }
 
@@ -202,8 +204,9 @@ void shard_close_socket(struct shard *shard, struct watch *socket, bool reset)
 {
     if (socket->fd < 0)
         return;
-    if (reset)
-        socket_prepare_reset(socket->fd);
+    if (!reset)
+        socket_set_reset_on_close(socket->fd, false);
+    watch_stop(&shard->worker->reactor, socket);
     close(socket->fd);
     *socket = (struct watch){.task = socket->task, .fd = -1};
     shard->pod->sockets--;

@@ -10,9 +10,9 @@ enum pod_port { PORT_OUTBOUND, PORT_INBOUND_PLAINTEXT, PORT_HBONE, POD_PORT_COUN
 enum {
     CONNECT_TIMEOUT_MS = 10000,
     /* Bytes that wait for a pod's slow readers. Above the first mark they hold back their tunnel's window, and above
-     * the second the connection that brings more is reset. */
+     * the second a stalled connection that brings more is reset. */
     POD_BUFFER_SOFT_LIMIT = 64 * MIB,
-    POD_BUFFER_HARD_LIMIT = 512 * MIB,
+    POD_BUFFER_HARD_LIMIT = 1024 * MIB,
 };
 
 /* One worker's view of one listener. */

@@ -238,7 +238,7 @@ void connection_hold(struct connection *connection, struct side *to, const struc
     size_t before = to->backlog.len;
     queue_add_spans(&to->backlog, &connection->shard->worker->chunks, spans, count, taken);
     pod->buffered += to->backlog.len - before;
-    if (pod->buffered <= POD_BUFFER_HARD_LIMIT)
+    if (pod->buffered <= POD_BUFFER_HARD_LIMIT || to->backlog.len <= FIRST_STREAM_WINDOW / 2)
         return;
     telemetry_count(pod->datapath->telemetry, EVENT_POD_BUFFER);
     connection_fail(

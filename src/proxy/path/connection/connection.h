@@ -11,6 +11,9 @@ enum {
     MESH_WAIT_MS = 5000,
 };
 
+/* What a stream may bring before it has shown that it needs more, and so what a stalled one usually holds. */
+enum { FIRST_STREAM_WINDOW = 256 * KIB };
+
 enum connection_state {
     CONNECTION_ROUTING,
     CONNECTION_CONNECTING, /* A socket, to the application or to a server outside the mesh. */
@@ -42,6 +45,8 @@ struct stream {
     struct list link;
     struct list sender_link; /* While it has data for the tunnel. */
     uint32_t withheld;       /* Bytes of the backlog that still count against the tunnel's window. */
+    uint32_t lap_bytes;      /* Written to the application since `lap_ms`; a lap is one window. */
+    int64_t lap_ms;
 };
 
 struct connection {
@@ -61,6 +66,7 @@ struct connection {
         struct request *request;
     };
     struct error *failure;
+    uint32_t undelivered; /* In the kernel, when a reset last waited for it. */
     enum traffic_flag flag : 8;
     enum connection_state state : 8;
     enum closing_wait wait : 8;

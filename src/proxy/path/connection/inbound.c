@@ -232,6 +232,7 @@ bool inbound_connected(struct connection *connection)
         return false;
     }
     respond(connection, INBOUND_OK);
+    stream_open_window(connection);
     return true;
 }
 

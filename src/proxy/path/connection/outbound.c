@@ -80,6 +80,7 @@ static void send_request(struct connection *connection)
 
     struct tunnel *tunnel = connection->stream.tunnel;
     h2_request(&tunnel->h2, &connection->stream.h2, &fields);
+    stream_open_window(connection);
     tunnel_send_soon(tunnel);
     connection->state = CONNECTION_REQUESTED;
     deadline_start(connection_reactor(connection), &connection->deadline, RESPONSE_TIMEOUT_MS);

@@ -11,7 +11,8 @@ enum {
     SPLICE_LEN = 256 * KIB,
     /* After one side is reset, what it sent before is still delivered, unless the other takes none for this long. */
     AFTER_RESET_MS = 5000,
-    UNSENT_POLL_MS = 50,
+    UNDELIVERED_FIRST_POLL_MS = 10,
+    UNDELIVERED_POLL_MS = 250,
 };
 
 void side_note_drained(struct side *side)
@@ -58,7 +59,12 @@ static bool splice_some(struct connection *connection, struct side *from, struct
     ssize_t rest = read(worker->pipe[0], worker->input, SPLICE_LEN);
     if (rest < 0)
         abort(); /* The bytes would go to the next connection. */
+    bool had_ended = to->socket.read_to_end;
     connection_hold(connection, to, &(struct iovec){worker->input, (size_t)rest}, 1, 0);
+    connection_flush(connection, to);
+    /* A splice that moves some bytes and then meets a reset swallows the error, and leaves only EPIPE. */
+    if (taken > 0 && !had_ended && to->socket.error == EPIPE)
+        to->socket.error = ECONNRESET;
     return true;
 }
 
@@ -98,7 +104,10 @@ static bool is_stalled(struct connection *connection, enum closing_wait wait, in
     if (changed)
         connection->moved_ms = reactor->now_ms;
     connection->wait = wait;
-    deadline_start(reactor, &connection->deadline, wait == WAIT_UNSENT ? UNSENT_POLL_MS : limit_ms);
+    deadline_start(reactor, &connection->deadline,
+                   wait != WAIT_UNSENT ? limit_ms
+                   : changed           ? UNDELIVERED_FIRST_POLL_MS
+                                       : UNDELIVERED_POLL_MS);
     return reactor->now_ms - connection->moved_ms >= limit_ms;
 }
 
@@ -108,8 +117,12 @@ static bool may_pass_reset(struct connection *connection, const struct side *bro
     if (other->socket.error != 0)
         return true;
     bool forwarded = broken->drained && other->backlog.len == 0;
-    if (forwarded && (other->socket.fd < 0 || socket_has_sent_all(&other->socket)))
+    uint32_t undelivered = other->socket.fd < 0 ? 0 : socket_undelivered(&other->socket);
+    if (forwarded && undelivered == 0)
         return true;
+    if (undelivered != connection->undelivered)
+        connection->moved_ms = connection_reactor(connection)->now_ms;
+    connection->undelivered = undelivered;
     /* A complete reply deserves a slow reader's time, unless that reader is writing to nobody. */
     bool patient = broken->ended && (other->ended || !other->socket.readable);
     int64_t limit_ms = patient ? connection->shard->pod->datapath->settings.half_closed_idle_ms : AFTER_RESET_MS;

@@ -78,6 +78,7 @@ void deadline_stop(struct deadline *deadline);
 /* True once for each expiry. */
 bool deadline_take_expiry(struct deadline *deadline);
 
-/* Edge-triggered. Returns false and sets errno on failure. Closing the last copy of the descriptor ends the watch. */
+/* Edge-triggered. Returns false and sets errno on failure. */
 bool watch_start(struct reactor *reactor, struct watch *watch, uint32_t events) MUST_USE;
+/* Closing the descriptor is not enough: epoll goes on while anything else, even lsof, holds the socket. */
 void watch_stop(struct reactor *reactor, struct watch *watch);

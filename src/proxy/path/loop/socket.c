@@ -62,10 +62,16 @@ size_t socket_write(struct watch *socket, struct iovec *spans, size_t count, siz
     return taken < 0 ? 0 : (size_t)taken;
 }
 
-bool socket_has_sent_all(const struct watch *socket)
+uint32_t socket_undelivered(const struct watch *socket)
 {
-    int unsent;
-    return ioctl(socket->fd, SIOCOUTQNSD, &unsent) != 0 || unsent == 0;
+    int len;
+    return ioctl(socket->fd, SIOCOUTQ, &len) == 0 ? (uint32_t)len : 0;
+}
+
+uint32_t socket_round_trip_us(const struct watch *socket)
+{
+    struct tcp_info info;
+    return getsockopt(socket->fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)}) == 0 ? info.tcpi_rtt : 0;
 }
 
 bool socket_set_option(int fd, int level, int name, int value)
@@ -73,7 +79,7 @@ bool socket_set_option(int fd, int level, int name, int value)
     return setsockopt(fd, level, name, &value, sizeof(value)) == 0;
 }
 
-void socket_prepare_reset(int fd)
+void socket_set_reset_on_close(int fd, bool reset)
 {
-    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = reset}, sizeof(struct linger));
 }

@@ -15,8 +15,10 @@ ssize_t socket_read(struct watch *socket, struct iovec *spans, size_t count, siz
 bool socket_is_at_end(struct watch *socket);
 /* Returns how many bytes were taken. A socket that has failed takes none. */
 size_t socket_write(struct watch *socket, struct iovec *spans, size_t count, size_t len);
-/* No event announces this. */
-bool socket_has_sent_all(const struct watch *socket);
+/* Bytes that were written and that the other end's kernel has not acknowledged. No event announces a change. */
+uint32_t socket_undelivered(const struct watch *socket);
+/* The kernel's estimate; 0 if it has none. */
+uint32_t socket_round_trip_us(const struct watch *socket);
 /* Records the failure of a call that was made elsewhere. */
 void socket_note_errno(struct watch *socket);
 
@@ -33,5 +35,4 @@ static inline bool socket_failed_to_connect(const struct watch *socket)
 }
 
 bool socket_set_option(int fd, int level, int name, int value);
-/* Makes closing the descriptor reset the connection. */
-void socket_prepare_reset(int fd);
+void socket_set_reset_on_close(int fd, bool reset);

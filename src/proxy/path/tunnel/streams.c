@@ -6,7 +6,14 @@
 #include "proxy/path/connection/relay.h"
 #include "proxy/path/loop/socket.h"
 
-enum { SPANS_PER_DELIVERY = 64 };
+enum {
+    SPANS_PER_DELIVERY = 64,
+    /* A pod with few connections can afford them the largest window from the start. */
+    QUIET_POD_SOCKETS = 32,
+    /* A window that is used up within a few round trips is what limits its stream. The floor allows for scheduling. */
+    FAST_LAP_ROUND_TRIPS = 4,
+    FAST_LAP_FLOOR_MS = 8,
+};
 
 /* Data for one connection, which lies in the worker's input between the frame headers and tags. */
 struct delivery {
@@ -51,13 +58,48 @@ static void leave_if_ended(struct connection *connection)
         stream_leave(connection, H2_NO_ERROR);
 }
 
+static void grow_window(struct connection *connection, size_t full)
+{
+    size_t most = connection->shard->pod->datapath->settings.stream_window;
+    h2_grow_window(&connection->stream.tunnel->h2, &connection->stream.h2, (uint32_t)min_size(full, most));
+}
+
+void stream_open_window(struct connection *connection)
+{
+    if (connection->shard->pod->sockets <= QUIET_POD_SOCKETS)
+        grow_window(connection, H2_MAX_WINDOW);
+}
+
+/* Whatever window a stream has is what it will hold if its reader stalls, so only one that needs more gets more. */
+static void tune_window(struct connection *connection, size_t written)
+{
+    struct stream *stream = &connection->stream;
+    const struct datapath_pod *pod = connection->shard->pod;
+    uint32_t full = stream->h2.inflow.full;
+    int64_t now_ms = connection_reactor(connection)->now_ms;
+    if (stream->lap_bytes == 0)
+        stream->lap_ms = now_ms;
+    stream->lap_bytes += (uint32_t)written;
+    if (stream->lap_bytes < full)
+        return;
+    stream->lap_bytes = 0;
+    if (full >= pod->datapath->settings.stream_window || pod->buffered > POD_BUFFER_SOFT_LIMIT)
+        return;
+    int64_t fast_ms =
+        FAST_LAP_FLOOR_MS + FAST_LAP_ROUND_TRIPS * (int64_t)socket_round_trip_us(&stream->tunnel->socket) / 1000;
+    /* The kernel's buffer takes megabytes for an application that reads nothing. */
+    if (now_ms - stream->lap_ms <= fast_ms && socket_undelivered(&connection->app.socket) < full / 2)
+        grow_window(connection, 2 * (size_t)full);
+}
+
 void stream_offer(struct connection *connection)
 {
     struct stream *stream = &connection->stream;
     if (!stream->tunnel || connection->state != CONNECTION_OPEN || !connection->app.socket.readable ||
-        connection->app.drained || list_is_linked(&stream->sender_link))
+        connection->app.drained)
         return;
-    list_append(&stream->tunnel->senders, &stream->sender_link);
+    if (!list_is_linked(&stream->sender_link))
+        list_append(&stream->tunnel->senders, &stream->sender_link);
     tunnel_send_soon(stream->tunnel);
 }
 
@@ -83,6 +125,7 @@ void streams_wake_all(struct tunnel *tunnel)
 
 static void end_sending(struct connection *connection)
 {
+    list_remove(&connection->stream.sender_link);
     side_note_drained(&connection->app);
     if (connection->app.ended) {
         h2_end_stream(&connection->stream.tunnel->h2, &connection->stream.h2);
@@ -92,7 +135,7 @@ static void end_sending(struct connection *connection)
     connection_wake(connection);
 }
 
-/* Returns false if the batch is full. */
+/* Sends it to the back of the line. Returns false if the batch is full. */
 static bool read_application(struct connection *connection, struct batch *batch)
 {
     struct h2_session *session = &connection->stream.tunnel->h2;
@@ -101,14 +144,10 @@ static bool read_application(struct connection *connection, struct batch *batch)
     struct h2_room room;
     /* Reading into one span is the cheaper call, and most messages fit. */
     h2_find_room(session, stream, batch, app->bulk ? H2_MAX_SPANS : 1, &room);
-    if (room.len == 0 && h2_send_window(session, stream) > 0)
+    if (room.len == 0)
         return false;
     list_remove(&connection->stream.sender_link);
-
-    /* The end of a stream needs no window. */
-    ssize_t got = room.len > 0                     ? socket_read(&app->socket, room.spans, room.count, room.len)
-                  : socket_is_at_end(&app->socket) ? 0
-                                                   : SOCKET_NOTHING_YET;
+    ssize_t got = socket_read(&app->socket, room.spans, room.count, room.len);
     if (got == 0) {
         end_sending(connection);
     } else if (got > 0) {
@@ -120,16 +159,29 @@ static bool read_application(struct connection *connection, struct batch *batch)
     return true;
 }
 
+bool streams_can_send(const struct tunnel *tunnel)
+{
+    return !list_is_empty(&tunnel->senders) && tunnel->h2.send_window > 0;
+}
+
 void streams_fill(struct tunnel *tunnel, struct batch *batch)
 {
     if (!h2_write_control(&tunnel->h2, batch))
         return;
-    while (!list_is_empty(&tunnel->senders)) {
-        struct connection *connection = CONTAINER_OF(tunnel->senders.next, struct connection, stream.sender_link);
-        if (connection->state != CONNECTION_OPEN)
+    /* Those that wait only for the tunnel's window keep their place in the line. */
+    for (struct list *kept = &tunnel->senders; kept->next != &tunnel->senders;) {
+        struct connection *connection = CONTAINER_OF(kept->next, struct connection, stream.sender_link);
+        bool open = connection->state == CONNECTION_OPEN;
+        if (open && h2_send_window(&tunnel->h2, &connection->stream.h2) > 0) {
+            if (!read_application(connection, batch))
+                break;
+        } else if (open && socket_is_at_end(&connection->app.socket)) {
+            end_sending(connection); /* That needs no window. */
+        } else if (open && connection->stream.h2.send_window > 0) {
+            kept = kept->next;
+        } else {
             list_remove(&connection->stream.sender_link);
-        else if (!read_application(connection, batch))
-            break;
+        }
     }
     h2_write_control(&tunnel->h2, batch);
 }
@@ -149,6 +201,7 @@ static void deliver(struct tunnel *tunnel, struct delivery *delivery)
             taken = socket_write(&app->socket, delivery->spans, count, len);
     }
     h2_credit_stream(&tunnel->h2, &connection->stream.h2, taken);
+    tune_window(connection, taken);
     size_t withheld = 0;
     if (taken < len && (app->socket.error != 0 || connection->state == CONNECTION_DOOMED)) {
         connection_wake(connection);

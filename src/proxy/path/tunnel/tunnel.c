@@ -1,5 +1,6 @@
 #include "proxy/path/tunnel/tunnel.h"
 
+#include "base/clock.h"
 #include "hbone/revocations.h"
 #include "proxy/path/loop/socket.h"
 #include "proxy/path/telemetry/access_log.h"
@@ -196,7 +197,7 @@ static void read_records(struct tunnel *tunnel)
 
 static bool has_output(const struct tunnel *tunnel)
 {
-    return tunnel->unsent.len > 0 || tunnel->h2.control.len > 0 || !list_is_empty(&tunnel->senders) ||
+    return tunnel->unsent.len > 0 || tunnel->h2.control.len > 0 || streams_can_send(tunnel) ||
            records_have_output(&tunnel->records);
 }
 
@@ -213,6 +214,8 @@ static void run_open(struct tunnel *tunnel)
         return;
     if (deadline_take_expiry(&tunnel->deadline)) {
         enter(tunnel, TUNNEL_OPEN, H2_TICK_MS);
+        if (clock_wall_ms() >= tunnel->peer.expires_ms) /* Its streams go on, but new ones need a new handshake. */
+            h2_go_away(&tunnel->h2);
         if (!h2_tick(&tunnel->h2)) {
             fail_open(tunnel, EVENT_TUNNEL_TIMED_OUT, error_new(ETIMEDOUT, "the peer does not answer pings"));
             return;
