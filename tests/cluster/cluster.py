@@ -142,7 +142,7 @@ class Cluster:
     def __init__(self, defaults, prefix=()):
         self.defaults = merged({"crds": {"install": True}}, defaults)
         self.values = None  # Those given to the last `install`; None if there is no release.
-        self._prefix = prefix
+        self.prefix = prefix
         self._held = contextlib.ExitStack()
         # Polling through one kubectl costs far less than starting one for each look.
         self._socket = Path(self._held.enter_context(tempfile.TemporaryDirectory())) / "api"
@@ -155,11 +155,11 @@ class Cluster:
 
     def run(self, *argv, **options):
         """Runs a program of this machine as a client of the cluster."""
-        return run(*self._prefix, *argv, **options)
+        return run(*self.prefix, *argv, **options)
 
     @contextlib.contextmanager
     def running(self, *argv):
-        with subprocess.Popen([*self._prefix, *argv], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+        with subprocess.Popen([*self.prefix, *argv], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
                               stderr=subprocess.DEVNULL, encoding="utf-8") as child:
             try:
                 yield child

@@ -85,7 +85,8 @@ class Lab(Cluster):
             "volumes": [{"name": "reports", "hostPath": {"path": REPORTS}}],
             "volumeMounts": [{"name": "reports", "mountPath": REPORTS}],
         }
-        values = {"image": self._load_image(), **dict.fromkeys(("control", "agent", "proxy"), reporting)}
+        image = self._load_image() if any(self.state.glob("node*")) else {}  # test_store.py needs no nodes.
+        values = {"image": image, **dict.fromkeys(("control", "agent", "proxy"), reporting)}
         super().__init__(values, prefix=(KUBE_LAB, "run"))
         for name in self.nodes:
             self.node(name).exec("install", "-d", "-m", "1777", REPORTS)

@@ -45,7 +45,7 @@ def serve_empty_lists(api, seen):
         if "limit" in request.query:
             request.page([], 1)
         else:
-            request.refuse(404)
+            request.reply({"metadata": {"name": "lateen-mesh"}})
     api.handle = handle
 
 

@@ -256,7 +256,7 @@ def test_a_leader_steps_down_while_the_server_does_not_answer(api, store):
             request.reply(request.body)
 
     api.handle = grant
-    store.send("stand", "Lease", "shop/leader", identity="a", seconds=2)
+    store.send("stand", "Lease", "shop/leader", identity="a", seconds=4)
     store.expect("leading")
     api.handle = lambda request: None
     store.expect("following")

@@ -4,5 +4,12 @@
 #include "kube/store.h"
 #include "translate/translator.h"
 
-/* Gives the translator every object that it reads. Stops at the first failure; a bad object is only a warning. */
-struct error *cluster_read(const struct store_choice *choice, struct translator *translator) MUST_USE;
+struct cluster_choice {
+    struct store_choice store;
+    const char *mesh_config_map; /* "NAMESPACE/NAME", or NULL to look where Lateen's chart and Istio's put it. */
+};
+
+/* Gives a translator with the cluster's mesh configuration and objects. Stops at the first failure; a bad object is
+ * only a warning. */
+struct error *cluster_read(const struct cluster_choice *choice, const struct translator_settings *settings,
+                           struct translator **ret) MUST_USE;

@@ -1,6 +1,5 @@
 #include "cli/inspect/view.h"
 
-#include "cli/inspect/cluster.h"
 #include "cli/manifests.h"
 #include "kube/directory.h"
 #include "sandbox/location.h"
@@ -12,8 +11,10 @@ int view_flags_check(const struct view_flags *flags, const struct usage *usage)
         return command_misused(usage, "--output takes text or json, not \"%s\"", flags->output);
     if (flags->sandbox && flags->files.len > 0)
         return command_misused(usage, "give -f or --sandbox, not both");
-    if ((flags->sandbox || flags->files.len > 0) && (flags->cluster.kubeconfig || flags->cluster.context))
-        return command_misused(usage, "--kubeconfig and --context cannot be used together with -f or --sandbox");
+    const struct cluster_choice *cluster = &flags->cluster;
+    if ((flags->sandbox || flags->files.len > 0) &&
+        (cluster->store.kubeconfig || cluster->store.context || cluster->mesh_config_map))
+        return command_misused(usage, "the flags that choose a cluster cannot be used together with -f or --sandbox");
     return EXIT_OK;
 }
 
@@ -73,20 +74,23 @@ static struct error *read_sandbox(struct view *view)
     return NULL;
 }
 
-static struct error *read_objects(struct view *view, const struct view_flags *flags)
+static struct error *read_cluster(struct view *view, const struct cluster_choice *choice,
+                                  const struct translator_settings *settings)
 {
-    if (flags->files.len > 0)
-        return read_files(view, &flags->files);
-    if (flags->sandbox)
-        return read_sandbox(view);
-    struct store_choice choice = flags->cluster;
-    choice.is_for_command = true;
-    struct error *error = cluster_read(&choice, view->translator);
-    if (!error || error->code != ENXIO)
-        return error;
-    AUTO_ERROR struct error *none = error;
-    return error_new(EINVAL, "%s. Without one, give -f PATH for manifests, or --sandbox for the running sandbox",
-                     none->text);
+    AUTO_ERROR struct error *error = cluster_read(choice, settings, &view->translator);
+    if (error && error->code == ENXIO)
+        return error_new(EINVAL, "%s. Without one, give -f PATH for manifests, or --sandbox for the running sandbox",
+                         error->text);
+    return TAKE_PTR(error);
+}
+
+static struct error *read_objects(struct view *view, const struct view_flags *flags,
+                                  const struct translator_settings *settings)
+{
+    if (flags->files.len == 0 && !flags->sandbox)
+        return read_cluster(view, &flags->cluster, settings);
+    view->translator = translator_new(settings);
+    return flags->sandbox ? read_sandbox(view) : read_files(view, &flags->files);
 }
 
 static struct error *index_resource(struct mesh_index *mesh, enum translated_type type, struct slice encoding)
@@ -117,9 +121,8 @@ static void on_removed(void *mesh, enum translated_type type, const char *name)
 
 struct error *view_load(struct view *view, const struct view_flags *flags, const struct translator_settings *settings)
 {
-    view->translator = translator_new(settings);
     view->mesh = mesh_index_new();
-    TRY(read_objects(view, flags));
+    TRY(read_objects(view, flags, settings));
     translator_flush(view->translator, &(struct translator_output){on_changed, on_removed, view->mesh});
     return NULL;
 }

@@ -1,6 +1,7 @@
 /* The mesh as a command sees it: objects from one source, translated and indexed as the roles would. */
 #pragma once
 
+#include "cli/inspect/cluster.h"
 #include "cli/store_flags.h"
 #include "kube/manifest.h"
 #include "mesh/index.h"
@@ -10,13 +11,15 @@
 struct view_flags {
     struct text_list files;
     bool sandbox;
-    struct store_choice cluster;
+    struct cluster_choice cluster;
     const char *output;
 };
 
 /* clang-format off */
 #define VIEW_FLAGS(flags)                                                                                              \
-    CLUSTER_FLAGS(&(flags)->cluster),                                                                                  \
+    CLUSTER_FLAGS(&(flags)->cluster.store),                                                                            \
+    {"mesh-config-map", 0, "NAMESPACE/NAME", "Default: istio-system/lateen-mesh, or istio-system/istio",               \
+     .text = &(flags)->cluster.mesh_config_map},                                                                       \
     {"filename", 'f', "PATH", "Read only these manifests: a file, a directory or -", .list = &(flags)->files},         \
     {"sandbox", 0, NULL, "Read the running sandbox", .boolean = &(flags)->sandbox},                                    \
     {"output", 'o', "FORMAT", "text or json", .text = &(flags)->output}

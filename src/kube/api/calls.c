@@ -128,36 +128,76 @@ static json_t *body_of(const struct store_call *call, unsigned version_age)
     return json_incref(call->body);
 }
 
+static void start_request(struct sent_call *sent, enum store_verb verb, const char *path, const json_t *body,
+                          const struct api_handler *handler)
+{
+    int64_t time_ms = lane_limits[lane_of(sent->call)].time_ms;
+    const struct api_request_options options = {
+        .method = forms[verb].method,
+        .path = path,
+        .content_type = forms[verb].content_type,
+        .body = body,
+        .is_repeatable = verb == STORE_GET || verb == STORE_REVIEW,
+        .answer_limit_ms = time_ms,
+        .body_limit_ms = time_ms,
+    };
+    sent->request = api_request_start(sent->self->client, &options, handler, sent);
+}
+
+static const struct api_handler final_handler = {.done = on_done};
+
+static void request_object(struct sent_call *sent, enum store_verb verb, const struct api_handler *handler)
+{
+    unsigned version_age = sent->self->version_ages[sent->call->ref.kind];
+    AUTO_BUFFER struct buffer path = {0};
+    add_path(&path, sent->call, version_age);
+    AUTO_JSON json_t *body = verb == STORE_GET ? NULL : body_of(sent->call, version_age);
+    start_request(sent, verb, buffer_text(&path), body, handler);
+}
+
+/* The status subresource of a custom kind ignores the UID in a patch, but not the resourceVersion. */
+static bool must_look_uid_up(const struct store_call *call)
+{
+    return call->status && *call->uid && kind_info(call->ref.kind)->custom &&
+           !*JSON_TEXT(call->body, "metadata", "resourceVersion");
+}
+
+static void on_uid_looked_up(void *context, const struct api_result *result)
+{
+    struct sent_call *sent = context;
+    if (result->error) {
+        on_done(sent, result);
+    } else if (!text_equal(object_uid(result->body), sent->call->uid)) {
+        AUTO_ERROR struct error *error = error_new(ESTALE, "it has been replaced by another of that name");
+        on_done(sent, &(struct api_result){.error = error});
+    } else {
+        json_object_set(json_ensure_object(sent->call->body, "metadata"), "resourceVersion",
+                        JSON_AT(result->body, "metadata", "resourceVersion"));
+        request_object(sent, STORE_PATCH, &final_handler);
+    }
+}
+
 static struct error *send_call(struct api_store *self, struct store_call *call)
 {
-    static const struct api_handler handler = {.done = on_done};
-    AUTO_BUFFER struct buffer path = {0};
-    AUTO_JSON json_t *body = NULL;
+    static const struct api_handler uid_handler = {.done = on_uid_looked_up};
+    AUTO_JSON json_t *review = NULL;
     if (call->verb == STORE_REVIEW) {
-        TRY(review_write(buffer_slice(&call->token), call->audience, &body));
-        buffer_add_text(&path, REVIEW_PATH);
-    } else if (object_ref_is_valid(call->ref)) { /* An empty name, or "..", would reach something else. */
-        add_path(&path, call, self->version_ages[call->ref.kind]);
-        body = call->verb == STORE_GET ? NULL : body_of(call, self->version_ages[call->ref.kind]);
-    } else {
+        TRY(review_write(buffer_slice(&call->token), call->audience, &review));
+    } else if (!object_ref_is_valid(call->ref)) { /* An empty name, or "..", would reach something else. */
         bool creates = call->verb == STORE_CREATE || call->verb == STORE_APPLY;
         return error_new(creates ? EINVAL : ENOENT, "the name or the namespace is not valid");
     }
     struct lane *lane = &self->lanes[lane_of(call)];
-    const struct api_request_options options = {
-        .method = forms[call->verb].method,
-        .path = buffer_text(&path),
-        .content_type = forms[call->verb].content_type,
-        .body = body,
-        .is_repeatable = only_reads(call),
-        .answer_limit_ms = lane_limits[lane_of(call)].time_ms,
-        .body_limit_ms = lane_limits[lane_of(call)].time_ms,
-    };
     struct sent_call *sent = NEW(struct sent_call);
-    *sent = (struct sent_call){
-        .self = self, .call = call, .request = api_request_start(self->client, &options, &handler, sent)};
+    *sent = (struct sent_call){.self = self, .call = call};
     list_append(&lane->sent, &sent->link);
     lane->sent_count++;
+    if (review)
+        start_request(sent, STORE_REVIEW, REVIEW_PATH, review, &final_handler);
+    else if (must_look_uid_up(call))
+        request_object(sent, STORE_GET, &uid_handler);
+    else
+        request_object(sent, call->verb, &final_handler);
     return NULL;
 }
 

@@ -147,7 +147,9 @@ TEST(test_mistakes_are_placed)
         assert_fails(find("config", NULL), cases[i].complaint);
     }
     static const char *const files[][2] = {
-        {"kind: Pod", "config:1: this is not a kubeconfig"},
+        {"kind: Pod", "config:1: kind: must be Config"},
+        {"{current-context: x, contexts: [{name: x, context: {cluster: C}}], clusters: [name: c]}",
+         "named \"C\", only \"c\""},
         {"- a", "this is not a kubeconfig"},
         {"kind: Config\n---\nkind: Config", "config:3: a second document"},
         {"{current-context: x, contexts: {x: {}}}", "contexts: must be a list"},

@@ -31,7 +31,7 @@ struct credentials {
 /* Takes `fresh`. */
 static bool replace(struct buffer *held, struct buffer *fresh)
 {
-    bool differs = !slice_equal(buffer_slice(held), buffer_slice(fresh));
+    bool differs = !text_equal(buffer_text(held), buffer_text(fresh));
     buffer_wipe(held);
     *held = *fresh;
     *fresh = (struct buffer){0};

@@ -38,9 +38,11 @@ static size_t count_of(struct place list)
 static struct error *blame(struct place parent, const char *key, struct error *cause)
 {
     AUTO_ERROR struct error *error = cause;
+    if (!error)
+        return NULL;
     const struct source_member *member = source_find(parent.node, key);
-    return error ? source_error(parent.file, member ? member->line : parent.node->line, "%s: %s", key, error->text)
-                 : NULL;
+    size_t line = member ? member->line : parent.node ? parent.node->line : 1;
+    return source_error(parent.file, line, "%s: %s", key, error->text);
 }
 
 static struct error *refuse(struct place parent, const char *key, const char *cause)
@@ -319,9 +321,10 @@ static struct error *load(struct arena *arena, const char *path, struct places *
         if (root.node) /* kubectl reads only the first, to the surprise of whoever joined two files. */
             return source_error(path, (*document)->line, "a second document; list several files in KUBECONFIG");
         root.node = *document;
-        if (root.node->type != SOURCE_MAP ||
-            !text_equal(text_or(source_text(place_at(root, "kind").node), "Config"), "Config"))
+        if (root.node->type != SOURCE_MAP)
             return source_error(path, root.node->line, "this is not a kubeconfig");
+        if (!text_equal(text_or(source_text(place_at(root, "kind").node), "Config"), "Config"))
+            return refuse(root, "kind", "must be Config in a kubeconfig");
         VECTOR_PUSH(out, root);
     }
     return NULL;
@@ -335,6 +338,25 @@ static struct error *find_entry(const struct places *files, const char *key, con
     return NULL;
 }
 
+/* Appends `lead` and the names in the files' lists "<key>s", if there are any. */
+static void add_names(struct buffer *out, const char *lead, const struct places *files, const char *key)
+{
+    AUTO_FREE char *list_key = xasprintf("%ss", key);
+    size_t count = 0;
+    VECTOR_FOR_EACH (file, files) {
+        struct place list = place_at(*file, list_key);
+        for (size_t i = 0; list.node && list.node->type == SOURCE_LIST && i < count_of(list); i++) {
+            const char *name = source_text(place_at(item_at(list, i), "name").node);
+            if (!*name || ++count > MAX_NAMES_SHOWN)
+                continue;
+            buffer_add_text(out, count > 1 ? ", " : lead);
+            text_add_quoted(out, slice_of_text(name));
+        }
+    }
+    if (count > MAX_NAMES_SHOWN)
+        buffer_printf(out, " and %zu more", count - MAX_NAMES_SHOWN);
+}
+
 static struct error *no_such_context(const struct text_list *paths, const struct places *files, const char *name)
 {
     AUTO_BUFFER struct buffer text = {0};
@@ -343,18 +365,7 @@ static struct error *no_such_context(const struct text_list *paths, const struct
     buffer_add_text(&text, name ? ": there is no context " : ": there is no current-context");
     if (name)
         text_add_quoted(&text, slice_of_text(name));
-    size_t shown = 0;
-    VECTOR_FOR_EACH (file, files) {
-        struct place list = place_at(*file, "contexts");
-        for (size_t i = 0; list.node && list.node->type == SOURCE_LIST && i < count_of(list); i++, shown++) {
-            if (shown >= MAX_NAMES_SHOWN)
-                continue;
-            buffer_add_text(&text, shown ? ", " : "; --context takes ");
-            text_add_quoted(&text, slice_of_text(source_text(place_at(item_at(list, i), "name").node)));
-        }
-    }
-    if (shown > MAX_NAMES_SHOWN)
-        buffer_printf(&text, " and %zu more", shown - MAX_NAMES_SHOWN);
+    add_names(&text, "; --context takes ", files, "context");
     return error_new(EINVAL, "%s", buffer_text(&text));
 }
 
@@ -368,7 +379,11 @@ static struct error *follow(const struct places *files, struct place context, co
     if (!*name)
         return NULL;
     TRY(find_entry(files, key, name, ret));
-    return ret->node ? NULL : blame(context, key, error_new(EINVAL, "there is none named \"%s\"", name));
+    if (ret->node)
+        return NULL;
+    AUTO_BUFFER struct buffer others = {0};
+    add_names(&others, ", only ", files, key);
+    return blame(context, key, error_new(EINVAL, "there is none named \"%s\"%s", name, buffer_text(&others)));
 }
 
 struct error *kubeconfig_read(const struct text_list *paths, const char *context_name, struct api_access *out)
