@@ -61,6 +61,7 @@ static void on_ca_unusable(void *context, struct error *error)
 {
     struct control *control = context;
     error_free(control->failure);
+    error->code = EINVAL;
     control->failure = error;
     loop_stop(control->loop);
 }

@@ -231,7 +231,9 @@ class Cluster:
         return [pod for pod in pods if node in (None, pod.node)]
 
     def metrics(self, role, node=None):
-        pod, port = self.role_pods(role, node)[0], 15020 if role == "proxy" else 15014
+        return self.pod_metrics(self.role_pods(role, node)[0], 15020 if role == "proxy" else 15014)
+
+    def pod_metrics(self, pod, port):
         text = self.get_text(f"/api/v1/namespaces/{SYSTEM}/pods/{pod.name}:{port}/proxy/metrics")
         assert text, f"{pod.name} gave no metrics"
         return Metrics(text)

@@ -6,12 +6,16 @@ import http.client
 import json
 import os
 import queue
+import signal
 import socket
+import ssl
 import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
 import grpc
+import h2.connection
+import h2.events
 import pytest
 import yaml
 from cryptography import x509
@@ -37,6 +41,16 @@ def running_pod(name, ip=None, **options):
     return pod, {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}
 
 
+def config_map(name, data, **metadata):
+    namespace, name = name.split("/")
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": namespace, "name": name, **metadata},
+            "data": data}
+
+
+def mesh_config(**fields):
+    return config_map("istio-system/istio", {"mesh": yaml.safe_dump(fields)})
+
+
 def struct(**texts):
     return encode(*[(1, encode((1, key), (2, encode((3, text))))) for key, text in texts.items()])
 
@@ -50,6 +64,15 @@ def signing_request(key=None):
     return request.public_bytes(serialization.Encoding.PEM)
 
 
+def secured(sock, roots, protocol):
+    """A TLS socket that has checked the control plane's certificate."""
+    context = ssl.create_default_context(cadata=roots)
+    context.set_alpn_protocols([protocol])
+    tls = context.wrap_socket(sock, server_hostname=SERVER_NAME)
+    assert tls.selected_alpn_protocol() == protocol
+    return tls
+
+
 class Store:
     def __init__(self, path: Path):
         self.path = path
@@ -61,15 +84,19 @@ class Store:
     def delete(self, *objects):
         return int(self._tool("delete", input=yaml.safe_dump_all(objects)))
 
-    def get(self, kind, name):
-        """From istio-system, or None."""
-        return json.loads(self._tool("get", kind, "istio-system", name, check=False) or "null")
+    def put_live(self, item):
+        """For a kind that manifests do not have."""
+        self._tool("put-live", item["kind"], input=json.dumps(item))
+
+    def get(self, kind, name, namespace="istio-system"):
+        """Or None."""
+        return json.loads(self._tool("get", kind, namespace, name, check=False, stderr=subprocess.DEVNULL) or "null")
 
     def token(self, pod, audience="istio-ca"):
         return self._tool("token", *pod.split("/"), audience)
 
-    def published_roots(self):
-        return (self.get("ConfigMap", "istio-ca-root-cert") or {}).get("data", {}).get("root-cert.pem")
+    def published_roots(self, namespace="istio-system"):
+        return (self.get("ConfigMap", "istio-ca-root-cert", namespace) or {}).get("data", {}).get("root-cert.pem")
 
     def secret_entry(self, key):
         return base64.b64decode(self.get("Secret", "istio-ca-secret")["data"][key])
@@ -141,17 +168,49 @@ class Stream:
         self.call.cancel()
 
 
+class RawClient:
+    """HTTP/2 by hand: it gives no flow-control credit, and sends only when told to."""
+
+    def __init__(self, tls):
+        self._tls = tls
+        self.h2 = h2.connection.H2Connection()
+        self.h2.initiate_connection()
+        self.flush()
+
+    def call(self, method, token, *headers, message=None, last=False):
+        stream = self.h2.get_next_available_stream_id()
+        self.h2.send_headers(stream, [(":method", "POST"), (":scheme", "https"), (":authority", SERVER_NAME),
+                                      (":path", method), ("content-type", "application/grpc"),
+                                      ("authorization", f"Bearer {token}"), *headers])
+        if message:
+            self.h2.send_data(stream, b"\0" + len(message).to_bytes(4, "big") + message, end_stream=last)
+        return stream
+
+    def flush(self):
+        self._tls.sendall(self.h2.data_to_send())
+
+    def next_end(self):
+        """The event or the headers that end the next stream to end."""
+        while data := self._tls.recv(1 << 16):
+            for event in self.h2.receive_data(data):
+                if isinstance(event, (h2.events.StreamReset, h2.events.ConnectionTerminated)):
+                    return event
+                if b"grpc-status" in dict(getattr(event, "headers", ())):
+                    return {name.decode(): value.decode() for name, value in event.headers}
+
+
 class Control(contextlib.ExitStack):
     """Runs until the end of the `with` block, and must then exit cleanly."""
 
-    def __init__(self, store, *flags, **variables):
+    def __init__(self, store, *flags, exit_code=0, **variables):
         super().__init__()
-        self.store = store
+        self.store, self.exit_code = store, exit_code
         # Held for the process's life, so that no other test can take the ports.
-        self.grpc_port, self.http_port = (self._reserve_port() for _ in range(2))
+        self.grpc_port, self.http_port, self.webhook_port = (self._reserve_port() for _ in range(3))
         self.process = subprocess.Popen(
             [LATEEN, "control", "--store", store.path, "--grpc-address", f"127.0.0.1:{self.grpc_port}",
-             "--monitoring-address", f"127.0.0.1:{self.http_port}", "--readiness-address=", *flags],
+             "--monitoring-address", f"127.0.0.1:{self.http_port}", "--readiness-address=",
+             "--webhook-address", f"127.0.0.1:{self.webhook_port}", *flags],
             env={**os.environ, **variables})
         self.callback(self.stop)
 
@@ -165,7 +224,15 @@ class Control(contextlib.ExitStack):
 
     def stop(self):
         self.process.terminate()
-        assert self.process.wait(PATIENCE) == 0
+        assert self.process.wait(PATIENCE) == self.exit_code
+
+    @contextlib.contextmanager
+    def frozen(self):
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
 
     def http(self, path):
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.http_port)) as connection:
@@ -182,6 +249,10 @@ class Control(contextlib.ExitStack):
 
     def wait_for_revision(self, revision):
         wait_until(lambda: self.sync_report()["storeRevision"] >= revision, f"revision {revision}")
+
+    def connect(self, port, protocol):
+        sock = socket.create_connection(("127.0.0.1", port))
+        return self.enter_context(secured(sock, self.store.published_roots(), protocol))
 
     def channel(self):
         options = [("grpc.ssl_target_name_override", SERVER_NAME), ("grpc.use_local_subchannel_pool", 1),

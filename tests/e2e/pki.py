@@ -24,24 +24,43 @@ class Credentials:
 
 
 class Authority:
-    def __init__(self, name: str = "") -> None:
+    """A root, or with `parent` an intermediate."""
+
+    def __init__(self, name: str = "", parent: "Authority | None" = None, key: Any = None,
+                 hours: tuple[float, float] = (-48, 48), path_length: int | None = None) -> None:
         self.name = name or uuid.uuid4().hex
         self._subject = x509.Name([x509.NameAttribute(NameOID.ORGANIZATION_NAME, self.name)])
-        self._key = ec.generate_private_key(ec.SECP256R1())
-        builder = self._builder(self._subject, self._key.public_key(), (-48, 48))
-        builder = builder.add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
+        self._key = key or ec.generate_private_key(ec.SECP256R1())
+        issuer = parent or self
+        builder = issuer._builder(self._subject, self._key.public_key(), hours)
+        builder = builder.add_extension(x509.BasicConstraints(ca=True, path_length=path_length), critical=True)
         builder = builder.add_extension(_key_usage(signs_certificates=True), critical=True)
-        self.root = self._sign(builder)
+        self.certificate = issuer._sign(builder)
+        self.root: str = parent.root if parent else self.certificate
+        self.chain: str = self.certificate + parent.chain if parent else ""  # Without the root.
+
+    @classmethod
+    def of_secret(cls, secret: dict[str, Any]) -> "Authority":
+        """The self-signed CA in an istio-ca-secret."""
+        root, key = (base64.b64decode(secret["data"][name]) for name in ("ca-cert.pem", "ca-key.pem"))
+        authority = cls(key=serialization.load_pem_private_key(key, None))
+        authority._subject = x509.load_pem_x509_certificate(root).subject
+        authority.certificate = authority.root = root.decode()
+        return authority
 
     def secret(self) -> dict[str, Any]:
         files = {"ca-cert.pem": self.root, "root-cert.pem": self.root, "ca-key.pem": _key_pem(self._key)}
-        return {
-            "apiVersion": "v1",
-            "kind": "Secret",
-            "type": "istio.io/ca-root",
-            "metadata": {"namespace": "istio-system", "name": "istio-ca-secret"},
-            "data": {name: base64.b64encode(text.encode()).decode() for name, text in files.items()},
-        }
+        return _secret("istio-ca-secret", "istio.io/ca-root", files)
+
+    def cacerts(self, layout: str = "cert-manager", roots: str = "") -> dict[str, Any]:
+        """The Secret that plugs it in, in the layout of "cert-manager" or of "istio"."""
+        key = _key_pem(self._key, serialization.PrivateFormat.TraditionalOpenSSL)
+        if layout == "istio":
+            return _secret("cacerts", "Opaque", {"ca-cert.pem": self.certificate, "ca-key.pem": key,
+                                                 "cert-chain.pem": self.chain + self.root,
+                                                 "root-cert.pem": roots or self.root})
+        return _secret("cacerts", "kubernetes.io/tls",
+                       {"tls.crt": self.chain or self.root, "tls.key": key, "ca.crt": roots or self.root})
 
     def issue(self, identity: str, hours: tuple[float, float] = (-1, 24),
               usages: Sequence[x509.ObjectIdentifier] = (CLIENT, SERVER)) -> Credentials:
@@ -83,6 +102,15 @@ def _key_usage(signs_certificates: bool) -> x509.KeyUsage:
                          key_agreement=False, encipher_only=False, decipher_only=False)
 
 
-def _key_pem(key: ec.EllipticCurvePrivateKey) -> str:
-    return key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8,
-                             serialization.NoEncryption()).decode()
+def _key_pem(key: Any, form: Any = serialization.PrivateFormat.PKCS8) -> str:
+    return str(key.private_bytes(serialization.Encoding.PEM, form, serialization.NoEncryption()).decode())
+
+
+def _secret(name: str, kind: str, files: dict[str, str]) -> dict[str, Any]:
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "type": kind,
+        "metadata": {"namespace": "istio-system", "name": name},
+        "data": {key: base64.b64encode(text.encode()).decode() for key, text in files.items()},
+    }

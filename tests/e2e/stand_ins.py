@@ -216,26 +216,25 @@ class Agent:
 
 
 class Rig(contextlib.ExitStack):
-    """Runs a proxy in `home`, a pod outside the mesh, until the end of the `with` block."""
+    """Runs a proxy in `home`, a pod outside the mesh, until the end of the `with` block. `ca` is `control`, unless
+    it is external."""
 
-    def __init__(self, home, directory, **variables):
+    def __init__(self, home, directory, external_ca=False, **variables):
         super().__init__()
         self.home = home
-        self.control, self.agent = ControlPlane(directory), Agent(directory)
-        self.roots_file, self.token_file = directory / "roots.pem", directory / "token"
-        self.roots_file.write_text(self.control.authority.root)
-        self.token_file.write_text("first-token\n")
-        listener = home.listen(ip="127.0.0.1")
-        self.control.serve_on(listener)
-        for undo in self.control.stop, self.agent.listener.close, self.agent.hang_up:
+        self.agent = Agent(directory)
+        for undo in self.agent.listener.close, self.agent.hang_up:
             self.callback(undo)
-        self.callback(listener.shutdown, socket.SHUT_RDWR)
-        address = f"127.0.0.1:{port_of(listener)}"
-        variables = {"ALT_XDS_HOSTNAME": SERVER_NAME, "ALT_CA_HOSTNAME": SERVER_NAME,
+        self.control, address, self.roots_file = self._serve(directory / "control")
+        self.ca, ca_address, ca_roots_file = (self._serve(directory / "ca") if external_ca
+                                              else (self.control, address, self.roots_file))
+        self.token_file = directory / "token"
+        self.token_file.write_text("first-token\n")
+        variables = {"ALT_XDS_HOSTNAME": SERVER_NAME, "ALT_CA_HOSTNAME": SERVER_NAME, "CA_ADDRESS": ca_address,
+                     "XDS_ROOT_CA": self.roots_file, "CA_ROOT_CA": ca_roots_file,
                      "CONNECTION_TERMINATION_DEADLINE": "0", **variables}
         self.process = home.spawn("env", *[f"{name}={value}" for name, value in variables.items()], LATEEN,
-                                  "proxy", "--xds-address", address, "--ca-address", address, "--node", "node1",
-                                  "--root-ca", self.roots_file, "--token-file", self.token_file,
+                                  "proxy", "--xds-address", address, "--node", "node1", "--token-file", self.token_file,
                                   "--agent-socket", self.agent.path, "--workers", 1)
         self.callback(self._stop)
 
@@ -263,6 +262,15 @@ class Rig(contextlib.ExitStack):
                          if entry["identity"].endswith(f"/sa/{account}") and entry["state"].startswith(state)), None)
 
         return wait_until(find, f"the certificate of {account} to be {state}")
+
+    def _serve(self, directory):
+        directory.mkdir()
+        server, listener = ControlPlane(directory), self.home.listen(ip="127.0.0.1")
+        server.serve_on(listener)
+        self.callback(server.stop)
+        self.callback(listener.shutdown, socket.SHUT_RDWR)
+        (directory / "roots.pem").write_text(server.authority.root)
+        return server, f"127.0.0.1:{port_of(listener)}", directory / "roots.pem"
 
     def _stop(self):
         self.process.terminate()

@@ -1,12 +1,15 @@
 /* Lets the end-to-end tests use a directory store without a sandbox.
  *
  *   store-tool DIR put|delete           reads manifests from stdin, and prints the revision
+ *   store-tool DIR put-live KIND        the same for one object in JSON, of a kind that manifests do not have
  *   store-tool DIR get KIND NAMESPACE NAME
  *   store-tool DIR token NAMESPACE POD AUDIENCE */
 #include "base/clock.h"
+#include "base/file.h"
 #include "cli/command.h"
 #include "kube/directory.h"
 #include "kube/manifest.h"
+#include "kube/validate.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -29,6 +32,15 @@ static struct error *write_manifests(struct directory *directory, bool delete)
     return NULL;
 }
 
+static struct error *put_live(struct directory *directory, enum kind kind)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_JSON json_t *object = NULL;
+    TRY(file_read_fd(fileno(stdin), "stdin", OBJECT_MAX_SIZE, &text));
+    TRY(json_parse(buffer_slice(&text), &object));
+    return directory_put(directory, kind, object);
+}
+
 static struct error *run(int argc, char **argv)
 {
     AUTO_DIRECTORY struct directory *directory = NULL;
@@ -36,6 +48,8 @@ static struct error *run(int argc, char **argv)
     enum kind kind;
     if (text_equal(argv[2], "put") || text_equal(argv[2], "delete"))
         return write_manifests(directory, text_equal(argv[2], "delete"));
+    if (argc == 4 && text_equal(argv[2], "put-live") && kind_parse(argv[3], &kind))
+        return put_live(directory, kind);
     if (argc == 6 && text_equal(argv[2], "get") && kind_parse(argv[3], &kind)) {
         AUTO_JSON json_t *object = NULL;
         TRY(directory_get(directory, (struct object_ref){kind, argv[4], argv[5]}, &object));

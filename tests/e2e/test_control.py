@@ -303,11 +303,7 @@ def test_an_existing_root_is_kept_through_deletion_and_damage(store, token, tmp_
 
 
 def test_an_expired_root_is_renewed_with_its_key(store, token, tmp_path):
-    class Expired(Authority):
-        def _builder(self, subject, key, hours):
-            return super()._builder(subject, key, (-48, -1))
-
-    authority = Expired()
+    authority = Authority(hours=(-48, -1))
     store.put(authority.secret())
     with Control(store) as control:
         leaf, roots = control.sign(token)
@@ -333,6 +329,8 @@ def test_the_serving_certificate_renews(store):
     (["--grpc-address", "nowhere"], {}, '"nowhere" is not an address'),
     (["--max-stream-age", "soon"], {}, "--max-stream-age takes a duration"),
     (["--trust-domain", "a/b"], {}, "--trust-domain"),
+    (["--mesh-config-map", "a,b=c"], {}, '--mesh-config-map: "a,b=c" is not a valid name'),
+    (["--lease-duration", "1s"], {}, "--lease-duration takes a duration of at least 2s"),
     ([], {"CA_TRUSTED_NODE_ACCOUNTS": "ztunnel"}, 'NAMESPACE/NAME, not "ztunnel"'),
     ([], {"MAX_WORKLOAD_CERT_TTL": "1h"}, "DEFAULT_WORKLOAD_CERT_TTL must be"),
 ])

@@ -163,6 +163,15 @@ def test_pods_of_one_account_share_a_certificate_that_goes_with_the_last(rig, ho
     assert rig.dump()["certificates"] == []
 
 
+def test_certificates_can_come_from_an_external_ca_with_its_own_root(hosts, tmp_path_factory):
+    with Rig(hosts["home"], tmp_path_factory.mktemp("rig"), external_ca=True) as rig:
+        rig.start_up("a")
+        assert rig.agent.add("a", hosts["a"]) == ""
+        rig.wait_for_certificate("a")
+        assert rig.ca.signing_requests == ["spiffe://cluster.local/ns/default/sa/a"]
+        assert rig.control.signing_requests == []
+
+
 def test_at_most_eight_requests_wait_for_the_ca(rig, hosts):
     names = [f"p{i}" for i in range(12)]
     may_answer = threading.Event()

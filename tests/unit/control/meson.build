@@ -1,1 +1,1 @@
-programs = ['authority', 'entitlement', 'subscription']
+programs = ['authority', 'entitlement', 'queue', 'quota', 'subscription']

@@ -180,12 +180,35 @@ TEST(test_on_demand_follows_what_was_sent_until_it_is_unsubscribed)
     catalog_done(&catalog);
 }
 
+TEST(test_a_client_may_ask_for_only_so_many_names)
+{
+    struct catalog catalog;
+    catalog_init(&catalog, MESH_ADDRESS_TYPE_URL);
+    struct subscription subscription = {.catalog = &catalog};
+    char name[16];
+    Xds__DeltaRequest request = XDS__DELTA_REQUEST__INIT;
+    request.subscribe = (char *[]){name};
+    request.n_subscribe = 1;
+    for (int count = 1; count <= SUBSCRIPTION_MAX_NAMES + 1; count++) {
+        struct delta delta = {0};
+        snprintf(name, sizeof(name), "%d", count);
+        if (count <= SUBSCRIPTION_MAX_NAMES)
+            assert_ok(subscription_request(&subscription, &request, "", &delta));
+        else
+            assert_fails(subscription_request(&subscription, &request, "", &delta), "more than 200000 names");
+        delta_done(&delta);
+    }
+    subscription_done(&subscription);
+    catalog_done(&catalog);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_clients_at_any_pace_end_up_with_the_catalog),
         cmocka_unit_test(test_all_clients_share_one_encoding),
         cmocka_unit_test(test_on_demand_follows_what_was_sent_until_it_is_unsubscribed),
+        cmocka_unit_test(test_a_client_may_ask_for_only_so_many_names),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

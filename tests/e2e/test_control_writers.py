@@ -1,0 +1,115 @@
+"""What the leader among the replicas writes."""
+
+import json
+from datetime import datetime, timedelta
+
+import pytest
+
+from bare_control import Control, Store, config_map, running_pod
+from harness import wait_until
+from manifests import namespace
+from pki import Authority
+
+STARTUP_TAINT = {"key": "cni.istio.io/not-ready", "effect": "NoSchedule"}
+OTHER_TAINT = {"key": "gpu", "value": "yes", "effect": "NoSchedule"}
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "store")
+
+
+def root_map(name, pem, **more):
+    return config_map(f"{name}/istio-ca-root-cert", {"root-cert.pem": pem, **more})
+
+
+def istiod_lock(minutes_ago):
+    renewed = (datetime.utcnow() - timedelta(minutes=minutes_ago)).strftime("%Y-%m-%dT%H:%M:%SZ")
+    record = json.dumps({"holderIdentity": "istiod-0", "leaseDurationSeconds": 30, "renewTime": renewed})
+    return config_map("istio-system/istio-namespace-controller-election", {},
+                      annotations={"control-plane.alpha.kubernetes.io/leader": record})
+
+
+def wait_for_roots_in_new_namespace(store, name):
+    """Writes go out in order, so this also shows that the leader has considered all that came before."""
+    store.put(namespace(name))
+    wait_until(lambda: store.published_roots(name), f"the roots in {name}")
+
+
+def test_the_roots_are_kept_in_every_namespace(store):
+    names = [f"team-{number}" for number in range(20)]
+    store.put(namespace("kube-public"), namespace("kube-system"), *map(namespace, names))
+    with Control(store) as control:
+        roots = store.published_roots()
+        wait_until(lambda: control.metric("writes_total") == len(names) + 2, "a write for each")
+        assert {store.published_roots(name) for name in ["kube-system", *names]} == {roots}
+        store.put(root_map("team-0", "edited", extra="kept"))
+        store.delete(root_map("team-1", ""))
+        wait_until(lambda: store.published_roots("team-0") == store.published_roots("team-1") == roots, "repairs")
+    repaired = store.get("ConfigMap", "istio-ca-root-cert", "team-0")
+    assert (repaired["data"]["extra"], repaired["metadata"]["labels"]) == ("kept", {"istio.io/config": "true"})
+    assert store.published_roots("kube-public") is None
+
+
+def test_the_same_roots_in_another_form_are_left_alone(store):
+    own, other = Authority(), Authority()
+    rearranged = f"# Ours.\n{other.root}\n{own.root.strip()}"
+    store.put(own.cacerts(roots=own.root + other.root), namespace("shop"), root_map("shop", rearranged))
+    with Control(store):
+        wait_for_roots_in_new_namespace(store, "later")
+        assert store.published_roots("shop") == rearranged
+
+
+def test_the_roots_of_a_live_istiod_are_left_alone_until_it_has_gone(store, capfd):
+    istiods = Authority().root
+    store.put(istiod_lock(0), namespace("shop"), root_map("shop", istiods))
+    with Control(store):
+        wait_for_roots_in_new_namespace(store, "later")
+        assert store.published_roots("shop") == istiods
+        assert "is left to istiod" in capfd.readouterr().err
+        store.put(istiod_lock(3))
+        wait_until(lambda: store.published_roots("shop") == store.published_roots(), "our roots")
+
+
+def test_one_replica_leads_and_another_takes_over(store):
+    def holder():
+        return store.get("Lease", "lateen-control")["spec"]["holderIdentity"].split("_")[0]
+
+    with Control(store, "--lease-duration=1h", POD_NAME="first") as first:
+        with Control(store, "--lease-duration=1h", POD_NAME="second") as second:
+            wait_for_roots_in_new_namespace(store, "shop")
+            assert (holder(), first.metric("leader"), second.metric("leader")) == ("first", 1, 0)
+            assert second.metric("writes_total") == 0
+    assert holder() == ""
+
+    with Control(store, "--lease-duration=4s", POD_NAME="third") as third:
+        wait_until(lambda: third.metric("leader"), "the released lease to be taken")
+        with Control(store, "--lease-duration=4s", POD_NAME="fourth") as fourth:
+            with third.frozen():
+                wait_for_roots_in_new_namespace(store, "bank")
+                assert (holder(), fourth.metric("leader")) == ("fourth", 1)
+            wait_until(lambda: third.metric("leader") == 0, "the old leader to step down")
+
+
+def test_a_node_loses_its_taint_once_its_agent_is_ready(store):
+    def node(name):
+        return {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name},
+                "spec": {"taints": [STARTUP_TAINT, OTHER_TAINT]}}
+
+    def agent(name, node, ip="10.0.0.1", app="istio-cni-node"):
+        return running_pod(name, ip, node=node, labels={"k8s-app": app})[0]
+
+    def taints(name):
+        return store.get("Node", name)["spec"]["taints"]
+
+    store.put(node("waiting"), agent("istio-system/starting", "waiting", ip=None),
+              agent("default/lookalike", "waiting"), agent("istio-system/other", "waiting", app="dns"),
+              node("ready"), agent("istio-system/ready", "ready"))
+    with Control(store, PILOT_ENABLE_NODE_UNTAINT_CONTROLLERS="true", ENABLE_LEADER_ELECTION="false"):
+        wait_until(lambda: taints("ready") == [OTHER_TAINT], "the first node")
+        store.put(node("ready"))
+        wait_until(lambda: taints("ready") == [OTHER_TAINT], "the first node again")
+        assert taints("waiting") == [STARTUP_TAINT, OTHER_TAINT]
+        store.put(agent("istio-system/starting", "waiting"))
+        wait_until(lambda: taints("waiting") == [OTHER_TAINT], "the second node")
+    assert not store.get("Lease", "lateen-control")
