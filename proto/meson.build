@@ -3,7 +3,7 @@ find_program('protoc-gen-c')
 
 generated_sources = []
 generated_headers = []
-foreach schema : ['ca', 'security', 'workload', 'xds', 'zds']
+foreach schema : ['ca', 'handover', 'security', 'workload', 'xds', 'zds']
   generated = custom_target(
     schema,
     input: schema + '.proto',

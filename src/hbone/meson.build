@@ -4,6 +4,7 @@ library_sources += files(
   'h2/receive.c',
   'h2/session.c',
   'revocations.c',
+  'saved.c',
   'tls/aead.c',
   'tls/aead_openssl.c',
   'tls/handshake.c',

@@ -11,7 +11,8 @@ struct proxy_parts {
     struct dns_proxy *dns; /* NULL if DNS is turned off. */
     struct pods *pods;
     struct xds_client *xds;
-    struct zds_client *zds; /* NULL until the mesh has arrived, and again once the drain begins. */
+    struct handover *handover; /* NULL until the mesh has arrived, and again once the drain begins. */
+    struct zds_client *zds;    /* NULL unless this process is the one that serves the node. */
     bool has_mesh;
     bool draining;
 };

@@ -27,6 +27,8 @@ struct pod {
     int netns_fd;
     struct netns_id netns;
     bool in_snapshot;
+    bool has_certificate;
+    bool had_certificate;      /* In the proxy that it was adopted from. */
     struct datapath_pod *path; /* NULL until the pod has started. */
     struct dns_server *dns;
     struct identity_claim claim;
@@ -44,6 +46,7 @@ struct pods {
 static void on_credentials(struct identity_claim *claim, struct hbone_credentials *credentials, const char *problem)
 {
     struct pod *pod = CONTAINER_OF(claim, struct pod, claim);
+    pod->has_certificate = credentials != NULL;
     if (credentials)
         datapath_set_credentials(pod->owner->options.datapath, pod->path, credentials);
     else
@@ -65,20 +68,23 @@ static void follow_workload(struct pod *pod)
         dns_server_set_workload(pod->dns, workload);
 }
 
+/* Starts whatever it lacks. An adopted pod lacks only its DNS server. */
 static struct error *start(struct pod *pod)
 {
     const struct pods_options *options = &pod->owner->options;
-    struct error *error =
-        options->dns ? dns_server_new(options->dns, pod->netns_fd, pod->name.namespace, &pod->dns) : NULL;
-    if (!error)
+    struct error *error = NULL;
+    if (options->dns && !pod->dns)
+        error = dns_server_new(options->dns, pod->netns_fd, pod->name.namespace, &pod->dns);
+    if (!error && !pod->path) {
         error = datapath_add_pod(options->datapath, &pod->name, pod->netns_fd, &pod->path);
+        pod->owner->started += !error;
+    }
     if (error) {
         dns_server_free(TAKE_PTR(pod->dns));
         if (!timer_is_running(pod->owner->retry_timer))
             timer_start(pod->owner->retry_timer, RETRY_INTERVAL_MS);
         return error_wrap(error, "serve pod %s/%s", pod->name.namespace, pod->name.name);
     }
-    pod->owner->started++;
     log_info("pods", "serving %s/%s", pod->name.namespace, pod->name.name);
     follow_workload(pod);
     return NULL;
@@ -105,7 +111,7 @@ static void retry_pending(void *context)
 {
     struct pods *pods = context;
     LIST_FOR_EACH (struct pod, pod, &pods->all, link) {
-        if (!pod->path)
+        if (!pod->path || (pods->options.dns && !pod->dns))
             log_failure(LOG_LEVEL_WARN, "pods", start(pod));
     }
 }
@@ -123,20 +129,22 @@ void pods_free(struct pods *pods)
 {
     if (!pods)
         return;
-    LIST_FOR_EACH (struct pod, pod, &pods->all, link)
-        pod_free(pod);
+    pods_remove_all(pods);
     map_done(&pods->by_uid);
     timer_free(pods->retry_timer);
     free(pods);
 }
 
-struct error *pods_add(struct pods *pods, const char *uid, const struct pod_name *name, int netns_fd)
+/* The pod that is there already, if it runs in that namespace, or else a new one that has not started. */
+static struct error *find_or_create(struct pods *pods, const char *uid, const struct pod_name *name, int netns_fd,
+                                    struct pod **ret)
 {
     struct netns_id netns;
     TRY(error_wrap(netns_identify(netns_fd, &netns), "serve pod %s/%s", name->namespace, name->name));
     struct pod *known = map_get_text(&pods->by_uid, uid);
     if (known && known->path && netns_id_equal(known->netns, netns)) {
         known->in_snapshot = true;
+        *ret = known;
         return NULL;
     }
     if (known) /* The runtime has made the pod a new sandbox, or it never started. */
@@ -159,7 +167,15 @@ struct error *pods_add(struct pods *pods, const char *uid, const struct pod_name
     pod->claim.on_change = on_credentials;
     list_append(&pods->all, &pod->link);
     map_put_text(&pods->by_uid, pod->uid, pod);
-    return start(pod);
+    *ret = pod;
+    return NULL;
+}
+
+struct error *pods_add(struct pods *pods, const char *uid, const struct pod_name *name, int netns_fd)
+{
+    struct pod *pod = NULL;
+    TRY(find_or_create(pods, uid, name, netns_fd, &pod));
+    return pod->path ? NULL : start(pod);
 }
 
 void pods_remove(struct pods *pods, const char *uid)
@@ -213,6 +229,95 @@ static size_t count_active(const struct pods *pods)
 size_t pods_count_pending(const struct pods *pods)
 {
     return pods->by_uid.len - count_active(pods);
+}
+
+void pods_remove_all(struct pods *pods)
+{
+    LIST_FOR_EACH (struct pod, pod, &pods->all, link)
+        pod_free(pod);
+    timer_stop(pods->retry_timer);
+}
+
+void pods_save(const struct pods *pods, bool with_connections, struct saving *saving)
+{
+    LIST_FOR_EACH (struct pod, pod, &pods->all, link) {
+        if (!pod->path)
+            continue;
+        Handover__Pod *saved = message_new(&saving->arena, &handover__pod__descriptor);
+        saved->uid = (char *)pod->uid;
+        saved->namespace_ = (char *)pod->name.namespace;
+        saved->name = (char *)pod->name.name;
+        saved->service_account = (char *)pod->name.service_account;
+        saved->netns_descriptor = descriptors_add(&saving->descriptors, pod->netns_fd);
+        saved->has_certificate = pod->has_certificate;
+        datapath_save_listeners(pod->path, saving, saved);
+        if (with_connections)
+            datapath_save_connections(pod->path, saving, saved);
+        MESSAGE_APPEND(&saving->arena, saving->state, pods, saved);
+    }
+}
+
+static struct error *adopt(struct pods *pods, const Handover__Pod *saved, struct descriptors *descriptors)
+{
+    AUTO_CLOSE int netns_fd = descriptors_take(descriptors, saved->netns_descriptor);
+    if (netns_fd < 0 || saved->n_listener_descriptors != DATAPATH_LISTENERS)
+        return error_new(EINVAL, "a descriptor is missing");
+    struct pod *pod = NULL;
+    TRY(find_or_create(pods, saved->uid, &(struct pod_name){saved->namespace_, saved->name, saved->service_account},
+                       netns_fd, &pod));
+    pod->had_certificate = saved->has_certificate;
+    if (pod->path)
+        return NULL;
+    int listeners[DATAPATH_LISTENERS];
+    for (size_t i = 0; i < DATAPATH_LISTENERS; i++)
+        listeners[i] = descriptors_take(descriptors, saved->listener_descriptors[i]);
+    TRY(datapath_adopt_pod(pods->options.datapath, &pod->name, pod->netns_fd, listeners, &pod->path));
+    pods->started++;
+    follow_workload(pod);
+    return NULL;
+}
+
+struct error *pods_adopt(struct pods *pods, const Handover__State *state, struct descriptors *descriptors)
+{
+    pods_begin_snapshot(pods);
+    for (size_t i = 0; i < state->n_pods; i++) {
+        const Handover__Pod *saved = state->pods[i];
+        TRY(error_wrap(adopt(pods, saved, descriptors), "pod %s/%s", saved->namespace_, saved->name));
+    }
+    pods_end_snapshot(pods);
+    return NULL;
+}
+
+/* A pod that the mesh no longer knows can claim no identity, and is on its way out. */
+const struct pod_name *pods_find_awaiting_certificate(const struct pods *pods)
+{
+    LIST_FOR_EACH (struct pod, pod, &pods->all, link) {
+        if (pod->had_certificate && !pod->has_certificate && pod->claim.identity)
+            return &pod->name;
+    }
+    return NULL;
+}
+
+struct error *pods_load(struct pods *pods, const Handover__State *state, struct loading *loading)
+{
+    for (size_t i = 0; i < state->n_pods; i++) {
+        const Handover__Pod *saved = state->pods[i];
+        const struct pod *pod = map_get_text(&pods->by_uid, saved->uid);
+        TRY(error_wrap(datapath_load_connections(pod->path, loading, saved), "pod %s/%s", saved->namespace_,
+                       saved->name));
+    }
+    return NULL;
+}
+
+void pods_activate(struct pods *pods)
+{
+    retry_pending(pods);
+}
+
+void pods_drain_dns(struct pods *pods)
+{
+    if (pods->options.dns)
+        dns_proxy_drain(pods->options.dns);
 }
 
 json_t *pods_to_json(const struct pods *pods)

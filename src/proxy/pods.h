@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 #include "mesh/index.h"
-#include "proxy/path/datapath.h"
+#include "proxy/path/transfer/transfer.h"
 
 #include <event2/event.h>
 
@@ -38,6 +38,17 @@ void pods_follow_mesh(struct pods *pods);
 /* Gives up on the pods that have not started. */
 void pods_drop_pending(struct pods *pods);
 size_t pods_count_pending(const struct pods *pods);
+
+/* The old proxy's part in a hand-over. Connections can be saved only while the data path is frozen. */
+void pods_save(const struct pods *pods, bool with_connections, struct saving *saving);
+void pods_drain_dns(struct pods *pods);
+/* The new proxy's. The pods become those of `state`, and wait: they serve no DNS before pods_activate. */
+struct error *pods_adopt(struct pods *pods, const Handover__State *state, struct descriptors *descriptors) MUST_USE;
+/* One that has a certificate in the old proxy and none here, or NULL. */
+const struct pod_name *pods_find_awaiting_certificate(const struct pods *pods);
+struct error *pods_load(struct pods *pods, const Handover__State *state, struct loading *loading) MUST_USE;
+void pods_activate(struct pods *pods);
+void pods_remove_all(struct pods *pods);
 
 json_t *pods_to_json(const struct pods *pods) ALLOCATES; /* As in config_dump. */
 void pods_write_metrics(const struct pods *pods, struct buffer *out);

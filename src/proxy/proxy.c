@@ -33,14 +33,30 @@ static void on_mesh_push(void *context, struct xds_push *push)
         pods_follow_mesh(parts->pods);
 }
 
+static void on_serving(void *context, bool serving)
+{
+    struct proxy *proxy = context;
+    struct proxy_parts *parts = &proxy->parts;
+    zds_client_free(parts->zds);
+    parts->zds = serving ? zds_client_new(proxy->loop, parts->settings->agent_socket, parts->pods) : NULL;
+}
+
 /* No pod is served before the mesh has arrived, because an unknown address means plaintext, and no policy means that
  * everything is allowed. */
 static void on_mesh_synced(void *context)
 {
     struct proxy *proxy = context;
     struct proxy_parts *parts = &proxy->parts;
+    struct handover_options handover = {
+        .mode = parts->settings->handover_mode,
+        .socket_path = parts->settings->handover_socket,
+        .datapath = parts->datapath,
+        .pods = parts->pods,
+        .on_serving = on_serving,
+        .context = proxy,
+    };
     if (!parts->has_mesh && !parts->draining)
-        parts->zds = zds_client_new(proxy->loop, parts->settings->agent_socket, parts->pods);
+        parts->handover = handover_new(proxy->loop, &handover);
     parts->has_mesh = true;
     identities_retry_now(parts->identities);
 }
@@ -70,6 +86,7 @@ static void begin_drain(void *context)
         return;
     parts->draining = true;
     log_info("proxy", "draining for up to %lld ms", (long long)parts->settings->drain_ms);
+    handover_free(TAKE_PTR(parts->handover));
     zds_client_free(TAKE_PTR(parts->zds));
     pods_drop_pending(parts->pods);
     datapath_drain(parts->datapath);
@@ -134,6 +151,7 @@ static void stop(struct proxy *proxy)
 {
     struct proxy_parts *parts = &proxy->parts;
     admin_free(proxy->admin);
+    handover_free(parts->handover);
     zds_client_free(parts->zds);
     xds_client_free(parts->xds);
     pods_free(parts->pods);

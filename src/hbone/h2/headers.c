@@ -38,6 +38,17 @@ void h2_fields_encode(const struct h2_fields *fields, struct buffer *out)
     }
 }
 
+void h2_table_encode(nghttp2_hd_inflater *table, struct buffer *out)
+{
+    enum { STATIC_ENTRIES = 61, LITERAL_WITH_INDEXING = 0x40 };
+    for (size_t index = table ? nghttp2_hd_inflate_get_num_table_entries(table) : 0; index > STATIC_ENTRIES; index--) {
+        const nghttp2_nv *entry = nghttp2_hd_inflate_get_table_entry(table, index);
+        buffer_add_byte(out, LITERAL_WITH_INDEXING);
+        add_string(out, slice_of(entry->name, entry->namelen));
+        add_string(out, slice_of(entry->value, entry->valuelen));
+    }
+}
+
 void h2_headers_done(struct h2_headers *headers)
 {
     for (size_t i = 0; i < H2_FIELD_COUNT; i++)

@@ -52,6 +52,9 @@ static inline struct slice h2_header(const struct h2_headers *headers, enum h2_f
  * empty, and is otherwise the caller's to free with nghttp2_hd_inflate_del. */
 enum h2_code h2_headers_decode(nghttp2_hd_inflater **table, struct slice block, struct h2_headers *ret);
 
+/* Appends a block whose decoding rebuilds the table, which may be NULL. */
+void h2_table_encode(nghttp2_hd_inflater *table, struct buffer *out);
+
 bool h2_headers_are_request(const struct h2_headers *headers);
 /* The status, or 0 if this is no valid response. */
 unsigned h2_headers_status(const struct h2_headers *headers);

@@ -103,6 +103,15 @@ struct h2_stream *h2_find_stream(const struct h2_session *session, uint32_t id)
     return at < session->streams.len && session->streams.items[at]->id == id ? session->streams.items[at] : NULL;
 }
 
+void h2_insert_stream(struct h2_session *session, struct h2_stream *stream)
+{
+    VECTOR_PUSH(&session->streams, stream);
+    struct h2_stream **slot = &session->streams.items[session->streams.len - 1];
+    for (; slot > session->streams.items && slot[-1]->id > stream->id; slot--)
+        slot[0] = slot[-1];
+    *slot = stream;
+}
+
 static void add_newest_stream(struct h2_session *session, struct h2_stream *stream)
 {
     *stream = (struct h2_stream){
@@ -110,7 +119,7 @@ static void add_newest_stream(struct h2_session *session, struct h2_stream *stre
         .send_window = (int32_t)session->peer.stream_window,
         .inflow = {.window = session->limits.stream_window, .full = session->limits.stream_window},
     };
-    VECTOR_PUSH(&session->streams, stream);
+    h2_insert_stream(session, stream);
 }
 
 void h2_remove_stream(struct h2_session *session, struct h2_stream *stream)
@@ -129,17 +138,24 @@ uint32_t h2_stream_capacity(const struct h2_session *session)
     return (uint32_t)min_size(session->limits.streams, session->peer.streams);
 }
 
+void h2_add_block(struct buffer *out, uint32_t stream_id, struct slice block, bool ends_stream, bool complete)
+{
+    struct h2_frame frame = {.type = H2_HEADERS, .flags = ends_stream ? H2_FLAG_END_STREAM : 0, .stream_id = stream_id};
+    do {
+        struct slice fragment = slice_take_at_most(&block, H2_DEFAULT_FRAME_SIZE);
+        frame.len = (uint32_t)fragment.len;
+        frame.flags |= complete && block.len == 0 ? H2_FLAG_END_HEADERS : 0;
+        h2_frame_add(out, frame);
+        buffer_add(out, fragment);
+        frame = (struct h2_frame){.type = H2_CONTINUATION, .stream_id = stream_id};
+    } while (block.len > 0);
+}
+
 static void queue_headers(struct h2_session *session, uint32_t stream_id, const struct h2_fields *fields, bool last)
 {
     AUTO_BUFFER struct buffer block = {0};
     h2_fields_encode(fields, &block);
-    struct h2_frame frame = {.type = H2_HEADERS, .flags = last ? H2_FLAG_END_STREAM : 0, .stream_id = stream_id};
-    for (struct slice rest = buffer_slice(&block); rest.len > 0;) {
-        struct slice fragment = slice_take_at_most(&rest, H2_DEFAULT_FRAME_SIZE);
-        frame.flags |= rest.len == 0 ? H2_FLAG_END_HEADERS : 0;
-        h2_queue_frame(session, frame, fragment);
-        frame = (struct h2_frame){.type = H2_CONTINUATION, .stream_id = stream_id};
-    }
+    h2_add_block(&session->control, stream_id, buffer_slice(&block), last, true);
 }
 
 void h2_request(struct h2_session *session, struct h2_stream *stream, const struct h2_fields *fields)

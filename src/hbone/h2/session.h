@@ -124,11 +124,14 @@ enum { H2_TICK_MS = 10000 };
 /* Call it every H2_TICK_MS. It pings a silent peer, and returns false once that has gone unanswered for two ticks. */
 bool h2_tick(struct h2_session *session);
 
-/* For receive.c. */
+/* For receive.c and saved.c. */
 enum { H2_FULL_BUDGET = 2000 };
 struct h2_stream *h2_find_stream(const struct h2_session *session, uint32_t id);
+void h2_insert_stream(struct h2_session *session, struct h2_stream *stream);
 void h2_remove_stream(struct h2_session *session, struct h2_stream *stream);
 void h2_queue_frame(struct h2_session *session, struct h2_frame frame, struct slice payload);
+/* As HEADERS and as many CONTINUATION frames as it takes. */
+void h2_add_block(struct buffer *out, uint32_t stream_id, struct slice block, bool ends_stream, bool complete);
 void h2_queue_reset(struct h2_session *session, uint32_t stream_id, enum h2_code code);
 void h2_queue_last_goaway(struct h2_session *session, enum h2_code code);
 #define H2_GOAWAY_PING "goingawy"

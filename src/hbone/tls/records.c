@@ -23,6 +23,11 @@ static size_t secret_len(const struct record_keys *keys)
     return keys->key.len == AEAD_MAX_KEY_LEN ? SHA384_DIGEST_LENGTH : SHA256_DIGEST_LENGTH;
 }
 
+struct slice record_keys_secret(const struct record_keys *keys)
+{
+    return slice_of(keys->secret, secret_len(keys));
+}
+
 /* HKDF-Expand-Label with no context, RFC 8446 section 7.1. */
 static bool expand(struct record_keys *keys, const char *label, uint8_t *out, size_t len)
 {

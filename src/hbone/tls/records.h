@@ -14,6 +14,9 @@ struct record_keys {
     struct aead_key key;
 };
 
+/* Its length follows from the key's. */
+struct slice record_keys_secret(const struct record_keys *keys);
+
 struct records {
     struct record_keys sending, receiving;
     uint32_t records_per_key;

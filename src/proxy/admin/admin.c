@@ -105,6 +105,8 @@ static const char *find_pending(const struct proxy_parts *parts)
         return "shutdown";
     if (!parts->has_mesh)
         return "control plane, node agent";
+    if (!parts->zds)
+        return handover_obstacle(parts->handover);
     if (!zds_client_is_synced(parts->zds))
         return "node agent";
     return pods_count_pending(parts->pods) > 0 ? "pods that failed to start" : NULL;

@@ -84,8 +84,7 @@ static void place(struct shard *own, struct arrival arrival)
         return;
     }
     arrival.shard = least_loaded(own, arrival.port);
-    arrival.shard->acceptors[arrival.port].accepted++;
-    arrival.shard->worker->accepted++;
+    shard_note_accepted(arrival.shard, arrival.port);
     if (arrival.shard == own) {
         serve(&arrival);
         return;

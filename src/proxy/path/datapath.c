@@ -25,20 +25,6 @@ static void run_recheck(struct task *task)
     inbound_recheck(CONTAINER_OF(task, struct worker, recheck));
 }
 
-static void wake(void *worker)
-{
-    worker_wake_parked(worker);
-}
-
-static void spread_news(void *argument)
-{
-    struct datapath *datapath = argument;
-    for (uint32_t i = 0; i < datapath->worker_count; i++) {
-        if (datapath->workers[i]->wants_news)
-            reactor_call(&datapath->workers[i]->reactor, wake, datapath->workers[i]);
-    }
-}
-
 struct error *datapath_start(struct event_base *loop, const struct datapath_settings *settings,
                              const struct mesh_index *mesh, const struct datapath_demand *demand, struct datapath **ret)
 {
@@ -61,7 +47,7 @@ struct error *datapath_start(struct event_base *loop, const struct datapath_sett
 
     struct error *error = telemetry_start(settings->workers, &datapath->telemetry);
     if (!error)
-        error = lookups_new(loop, demand, spread_news, datapath, &datapath->lookups);
+        error = lookups_new(loop, demand, workers_spread_news, datapath, &datapath->lookups);
     for (uint32_t i = 0; !error && i < settings->workers; i++)
         error = worker_start(datapath, i, run_recheck, &datapath->workers[datapath->worker_count++]);
     if (error)
@@ -100,7 +86,7 @@ void datapath_mesh_change_end(struct datapath *datapath, bool recheck)
     pthread_rwlock_unlock(&datapath->mesh_lock);
     for (uint32_t i = 0; recheck && i < datapath->worker_count; i++)
         reactor_call(&datapath->workers[i]->reactor, recheck_policy, datapath->workers[i]);
-    spread_news(datapath);
+    workers_spread_news(datapath);
 }
 
 void datapath_meet_demand(struct datapath *datapath, const char *name)
@@ -160,14 +146,21 @@ static void start_accepting(struct shard *shard, void *ret_error)
         *error = acceptors_start(shard);
 }
 
+struct error *datapath_adopt_pod(struct datapath *datapath, const struct pod_name *name, int netns_fd,
+                                 const int listeners[DATAPATH_LISTENERS], struct datapath_pod **ret)
+{
+    TRY(datapath_pod_new(datapath, name, netns_fd, listeners, ret));
+    list_append(&datapath->pods, &(*ret)->link);
+    call_shards(*ret, join_worker, NULL);
+    return NULL;
+}
+
 struct error *datapath_add_pod(struct datapath *datapath, const struct pod_name *name, int netns_fd,
                                struct datapath_pod **ret)
 {
     struct datapath_pod *pod;
-    TRY(datapath_pod_new(datapath, name, netns_fd, &pod));
-    list_append(&datapath->pods, &pod->link);
+    TRY(datapath_adopt_pod(datapath, name, netns_fd, NULL, &pod));
     struct error *error = NULL;
-    call_shards(pod, join_worker, NULL);
     call_shards(pod, start_accepting, (void *)&error);
     if (error)
         datapath_remove_pod(datapath, pod);

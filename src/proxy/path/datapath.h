@@ -78,6 +78,10 @@ struct pod_name {
 /* Returns once the pod's TCP listeners exist. `name` and `netns_fd` are copied. */
 struct error *datapath_add_pod(struct datapath *datapath, const struct pod_name *name, int netns_fd,
                                struct datapath_pod **ret) MUST_USE;
+/* The same on another proxy's listeners, which it takes over. Nothing is accepted before datapath_thaw. */
+enum { DATAPATH_LISTENERS = 3 };
+struct error *datapath_adopt_pod(struct datapath *datapath, const struct pod_name *name, int netns_fd,
+                                 const int listeners[DATAPATH_LISTENERS], struct datapath_pod **ret) MUST_USE;
 /* Returns once the pod's listeners are closed and its connections reset. */
 void datapath_remove_pod(struct datapath *datapath, struct datapath_pod *pod);
 /* Tunnels wait until one of these two has been called. The first takes a reference of its own. After the second,

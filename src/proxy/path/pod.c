@@ -45,17 +45,17 @@ static void stop_pacing(int fd)
     setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
 }
 
-/* Returns -1 and sets errno on failure. */
-static int open_socket(const struct datapath_pod *pod, int family)
+static bool set_common_options(const struct datapath_pod *pod, int fd)
 {
-    uint32_t mark = pod->datapath->settings.packet_mark;
-    AUTO_CLOSE int fd = netns_socket(pod->netns_fd, family, SOCK_STREAM | SOCK_NONBLOCK, 0);
-    if (fd < 0 || (mark != 0 && !socket_set_option(fd, SOL_SOCKET, SO_MARK, (int)mark)) ||
-        !socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1))
-        return -1;
     /* If this process is killed, a stream that was cut off must not look complete. */
     socket_set_reset_on_close(fd, true);
-    return take_fd(&fd);
+    return socket_set_option(fd, SOL_SOCKET, SO_MARK, (int)pod->datapath->settings.packet_mark) &&
+           socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+}
+
+static int open_socket(const struct datapath_pod *pod, int family)
+{
+    return netns_socket(pod->netns_fd, family, SOCK_STREAM | SOCK_NONBLOCK, 0);
 }
 
 static bool bind_to(int fd, struct ip_port address)
@@ -65,17 +65,14 @@ static bool bind_to(int fd, struct ip_port address)
     return bind(fd, &raw.any, len) == 0;
 }
 
-/* Accepted sockets inherit its options. */
-static struct error *open_listener(struct datapath_pod *pod, enum pod_port port)
+/* Accepted sockets inherit these. */
+static struct error *set_listener_options(struct datapath_pod *pod, enum pod_port port)
 {
-    static const uint16_t numbers[] = {MESH_PORT_OUTBOUND, MESH_PORT_INBOUND_PLAINTEXT, MESH_PORT_HBONE};
     const struct datapath_settings *settings = &pod->datapath->settings;
-    int family = settings->ipv6 ? AF_INET6 : AF_INET;
-    AUTO_CLOSE int fd = open_socket(pod, family);
-    if (fd < 0 && errno == EAFNOSUPPORT)
-        fd = open_socket(pod, family = AF_INET);
-    if (fd < 0)
-        return error_from_errno(errno, "make a marked socket in the pod");
+    int fd = pod->listeners[port], family;
+    if (getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof(family)}) != 0 ||
+        !set_common_options(pod, fd))
+        return error_from_errno(errno, "mark a listener in the pod");
     if (pod->keeps_source && !set_transparent(fd, family)) {
         if (settings->original_source == ORIGINAL_SOURCE_REQUIRED)
             return error_from_errno(errno, "make a socket transparent, to keep clients' addresses");
@@ -85,17 +82,30 @@ static struct error *open_listener(struct datapath_pod *pod, enum pod_port port)
         stop_pacing(fd);
     if (port != PORT_HBONE && !set_keepalive(fd, settings)) /* Tunnels have pings. */
         return error_from_errno(errno, "set the keepalive options");
+    return NULL;
+}
+
+static struct error *open_listener(struct datapath_pod *pod, enum pod_port port)
+{
+    static const uint16_t numbers[] = {MESH_PORT_OUTBOUND, MESH_PORT_INBOUND_PLAINTEXT, MESH_PORT_HBONE};
+    const struct datapath_settings *settings = &pod->datapath->settings;
+    int family = settings->ipv6 ? AF_INET6 : AF_INET, fd = open_socket(pod, family);
+    if (fd < 0 && errno == EAFNOSUPPORT)
+        fd = open_socket(pod, family = AF_INET);
+    if (fd < 0)
+        return error_from_errno(errno, "make a socket in the pod");
+    pod->listeners[port] = fd;
+    TRY(set_listener_options(pod, port));
     if (!socket_set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) ||
         !socket_set_option(fd, SOL_SOCKET, SO_REUSEPORT, settings->reuse_port) ||
         (family == AF_INET6 && !socket_set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) ||
         !bind_to(fd, ip_port_of(ip_addr_any(family), numbers[port])) || listen(fd, LISTEN_BACKLOG) != 0)
         return error_from_errno(errno, "listen on port %u", numbers[port]);
-    pod->listeners[port] = take_fd(&fd);
     return NULL;
 }
 
 struct error *datapath_pod_new(struct datapath *datapath, const struct pod_name *name, int netns_fd,
-                               struct datapath_pod **ret)
+                               const int *listeners, struct datapath_pod **ret)
 {
     struct datapath_pod *pod = xcalloc(1, sizeof(*pod) + datapath->worker_count * sizeof(struct shard));
     list_init(&pod->link);
@@ -105,7 +115,7 @@ struct error *datapath_pod_new(struct datapath *datapath, const struct pod_name 
     pod->service_account = xstrdup(name->service_account);
     pod->keeps_source = datapath->settings.original_source != ORIGINAL_SOURCE_NEVER;
     for (enum pod_port port = 0; port < POD_PORT_COUNT; port++)
-        pod->listeners[port] = -1;
+        pod->listeners[port] = listeners ? listeners[port] : -1;
     for (uint32_t i = 0; i < datapath->worker_count; i++) {
         struct shard *shard = &pod->shards[i];
         shard->worker = datapath->workers[i];
@@ -120,7 +130,7 @@ struct error *datapath_pod_new(struct datapath *datapath, const struct pod_name 
     if (netns_fd != NETNS_CURRENT && pod->netns_fd < 0)
         error = error_from_errno(errno, "keep the network namespace");
     for (enum pod_port port = 0; !error && port < POD_PORT_COUNT; port++)
-        error = open_listener(pod, port);
+        error = listeners ? set_listener_options(pod, port) : open_listener(pod, port);
     if (error)
         datapath_pod_free(pod);
     else
@@ -159,6 +169,8 @@ const struct workload *datapath_pod_workload(const struct datapath_pod *pod, con
 
 struct error *shard_adopt_socket(struct shard *shard, int fd, struct watch *socket)
 {
+    if (fd < 0)
+        return error_new(EBADF, "a socket is missing");
     *socket = (struct watch){.task = socket->task, .fd = fd};
     shard->pod->sockets++;
     shard->pod->datapath->sockets++;
@@ -181,7 +193,7 @@ struct error *shard_dial(struct shard *shard, const struct ip_port *to, const st
 {
     const struct datapath_pod *pod = shard->pod;
     AUTO_CLOSE int fd = open_socket(pod, ip_addr_family(&to->ip));
-    if (fd < 0 || (!client && !set_keepalive(fd, &pod->datapath->settings)))
+    if (fd < 0 || !set_common_options(pod, fd) || (!client && !set_keepalive(fd, &pod->datapath->settings)))
         return error_from_errno(errno, "make a socket in the pod");
     if (client)
         stop_pacing(fd);
@@ -211,6 +223,12 @@ void shard_close_socket(struct shard *shard, struct watch *socket, bool reset)
     *socket = (struct watch){.task = socket->task, .fd = -1};
     shard->pod->sockets--;
     shard->pod->datapath->sockets--;
+}
+
+void shard_note_accepted(struct shard *shard, enum pod_port port)
+{
+    shard->acceptors[port].accepted++;
+    shard->worker->accepted++;
 }
 
 void shard_forget_accepted(struct shard *shard, enum pod_port port)

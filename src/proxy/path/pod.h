@@ -6,6 +6,7 @@
 #include "proxy/path/worker.h"
 
 enum pod_port { PORT_OUTBOUND, PORT_INBOUND_PLAINTEXT, PORT_HBONE, POD_PORT_COUNT };
+_Static_assert((int)POD_PORT_COUNT == (int)DATAPATH_LISTENERS, "a hand-over brings every listener");
 
 enum {
     CONNECT_TIMEOUT_MS = 10000,
@@ -49,9 +50,10 @@ struct datapath_pod {
     struct shard shards[]; /* One for each worker. */
 };
 
-/* On the main thread. The pod has its listeners, which no worker watches yet. */
+/* On the main thread. The pod has its listeners, which no worker watches yet. They are new unless `listeners` brings
+ * them. */
 struct error *datapath_pod_new(struct datapath *datapath, const struct pod_name *name, int netns_fd,
-                               struct datapath_pod **ret) MUST_USE;
+                               const int *listeners, struct datapath_pod **ret) MUST_USE;
 void datapath_pod_close_listeners(struct datapath_pod *pod);
 void datapath_pod_free(struct datapath_pod *pod);
 
@@ -69,5 +71,6 @@ void shard_close_socket(struct shard *shard, struct watch *socket, bool reset); 
 
 struct error *shard_connect_error(const struct ip_port *to, int code) ALLOCATES;
 
-/* A socket that came from that listener has been closed. */
+/* A socket from that listener is now the shard's, or has been closed. */
+void shard_note_accepted(struct shard *shard, enum pod_port port);
 void shard_forget_accepted(struct shard *shard, enum pod_port port);

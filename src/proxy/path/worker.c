@@ -71,3 +71,17 @@ void worker_wake_parked(struct worker *worker)
     LIST_FOR_EACH (struct task, task, &worker->parked, link)
         task_schedule(&worker->reactor, task);
 }
+
+static void wake(void *worker)
+{
+    worker_wake_parked(worker);
+}
+
+void workers_spread_news(void *context)
+{
+    struct datapath *datapath = context;
+    for (uint32_t i = 0; i < datapath->worker_count; i++) {
+        if (datapath->workers[i]->wants_news)
+            reactor_call(&datapath->workers[i]->reactor, wake, datapath->workers[i]);
+    }
+}

@@ -53,6 +53,7 @@ struct datapath {
     size_t descriptor_limit;
     atomic_size_t sockets; /* Of all pods. */
     atomic_bool draining;
+    atomic_bool holds_handshakes;
     uint32_t worker_count;
     struct worker *workers[];
 };
@@ -68,3 +69,5 @@ void worker_return_mesh(struct worker *worker);
 /* Runs the task again after the next change. Call it before returning the mesh, so that none is missed. */
 void worker_park(struct worker *worker, struct task *task);
 void worker_wake_parked(struct worker *worker);
+/* From the main thread: wakes what is parked on any worker of the data path that `context` is. */
+void workers_spread_news(void *context);

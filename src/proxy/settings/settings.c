@@ -144,6 +144,23 @@ static struct error *check_unsupported(void)
     return NULL;
 }
 
+static struct error *read_handover(struct proxy_settings *settings)
+{
+    static const char *const modes[] = {
+        [HANDOVER_REQUIRED] = "required", [HANDOVER_OR_DRAIN] = "or-drain", [HANDOVER_OFF] = "off"};
+    const char *slash = strrchr(settings->agent_socket, '/');
+    int directory_len = slash ? (int)(slash + 1 - settings->agent_socket) : 0;
+    settings->handover_socket =
+        variable_or("LATEEN_HANDOVER_SOCKET",
+                    arena_printf(&settings->arena, "%.*slateen-handover.sock", directory_len, settings->agent_socket));
+    const char *mode = variable_or("LATEEN_HANDOVER", modes[HANDOVER_REQUIRED]);
+    for (settings->handover_mode = 0; settings->handover_mode < ARRAY_LEN(modes); settings->handover_mode++) {
+        if (text_equal(mode, modes[settings->handover_mode]))
+            return NULL;
+    }
+    return error_new(EINVAL, "LATEEN_HANDOVER=%s: expected required, or-drain or off", mode);
+}
+
 struct error *proxy_settings_read(const struct proxy_flags *flags, struct proxy_settings *settings)
 {
     *settings = (struct proxy_settings){
@@ -162,6 +179,7 @@ struct error *proxy_settings_read(const struct proxy_flags *flags, struct proxy_
     TRY(read_datapath(flags, &settings->path));
     TRY(environment_bool("ISTIO_META_DNS_CAPTURE", &settings->dns.enabled));
     TRY(read_duration("SECRET_TTL", SECONDS(1), LONGEST_DURATION_MS, &settings->certificate_life_ms));
+    TRY(read_handover(settings));
     TRY(read_drain(&settings->drain_ms));
     return control_plane_settings_read(flags, settings);
 }

@@ -4,7 +4,7 @@
 #include "base/arena.h"
 #include "base/log.h"
 #include "proxy/feeds/channel.h"
-#include "proxy/path/datapath.h"
+#include "proxy/handover/handover.h"
 
 /* NULL or zero where the flag was not given. */
 struct proxy_flags {
@@ -41,6 +41,8 @@ struct proxy_settings {
     int64_t certificate_life_ms;
     int64_t drain_ms;
     const char *agent_socket;
+    const char *handover_socket;
+    enum handover_mode handover_mode;
     const char *admin_address;
     const char *metrics_address;
     const char *readiness_address;

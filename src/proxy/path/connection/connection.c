@@ -117,13 +117,20 @@ static void end_setup(struct connection *connection)
         dialling_free(TAKE_PTR(connection->dialling));
 }
 
+static void join_series(struct connection *connection)
+{
+    struct worker *worker = connection->shard->worker;
+    connection->tally = series_join(worker->datapath->telemetry->series, worker->index, &connection->traffic,
+                                    &worker->scratch, worker->reactor.now_ms);
+}
+
 /* A connection counts once, with the route that it ended up on. */
 static void count_opened(struct connection *connection)
 {
     struct worker *worker = connection->shard->worker;
     struct telemetry *telemetry = worker->datapath->telemetry;
-    connection->tally =
-        series_open(telemetry->series, worker->index, &connection->traffic, &worker->scratch, worker->reactor.now_ms);
+    join_series(connection);
+    tally_count_opened(connection->tally);
     buffer_truncate(&worker->scratch, 0);
     access_log_opened(&connection->traffic, &worker->scratch);
     telemetry_write_log(telemetry, buffer_slice(&worker->scratch));
@@ -140,6 +147,12 @@ void connection_open(struct connection *connection)
     /* A stream's data may have come before its answer. */
     connection_count(connection, &connection->peer, connection->app.backlog.len);
     connection_wake(connection);
+}
+
+void connection_reopen(struct connection *connection)
+{
+    connection->moved_ms = connection_reactor(connection)->now_ms;
+    join_series(connection);
 }
 
 void connection_note_failure(struct connection *connection, enum traffic_flag flag, struct error *failure)
@@ -179,7 +192,7 @@ static void report(struct connection *connection)
     if (connection->traffic.routed && !connection->tally)
         count_opened(connection);
     if (connection->tally)
-        series_close(telemetry->series, connection->tally, connection->flag, worker->reactor.now_ms);
+        tally_count_closed(connection->tally, connection->flag);
     else
         telemetry_count(telemetry, EVENT_NOT_ROUTED);
 
@@ -204,15 +217,22 @@ static void close_side(struct connection *connection, struct side *side, bool re
 
 void connection_finish(struct connection *connection, bool reset)
 {
-    const struct traffic *traffic = &connection->traffic;
     report(connection);
-    if (traffic->inbound && connection->stream.h2.id != 0 && !connection->stream.h2.answered)
+    if (connection->traffic.inbound && connection->stream.h2.id != 0 && !connection->stream.h2.answered)
         inbound_refuse(connection);
+    connection_free(connection, reset);
+}
+
+void connection_free(struct connection *connection, bool reset)
+{
+    struct worker *worker = connection->shard->worker;
+    if (connection->tally)
+        series_leave(worker->datapath->telemetry->series, connection->tally, worker->reactor.now_ms);
     stream_leave(connection, connection->stream.h2.answered ? H2_CONNECT_ERROR : H2_CANCEL);
     close_side(connection, &connection->app, reset);
     close_side(connection, &connection->peer, reset);
-    if (!traffic->inbound || !traffic->tunnelled)
-        shard_forget_accepted(connection->shard, traffic->inbound ? PORT_INBOUND_PLAINTEXT : PORT_OUTBOUND);
+    if (connection_port(connection) != PORT_HBONE) /* There, it is the tunnel that was accepted. */
+        shard_forget_accepted(connection->shard, connection_port(connection));
 
     end_setup(connection);
     list_remove(&connection->link);

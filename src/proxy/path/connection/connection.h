@@ -81,6 +81,14 @@ static inline struct reactor *connection_reactor(const struct connection *connec
     return &connection->shard->worker->reactor;
 }
 
+/* The listener that it came through. */
+static inline enum pod_port connection_port(const struct connection *connection)
+{
+    return !connection->traffic.inbound    ? PORT_OUTBOUND
+           : connection->traffic.tunnelled ? PORT_HBONE
+                                           : PORT_INBOUND_PLAINTEXT;
+}
+
 static inline void connection_wake(struct connection *connection)
 {
     task_schedule(connection_reactor(connection), &connection->task);
@@ -95,6 +103,8 @@ void connection_park(struct connection *connection);
 /* Begins to connect the side that is still missing. */
 void connection_dial(struct connection *connection, const struct ip_port *to);
 void connection_open(struct connection *connection);
+/* It was opened, and counted, by another proxy. */
+void connection_reopen(struct connection *connection);
 
 /* These take over `failure`. The first ends the connection soon, unless the remedy works; the second frees it now. */
 void connection_fail(struct connection *connection, enum traffic_flag flag, struct error *failure, enum remedy remedy);
@@ -103,6 +113,8 @@ void connection_abort(struct connection *connection, enum traffic_flag flag, str
 void connection_note_failure(struct connection *connection, enum traffic_flag flag, struct error *failure);
 /* Reports and frees it. With `reset`, whoever is still connected sees a reset. */
 void connection_finish(struct connection *connection, bool reset);
+/* The same with no report and no answer. */
+void connection_free(struct connection *connection, bool reset);
 
 /* Counts bytes that came from that side. */
 void connection_count(struct connection *connection, struct side *from, size_t len);

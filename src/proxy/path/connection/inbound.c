@@ -14,14 +14,6 @@ enum {
     MAX_BAGGAGE_LEN = 8 * KIB, /* What W3C Baggage asks receivers to take; the rest is ignored. */
 };
 
-/* What is kept of a CONNECT request until it is answered. */
-struct request {
-    char *forwarded_host;
-    char *baggage;
-    bool from_other_network;
-    struct buffer proxy_header;
-};
-
 void request_free(struct request *request)
 {
     if (!request)

@@ -3,6 +3,14 @@
 
 #include "proxy/path/connection/connection.h"
 
+/* What is kept of a CONNECT request until it is answered. */
+struct request {
+    char *forwarded_host;
+    char *baggage;
+    bool from_other_network;
+    struct buffer proxy_header;
+};
+
 /* Takes over `fd`. */
 void inbound_start_plaintext(struct shard *shard, int fd, const struct ip_port *source, const struct ip_port *dialled);
 /* Accepts the request that the tunnel has just received. */

@@ -28,6 +28,14 @@ struct dialling {
     bool tunnel_was_proven; /* It had worked before this connection joined it. */
 };
 
+static struct dialling *dialling_new(void)
+{
+    struct dialling *dialling = NEW(struct dialling);
+    dialling->random = random_u64();
+    dialling->turn = (uint32_t)random_u64();
+    return dialling;
+}
+
 void dialling_free(struct dialling *dialling)
 {
     if (!dialling)
@@ -49,14 +57,20 @@ static bool dialled_the_listener(int fd, const struct ip_port *dialled)
 void outbound_start(struct shard *shard, int fd, const struct ip_port *source, const struct ip_port *dialled)
 {
     struct connection *connection = connection_new(shard, false, source, dialled);
-    connection->dialling = NEW(struct dialling);
-    connection->dialling->random = random_u64();
-    connection->dialling->turn = (uint32_t)random_u64();
+    connection->dialling = dialling_new();
     struct error *error = shard_adopt_socket(shard, fd, &connection->app.socket);
     if (!error && dialled_the_listener(fd, dialled))
         error = error_new(ELOOP, "%s", route_refusal_text(ROUTE_RESERVED_PORT));
     if (error)
         connection_fail(connection, FLAG_CONNECT, error, REMEDY_NONE);
+}
+
+void outbound_resume(struct connection *connection)
+{
+    connection->dialling = dialling_new();
+    connection->dialling->tunnel_was_proven = true;
+    if (connection->state == CONNECTION_REQUESTED)
+        deadline_start(connection_reactor(connection), &connection->deadline, RESPONSE_TIMEOUT_MS);
 }
 
 static void send_request(struct connection *connection)

@@ -5,6 +5,8 @@
 
 /* Takes over `fd`. */
 void outbound_start(struct shard *shard, int fd, const struct ip_port *source, const struct ip_port *dialled);
+/* For one that another proxy had not yet opened. */
+void outbound_resume(struct connection *connection);
 
 /* The connection's task runs these two, by its state. */
 void outbound_route(struct connection *connection);

@@ -79,13 +79,10 @@ void queue_add_spans(struct queue *queue, struct chunk_cache *cache, const struc
     }
 }
 
-size_t queue_take_all(struct queue *queue, struct chunk_cache *cache, uint8_t *out)
+void queue_copy(const struct queue *queue, uint8_t *out)
 {
-    size_t len = queue->len;
     for (const struct chunk *chunk = queue->first; chunk; chunk = chunk->next)
         out = mempcpy(out, chunk->bytes + chunk->start, chunk->end - chunk->start);
-    queue_clear(queue, cache);
-    return len;
 }
 
 size_t queue_write(struct queue *queue, struct chunk_cache *cache, struct watch *socket)

@@ -25,8 +25,8 @@ void queue_add(struct queue *queue, struct chunk_cache *cache, struct slice byte
 /* Appends the spans but for their first `skipped` bytes. */
 void queue_add_spans(struct queue *queue, struct chunk_cache *cache, const struct iovec *spans, size_t count,
                      size_t skipped);
-/* Empties the queue into `out`, which must have room, and returns the length. */
-size_t queue_take_all(struct queue *queue, struct chunk_cache *cache, uint8_t *out);
+/* `out` must have room for all of it. */
+void queue_copy(const struct queue *queue, uint8_t *out);
 /* Writes what the socket takes, and returns how much that was. */
 size_t queue_write(struct queue *queue, struct chunk_cache *cache, struct watch *socket);
 void queue_clear(struct queue *queue, struct chunk_cache *cache);

@@ -4,7 +4,6 @@
 #include "base/fd.h"
 #include "base/thread.h"
 
-#include <semaphore.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -167,6 +166,12 @@ void reactor_post(struct reactor *reactor, struct task *task)
         eventfd_write(reactor->bell.fd, 1);
 }
 
+static void await(sem_t *semaphore)
+{
+    while (sem_wait(semaphore) != 0) {
+    }
+}
+
 struct call {
     struct task task;
     void (*function)(void *argument);
@@ -187,9 +192,32 @@ void reactor_call(struct reactor *reactor, void (*function)(void *argument), voi
     task_init(&call.task, run_call);
     sem_init(&call.done, 0, 0);
     reactor_post(reactor, &call.task);
-    while (sem_wait(&call.done) != 0) {
-    }
+    await(&call.done);
     sem_destroy(&call.done);
+}
+
+static void run_pause(struct task *task)
+{
+    struct reactor *reactor = CONTAINER_OF(task, struct reactor, pause_task);
+    sem_post(&reactor->paused);
+    await(&reactor->resumed);
+}
+
+void reactor_begin_pause(struct reactor *reactor)
+{
+    reactor_post(reactor, &reactor->pause_task);
+}
+
+void reactor_await_pause(struct reactor *reactor)
+{
+    await(&reactor->paused);
+    reactor->now_ms = clock_monotonic_ms();
+}
+
+void reactor_resume(struct reactor *reactor)
+{
+    reactor->now_ms = clock_monotonic_ms();
+    sem_post(&reactor->resumed);
 }
 
 struct error *reactor_start(struct reactor *reactor, const char *thread_name)
@@ -206,6 +234,9 @@ struct error *reactor_start(struct reactor *reactor, const char *thread_name)
     list_init(&reactor->inbox);
     task_init(&reactor->timer_task, expire_deadlines);
     task_init(&reactor->bell_task, take_inbox);
+    task_init(&reactor->pause_task, run_pause);
+    sem_init(&reactor->paused, 0, 0);
+    sem_init(&reactor->resumed, 0, 0);
     if (!watch_start(reactor, &reactor->timer, EPOLLIN) || !watch_start(reactor, &reactor->bell, EPOLLIN))
         return error_from_errno(errno, "create an event loop");
 

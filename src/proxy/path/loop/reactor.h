@@ -2,7 +2,7 @@
  *
  * Socket events and deadlines only set flags and schedule a task; all work happens in tasks. So nothing is freed while
  * events are read, and a task that many others schedule runs once, after them: that is what batches a tunnel's writes.
- * But for reactor_post and reactor_call, every function belongs to the reactor's own thread. */
+ * Unless it says otherwise, a function belongs to the reactor's own thread. */
 #pragma once
 
 #include "base/error.h"
@@ -10,6 +10,7 @@
 #include "base/vector.h"
 
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdint.h>
 
 struct task {
@@ -54,6 +55,8 @@ struct reactor {
     struct task bell_task;
     pthread_mutex_t inbox_lock;
     struct list inbox;
+    struct task pause_task;
+    sem_t paused, resumed;
     pthread_t thread;
     bool running;
 };
@@ -66,6 +69,10 @@ void reactor_stop(struct reactor *reactor);
 void reactor_post(struct reactor *reactor, struct task *task);
 /* From another thread: runs `function` on the reactor's, and waits for it. */
 void reactor_call(struct reactor *reactor, void (*function)(void *argument), void *argument);
+/* From another thread, which may act as the reactor's own from the second call to the third. */
+void reactor_begin_pause(struct reactor *reactor);
+void reactor_await_pause(struct reactor *reactor);
+void reactor_resume(struct reactor *reactor);
 
 void task_init(struct task *task, void (*run)(struct task *task));
 /* A task runs at most once in a pass, so that a busy one cannot starve the rest. */

@@ -43,6 +43,7 @@ struct series {
     struct slice key;
     _Atomic uint64_t opened;
     _Atomic uint64_t closed[TRAFFIC_FLAG_COUNT];
+    uint64_t inherited_received, inherited_sent; /* From the proxy before. */
     uint32_t users; /* Open connections and scrapes. This and the next are guarded by the table's lock. */
     int64_t last_used_ms;
     struct tally tallies[];
@@ -161,7 +162,7 @@ static struct series *find_or_add(struct series_table *table, struct slice key)
     return series;
 }
 
-struct tally *series_open(struct series_table *table, uint32_t worker, const struct traffic *traffic,
+struct tally *series_join(struct series_table *table, uint32_t worker, const struct traffic *traffic,
                           struct buffer *scratch, int64_t now_ms)
 {
     struct slice key = make_key(traffic, scratch);
@@ -174,14 +175,22 @@ struct tally *series_open(struct series_table *table, uint32_t worker, const str
     struct series *series = find_or_add(table, key);
     series->users++;
     pthread_mutex_unlock(&table->lock);
-    series->opened++;
     return &series->tallies[worker];
 }
 
-void series_close(struct series_table *table, struct tally *tally, enum traffic_flag flag, int64_t now_ms)
+void tally_count_opened(struct tally *tally)
+{
+    tally->series->opened++;
+}
+
+void tally_count_closed(struct tally *tally, enum traffic_flag flag)
+{
+    tally->series->closed[flag]++;
+}
+
+void series_leave(struct series_table *table, struct tally *tally, int64_t now_ms)
 {
     struct series *series = tally->series;
-    series->closed[flag]++;
     pthread_mutex_lock(&table->lock);
     series->users--;
     series->last_used_ms = now_ms;
@@ -205,7 +214,7 @@ static uint64_t value_of(const struct series_table *table, const struct series *
         return series->closed[flag];
     if (metric == TCP_OPENED)
         return series->opened;
-    uint64_t sum = 0;
+    uint64_t sum = metric == TCP_RECEIVED ? series->inherited_received : series->inherited_sent;
     for (uint32_t i = 0; i < table->workers; i++)
         sum += metric == TCP_RECEIVED ? series->tallies[i].received : series->tallies[i].sent;
     return sum;
@@ -260,4 +269,65 @@ void series_table_write(struct series_table *table, int64_t now_ms, struct buffe
     VECTOR_FOR_EACH (series, &all)
         (*series)->users--;
     pthread_mutex_unlock(&table->lock);
+}
+
+static Handover__Series *save_series(const struct series_table *table, const struct series *series, struct arena *arena)
+{
+    Handover__Series *saved = message_new(arena, &handover__series__descriptor);
+    saved->label_values = message_copy_bytes(arena, series->key);
+    saved->opened = series->opened;
+    saved->received_bytes = value_of(table, series, TCP_RECEIVED, FLAG_NONE);
+    saved->sent_bytes = value_of(table, series, TCP_SENT, FLAG_NONE);
+    for (enum traffic_flag flag = 0; flag < TRAFFIC_FLAG_COUNT; flag++) {
+        if (series->closed[flag] > 0)
+            MESSAGE_APPEND(arena, saved, closed, count_save(flag_names[flag], series->closed[flag], arena));
+    }
+    return saved;
+}
+
+Handover__Count *count_save(const char *name, uint64_t value, struct arena *arena)
+{
+    Handover__Count *saved = message_new(arena, &handover__count__descriptor);
+    saved->name = arena_dup(arena, slice_of_text(name));
+    saved->value = value;
+    return saved;
+}
+
+void series_table_give(struct series_table *table, struct arena *arena, Handover__Counters *counters)
+{
+    pthread_mutex_lock(&table->lock);
+    MAP_FOR_EACH (struct series, series, &table->by_key) {
+        if (series->users == 0)
+            MESSAGE_APPEND(arena, counters, series, save_series(table, series, arena));
+    }
+    for (size_t i = 0; i < counters->n_series; i++)
+        free(map_remove(&table->by_key, message_slice(counters->series[i]->label_values)));
+    pthread_mutex_unlock(&table->lock);
+}
+
+static void add_saved(struct series *series, const Handover__Series *saved)
+{
+    series->opened += saved->opened;
+    series->inherited_received += saved->received_bytes;
+    series->inherited_sent += saved->sent_bytes;
+    for (size_t i = 0; i < saved->n_closed; i++) {
+        enum traffic_flag flag = 0;
+        while (flag < FLAG_CONNECT && !text_equal(flag_names[flag], saved->closed[i]->name))
+            flag++;
+        series->closed[flag] += saved->closed[i]->value;
+    }
+}
+
+void series_table_add(struct series_table *table, const Handover__Counters *counters, int64_t now_ms)
+{
+    for (size_t i = 0; i < counters->n_series; i++) {
+        struct slice key = message_slice(counters->series[i]->label_values);
+        pthread_mutex_lock(&table->lock);
+        if (key.len > 0 && (table->by_key.len < MAX_SERIES || map_get(&table->by_key, key))) {
+            struct series *series = find_or_add(table, key);
+            series->last_used_ms = now_ms;
+            add_saved(series, counters->series[i]);
+        }
+        pthread_mutex_unlock(&table->lock);
+    }
 }

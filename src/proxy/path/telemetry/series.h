@@ -3,6 +3,8 @@
 #pragma once
 
 #include "base/clock.h"
+#include "base/message.h"
+#include "proto/handover.pb-c.h"
 #include "proxy/path/telemetry/traffic.h"
 
 #include <stdatomic.h>
@@ -22,10 +24,13 @@ struct tally {
 struct series_table *series_table_new(uint32_t workers) ALLOCATES;
 void series_table_free(struct series_table *table);
 
-/* Counts an opened connection. `scratch` is overwritten. */
-struct tally *series_open(struct series_table *table, uint32_t worker, const struct traffic *traffic,
+/* A connection keeps its series from being forgotten. `scratch` is overwritten. */
+struct tally *series_join(struct series_table *table, uint32_t worker, const struct traffic *traffic,
                           struct buffer *scratch, int64_t now_ms) __attribute__((returns_nonnull));
-void series_close(struct series_table *table, struct tally *tally, enum traffic_flag flag, int64_t now_ms);
+void series_leave(struct series_table *table, struct tally *tally, int64_t now_ms);
+
+void tally_count_opened(struct tally *tally);
+void tally_count_closed(struct tally *tally, enum traffic_flag flag);
 
 static inline void tally_add(_Atomic uint64_t *counter, uint64_t amount)
 {
@@ -37,3 +42,8 @@ void series_add_source_labels(const struct workload *source, struct buffer *labe
 
 /* Also forgets the series that have long had no connection. */
 void series_table_write(struct series_table *table, int64_t now_ms, struct buffer *out);
+
+/* For a hand-over. The first forgets what it gives, and leaves out series that have connections. */
+void series_table_give(struct series_table *table, struct arena *arena, Handover__Counters *counters);
+void series_table_add(struct series_table *table, const Handover__Counters *counters, int64_t now_ms);
+Handover__Count *count_save(const char *name, uint64_t value, struct arena *arena) ALLOCATES;

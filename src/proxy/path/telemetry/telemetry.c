@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/metrics.h"
+#include "base/text.h"
 #include "proxy/path/telemetry/log_writer.h"
 
 #include <unistd.h>
@@ -94,5 +95,31 @@ void telemetry_write_metrics(struct telemetry *telemetry, const struct telemetry
             metrics_write_header(out, event_samples[i].metric);
         metrics_write_sample(out, event_samples[i].metric, slice_of_text(event_samples[i].labels),
                              telemetry->events[i]);
+    }
+}
+
+static char *sample_name(enum datapath_event event)
+{
+    return xasprintf("%s{%s}", event_samples[event].metric->name, text_or(event_samples[event].labels, ""));
+}
+
+Handover__Counters *telemetry_give_counters(struct telemetry *telemetry, struct arena *arena)
+{
+    Handover__Counters *counters = message_new(arena, &handover__counters__descriptor);
+    series_table_give(telemetry->series, arena, counters);
+    for (enum datapath_event event = 0; event < DATAPATH_EVENT_COUNT; event++) {
+        AUTO_FREE char *name = sample_name(event);
+        MESSAGE_APPEND(arena, counters, events, count_save(name, atomic_exchange(&telemetry->events[event], 0), arena));
+    }
+    return counters;
+}
+
+void telemetry_add_counters(struct telemetry *telemetry, const Handover__Counters *counters)
+{
+    series_table_add(telemetry->series, counters, clock_monotonic_ms());
+    for (enum datapath_event event = 0; event < DATAPATH_EVENT_COUNT; event++) {
+        AUTO_FREE char *name = sample_name(event);
+        for (size_t i = 0; i < counters->n_events; i++)
+            telemetry->events[event] += text_equal(name, counters->events[i]->name) ? counters->events[i]->value : 0;
     }
 }

@@ -53,3 +53,7 @@ struct telemetry_levels {
 };
 
 void telemetry_write_metrics(struct telemetry *telemetry, const struct telemetry_levels *levels, struct buffer *out);
+
+/* For a hand-over. The first leaves the counters at zero. */
+Handover__Counters *telemetry_give_counters(struct telemetry *telemetry, struct arena *arena) ALLOCATES;
+void telemetry_add_counters(struct telemetry *telemetry, const Handover__Counters *counters);

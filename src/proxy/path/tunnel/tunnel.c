@@ -191,7 +191,8 @@ static void read_records(struct tunnel *tunnel)
         lose_peer(tunnel);
     if (got <= 0)
         return;
-    queue_take_all(&tunnel->partial_record, &worker->chunks, worker->input);
+    queue_copy(&tunnel->partial_record, worker->input);
+    queue_clear(&tunnel->partial_record, &worker->chunks);
     receive_records(tunnel, slice_of(worker->input, kept + (size_t)got));
 }
 
@@ -303,7 +304,7 @@ static bool begin_handshake(struct tunnel *tunnel)
                        error_new(ENOKEY, "the pod has no certificate: %s", shard->no_credentials));
         return false;
     }
-    if (!shard->credentials) {
+    if (!shard->credentials || shard->pod->datapath->holds_handshakes) {
         worker_park(shard->worker, &tunnel->receive_task);
         return false;
     }
@@ -422,19 +423,32 @@ struct tunnel *tunnel_new_outbound(struct shard *shard, const struct route *rout
     return tunnel;
 }
 
+struct tunnel *tunnel_new_in_state(struct shard *shard, const struct ip_port *remote, const struct ip_port *local,
+                                   enum tunnel_state state)
+{
+    struct tunnel *tunnel = tunnel_new(shard, remote);
+    tunnel->inbound = local != NULL;
+    if (local)
+        tunnel->local = *local;
+    if (state == TUNNEL_HANDSHAKING) {
+        list_append(&shard->worker->handshakes, &tunnel->handshake_link);
+        shard->worker->handshake_count++;
+    }
+    enter(tunnel, state,
+          state == TUNNEL_OPEN      ? H2_TICK_MS
+          : state == TUNNEL_CLOSING ? CLOSE_TIMEOUT_MS
+                                    : HANDSHAKE_TIMEOUT_MS);
+    return tunnel;
+}
+
 void tunnel_accept(struct shard *shard, int fd, const struct ip_port *remote, const struct ip_port *local)
 {
     struct worker *worker = shard->worker;
-    if (worker->handshake_count == MAX_INBOUND_HANDSHAKES) {
+    if (worker->handshake_count >= MAX_INBOUND_HANDSHAKES) {
         telemetry_count(worker->datapath->telemetry, EVENT_HANDSHAKE_QUOTA);
         tunnel_free(CONTAINER_OF(worker->handshakes.next, struct tunnel, handshake_link), true);
     }
-    struct tunnel *tunnel = tunnel_new(shard, remote);
-    tunnel->inbound = true;
-    tunnel->local = *local;
-    list_append(&worker->handshakes, &tunnel->handshake_link);
-    worker->handshake_count++;
-    enter(tunnel, TUNNEL_HANDSHAKING, HANDSHAKE_TIMEOUT_MS);
+    struct tunnel *tunnel = tunnel_new_in_state(shard, remote, local, TUNNEL_HANDSHAKING);
     struct error *error = shard_adopt_socket(shard, fd, &tunnel->socket);
     if (error)
         fail_handshake(tunnel, FLAG_CONNECT, error);

@@ -51,6 +51,9 @@ struct tunnel {
 void tunnel_accept(struct shard *shard, int fd, const struct ip_port *remote, const struct ip_port *local);
 /* It dials when its task first runs, so that a failure finds its connections in place. */
 struct tunnel *tunnel_new_outbound(struct shard *shard, const struct route *route) ALLOCATES;
+/* For the caller to fill in, as for one that another proxy began. It is inbound if it has `local`. */
+struct tunnel *tunnel_new_in_state(struct shard *shard, const struct ip_port *remote, const struct ip_port *local,
+                                   enum tunnel_state state) ALLOCATES;
 /* It must have no connections. */
 void tunnel_free(struct tunnel *tunnel, bool reset);
 /* Cuts an open tunnel if its peer's certificate is revoked. */

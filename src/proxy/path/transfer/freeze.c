@@ -1,0 +1,110 @@
+#include "proxy/path/transfer/transfer.h"
+
+#include "proxy/path/acceptor.h"
+#include "proxy/path/connection/inbound.h"
+#include "proxy/path/tunnel/tunnel.h"
+
+void datapath_hold_handshakes(struct datapath *datapath, bool hold)
+{
+    datapath->holds_handshakes = hold;
+    if (!hold)
+        workers_spread_news(datapath);
+}
+
+struct census {
+    struct worker *worker;
+    struct handshake_counts counts;
+};
+
+static void count_handshakes(void *argument)
+{
+    struct census *census = argument;
+    LIST_FOR_EACH (struct shard, shard, &census->worker->shards, link) {
+        LIST_FOR_EACH (struct tunnel, tunnel, &shard->tunnels, link)
+            *(tunnel->inbound ? &census->counts.inbound : &census->counts.outbound) += tunnel->handshake != NULL;
+    }
+}
+
+struct handshake_counts datapath_count_handshakes(struct datapath *datapath)
+{
+    struct census census = {0};
+    for (uint32_t i = 0; i < datapath->worker_count; i++) {
+        census.worker = datapath->workers[i];
+        reactor_call(&census.worker->reactor, count_handshakes, &census);
+    }
+    return census.counts;
+}
+
+static void stop_accepting(void *argument)
+{
+    struct worker *worker = argument;
+    LIST_FOR_EACH (struct shard, shard, &worker->shards, link)
+        acceptors_stop(shard);
+}
+
+static void finish_doomed(struct shard *shard)
+{
+    LIST_FOR_EACH (struct connection, connection, &shard->connections, link) {
+        if (connection->state == CONNECTION_DOOMED)
+            connection_finish(connection, true);
+    }
+}
+
+void datapath_freeze(struct datapath *datapath)
+{
+    /* In two rounds, so that no socket is on its way from one worker to another. */
+    for (uint32_t i = 0; i < datapath->worker_count; i++)
+        reactor_call(&datapath->workers[i]->reactor, stop_accepting, datapath->workers[i]);
+    for (uint32_t i = 0; i < datapath->worker_count; i++)
+        reactor_begin_pause(&datapath->workers[i]->reactor);
+    for (uint32_t i = 0; i < datapath->worker_count; i++) {
+        struct worker *worker = datapath->workers[i];
+        reactor_await_pause(&worker->reactor);
+        LIST_FOR_EACH (struct shard, shard, &worker->shards, link)
+            finish_doomed(shard);
+    }
+}
+
+static void serve_shard(struct shard *shard)
+{
+    log_failure(LOG_LEVEL_ERROR, "handover", acceptors_start(shard));
+    LIST_FOR_EACH (struct tunnel, tunnel, &shard->tunnels, link)
+        tunnel_check_revocations(tunnel);
+}
+
+/* Every socket is set to be reset by its last close, so asking for a reset is what leaves it alone. */
+static void forget_shard(struct shard *shard)
+{
+    LIST_FOR_EACH (struct connection, connection, &shard->connections, link)
+        connection_free(connection, true);
+    LIST_FOR_EACH (struct tunnel, tunnel, &shard->tunnels, link)
+        tunnel_free(tunnel, true);
+}
+
+void datapath_thaw(struct datapath *datapath, bool serve)
+{
+    datapath->holds_handshakes = false;
+    for (uint32_t i = 0; i < datapath->worker_count; i++) {
+        struct worker *worker = datapath->workers[i];
+        LIST_FOR_EACH (struct shard, shard, &worker->shards, link)
+            (serve ? serve_shard : forget_shard)(shard);
+        inbound_recheck(worker);
+        worker_wake_parked(worker);
+    }
+    for (uint32_t i = 0; i < datapath->worker_count; i++)
+        reactor_resume(&datapath->workers[i]->reactor);
+    LIST_FOR_EACH (struct datapath_pod, pod, &datapath->pods, link) {
+        if (!serve)
+            datapath_pod_close_listeners(pod);
+    }
+}
+
+Handover__Counters *datapath_give_counters(struct datapath *datapath, struct arena *arena)
+{
+    return telemetry_give_counters(datapath->telemetry, arena);
+}
+
+void datapath_add_counters(struct datapath *datapath, const Handover__Counters *counters)
+{
+    telemetry_add_counters(datapath->telemetry, counters);
+}
