@@ -67,6 +67,8 @@ def run_round(index: int, routes: dict[str, Route], options: argparse.Namespace)
 def main() -> None:
     options = parse_arguments()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the sandboxes are taken down.
+    if "ztunnel" not in SUBJECTS:
+        print("ztunnel: skipped, as LATEEN_ZTUNNEL is not set", file=sys.stderr)
     machine = describe_machine()
     routes = {}
     with contextlib.ExitStack() as stack:

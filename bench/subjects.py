@@ -3,6 +3,8 @@
 To add one, write a function of the same shape and list it in SUBJECTS.
 """
 
+import functools
+import os
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,10 +38,10 @@ def direct(sandbox: Sandbox, workers: int) -> Route:
     return Route(sandbox.pod("client"), server := sandbox.pod("server"), server.ip)
 
 
-def lateen(sandbox: Sandbox, workers: int) -> Route:
+def meshed(sandbox: Sandbox, workers: int, proxy: Path | None = None) -> Route:
     sandbox.env["ZTUNNEL_WORKER_THREADS"] = str(workers)
     # Under STRICT, traffic that missed the tunnel would fail, where it might otherwise look fast.
-    sandbox.up(pod("client", "node1"), pod("server", "node2"), peer_authentication("strict", "STRICT"))
+    sandbox.up(pod("client", "node1"), pod("server", "node2"), peer_authentication("strict", "STRICT"), proxy=proxy)
     proxies = [sandbox.pid("proxy", node) for node in ("node1", "node2")]
     return Route(sandbox.pod("client"), server := sandbox.pod("server"), server.ip, proxies)
 
@@ -102,5 +104,7 @@ SUBJECTS: dict[str, Callable[[Sandbox, int], Route]] = {
     "direct": direct,
     "haproxy": haproxy_with(256 * 1024),
     "haproxy-16k": haproxy_with(16 * 1024),  # Its default.
-    "lateen": lateen,
+    "lateen": meshed,
 }
+if ztunnel := os.environ.get("LATEEN_ZTUNNEL"):
+    SUBJECTS["ztunnel"] = functools.partial(meshed, proxy=Path(ztunnel).resolve())
