@@ -268,3 +268,13 @@ def test_make_manifests_has_no_hook_and_keeps_the_crds_apart():
     assert [item["kind"] for item in crds] == ["CustomResourceDefinition"] * 4
     expected = render(image={"repository": "registry.example/team/lateen"})
     assert rest == [item for key, item in expected.items() if not key.endswith("/lateen-uninstall")]
+
+
+def test_the_agent_keeps_away_from_other_agents_whatever_its_affinity():
+    own = {"labelSelector": {"matchLabels": {"app": "other"}}, "topologyKey": "zone"}
+    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [own]}}
+    pod = render(agent={"affinity": affinity})["DaemonSet/lateen-agent"]["spec"]["template"]
+    kept, added = pod["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+    assert kept == own
+    assert added == {"labelSelector": {"matchLabels": {"k8s-app": pod["metadata"]["labels"]["k8s-app"]}},
+                     "namespaces": [SYSTEM, "kube-system"], "topologyKey": "kubernetes.io/hostname"}

@@ -82,7 +82,14 @@ metadata:
 {{- define "lateen.placement" -}}
 {{- $ := first . }}{{ $values := get $.Values (index . 1) -}}
 nodeSelector: {{- merge (dict "kubernetes.io/os" "linux") ($values.nodeSelector | default dict) | toYaml | nindent 2 }}
-{{- with $values.affinity }}
+{{- $affinity := deepCopy ($values.affinity | default dict) }}
+{{- if eq (index . 1) "agent" }}
+{{- /* Istio's agent has this label too, so the scheduler never puts either on a node that has the other. */}}
+{{- $agents := dict "labelSelector" (dict "matchLabels" (dict "k8s-app" "istio-cni-node")) "namespaces" (list $.Release.Namespace "istio-system" "kube-system" | uniq) "topologyKey" "kubernetes.io/hostname" }}
+{{- $terms := append (dig "podAntiAffinity" "requiredDuringSchedulingIgnoredDuringExecution" list $affinity) $agents }}
+{{- $_ := mergeOverwrite $affinity (dict "podAntiAffinity" (dict "requiredDuringSchedulingIgnoredDuringExecution" $terms)) }}
+{{- end }}
+{{- with $affinity }}
 affinity: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- with concat (index . 2) ($values.tolerations | default list) }}
