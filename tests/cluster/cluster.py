@@ -175,15 +175,19 @@ class Cluster:
     def apply(self, *objects, **options):
         return self.kubectl("apply", "--server-side", "-f", "-", input=yaml.safe_dump_all(objects), **options)
 
-    def get_text(self, path):
-        """One GET from the API server; None unless it succeeds."""
+    def request(self, method, path, body=None):
+        """One request to the API server; None unless it succeeds. A PATCH is a merge patch."""
+        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         with contextlib.closing(http.client.HTTPConnection("localhost")) as connection:
             connection.sock = socket.socket(socket.AF_UNIX)
             connection.sock.settimeout(PATIENCE)
             connection.sock.connect(str(self._socket))
-            connection.request("GET", path)
+            connection.request(method, path, body and json.dumps(body), {"Content-Type": kind})
             response = connection.getresponse()
-            return response.read().decode() if response.status == 200 else None
+            return response.read().decode() if response.status in (200, 201) else None
+
+    def get_text(self, path):
+        return self.request("GET", path)
 
     def get(self, path):
         return json.loads(self.get_text(path) or "null")
@@ -206,22 +210,27 @@ class Cluster:
         self.values = None
         wait_until(lambda: not self._mesh_pods("part-of=lateen"), "the mesh's pods to go")
 
+    def pods_rolled_out(self):
+        """How many pods Lateen's parts should have; None while anything in its namespace is being updated."""
+        listed = [self.get(f"/apis/apps/v1/namespaces/{SYSTEM}/{kind}") for kind in ("daemonsets", "deployments")]
+        if None in listed:
+            return None
+        wanted = 0
+        for item in (item for found in listed for item in found["items"]):
+            status = item["status"]
+            count = item["spec"].get("replicas", status.get("desiredNumberScheduled"))
+            updated = status.get("updatedReplicas", status.get("updatedNumberScheduled", 0))
+            if status.get("observedGeneration") != item["metadata"]["generation"] or updated != count:
+                return None
+            wanted += count if item["metadata"]["name"].startswith("lateen-") else 0
+        return wanted
+
     def wait_for_mesh(self):
         """Until every part is rolled out and ready, and no old pod is left."""
         def settled():
-            listed = [self.get(f"/apis/apps/v1/namespaces/{SYSTEM}/{kind}") for kind in ("daemonsets", "deployments")]
-            if None in listed:
-                return False
-            wanted = 0
-            for item in (item for found in listed for item in found["items"]):
-                status = item["status"]
-                count = item["spec"].get("replicas", status.get("desiredNumberScheduled"))
-                updated = status.get("updatedReplicas", status.get("updatedNumberScheduled", 0))
-                if status.get("observedGeneration") != item["metadata"]["generation"] or updated != count:
-                    return False
-                wanted += count if item["metadata"]["name"].startswith("lateen-") else 0
-            pods = self._mesh_pods("part-of=lateen")
-            return len(pods) == wanted and all(map(is_ready, pods))
+            wanted = self.pods_rolled_out()
+            return wanted is not None and len(pods := self._mesh_pods("part-of=lateen")) == wanted and all(
+                map(is_ready, pods))
 
         wait_until(settled, "the mesh to be ready")
 
@@ -248,6 +257,15 @@ class Cluster:
         }.items():
             result = self.kubectl("--request-timeout=5s", *args, check=False)
             yield title, "\n".join((result.stdout + result.stderr).splitlines()[-40:])
+
+    def complete(self, report):
+        """Fails pytest's report if a sanitizer has spoken, and adds the diagnoses to one that has failed."""
+        if found := self.take_sanitizer_reports():
+            if not report.failed:
+                report.outcome, report.longrepr = "failed", "A sanitizer reported an error"
+            report.longrepr = f"{report.longrepr}\n\n{found}"
+        if report.failed:
+            report.sections.extend(self.diagnoses())
 
     def take_sanitizer_reports(self):
         return ""

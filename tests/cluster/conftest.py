@@ -2,13 +2,12 @@
 
 import contextlib
 import os
-import uuid
 
 import pytest
 import yaml
 
 from cluster import Cluster, Namespace, merged
-from kube_lab import Lab, kube_lab
+from kube_lab import Lab, running_lab
 
 TEST_TIME_LIMIT = 400
 
@@ -24,12 +23,7 @@ def pytest_collection_modifyitems(items):
 def pytest_runtest_makereport():
     report = (yield).get_result()
     for cluster in clusters:
-        if found := cluster.take_sanitizer_reports():
-            if not report.failed:
-                report.outcome, report.longrepr = "failed", "A sanitizer reported an error"
-            report.longrepr = f"{report.longrepr}\n\n{found}"
-        if report.failed:
-            report.sections.extend(cluster.diagnoses())
+        cluster.complete(report)
 
 
 @contextlib.contextmanager
@@ -53,15 +47,8 @@ def own_cluster():
 
 @contextlib.contextmanager
 def lab_cluster():
-    """A lab that is up already is used, and left up."""
-    os.environ.setdefault("KUBE_LAB_NAME", f"test-{uuid.uuid4().hex[:8]}")
-    with contextlib.ExitStack() as stack:
-        if kube_lab("kubeconfig", check=False).returncode != 0:
-            stack.callback(kube_lab, "down")
-            result = kube_lab("up", *os.environ.get("KUBE_LAB_FLAGS", "--dual-stack").split(), check=False)
-            if result.returncode != 0:
-                pytest.exit(result.stderr)
-        yield stack.enter_context(contextlib.closing(Lab()))
+    with running_lab(), contextlib.closing(Lab()) as lab:
+        yield lab
 
 
 @pytest.fixture(scope="session")

@@ -5,8 +5,11 @@ import ctypes
 import os
 import socket
 import tempfile
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+import pytest
 
 import harness
 from cluster import Cluster, run
@@ -21,6 +24,19 @@ libc = ctypes.CDLL(None, use_errno=True)
 
 def kube_lab(*args, **options):
     return run(KUBE_LAB, *args, **options)
+
+
+@contextlib.contextmanager
+def running_lab(*flags):
+    """A lab that is up already is used, and left up."""
+    os.environ.setdefault("KUBE_LAB_NAME", f"test-{uuid.uuid4().hex[:8]}")
+    with contextlib.ExitStack() as stack:
+        if kube_lab("kubeconfig", check=False).returncode != 0:
+            stack.callback(kube_lab, "down")
+            result = kube_lab("up", *(flags or os.environ.get("KUBE_LAB_FLAGS", "--dual-stack").split()), check=False)
+            if result.returncode != 0:
+                pytest.exit(result.stderr)
+        yield
 
 
 def socket_in(netns, *args):

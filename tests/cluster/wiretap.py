@@ -7,6 +7,7 @@ from collections import defaultdict
 
 ETH_P_ALL, ETH_P_IP, ETH_P_IPV6 = 0x0003, 0x0800, 0x86DD
 SO_RCVBUFFORCE = 33
+SOL_PACKET, PACKET_STATISTICS = 263, 6
 HBONE_PORT = 15008
 TLS_RECORD_TYPES = range(20, 24)
 
@@ -48,7 +49,7 @@ class Wiretap:
     def __init__(self, node, pod):
         self._ips = set(pod.ips)
         self._tap = node.open_socket(socket.AF_PACKET, socket.SOCK_DGRAM)
-        self._tap.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 64 << 20)
+        self._tap.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 512 << 20)
         self._tap.bind(("eth0", ETH_P_ALL))
         self._tap.setblocking(False)
 
@@ -65,6 +66,8 @@ class Wiretap:
                     if payload or is_syn:
                         flows[source, source_port, destination, destination_port].append((sequence + bool(is_syn),
                                                                                           payload))
+        _, dropped = struct.unpack("II", self._tap.getsockopt(SOL_PACKET, PACKET_STATISTICS, 8))
+        assert not dropped, "the capture missed packets"
         return {flow: reassemble(pieces) for flow, pieces in flows.items()}
 
 
