@@ -7,9 +7,9 @@ import contextlib
 import json
 import threading
 
-import yaml
+import pytest
 
-from cluster import CHART, SYSTEM, wait_until
+from cluster import CHART, SYSTEM, merged, wait_until
 from harness import receive
 from manifests import from_accounts, peer_authentication, policy
 from traffic import assert_talks, background, connected_pair
@@ -17,7 +17,6 @@ from wiretap import Wiretap, is_only_hbone, reveals
 from workloads import account, pod
 
 SECRET = b"card=4111-1111-1111-1111"
-WEBHOOK = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/lateen-validator"
 
 
 def start_pair(cluster, namespace):
@@ -59,6 +58,14 @@ def node_state(node):
     folders = "/etc/cni/net.d", "/opt/cni/bin", "/run/istio-cni", "/run/ztunnel"
     files = node.exec("find", *folders, "-mindepth", "1", "-printf", "%p %s\n", check=False).stdout
     return sorted(files.splitlines()), network_state(node)
+
+
+def try_applying(cluster, *flags, **values):
+    """What the objects would become if kubectl applied the chart's YAML."""
+    rendered = cluster.helm("template", "lateen", CHART, "--no-hooks", "-f", "-",
+                            input=json.dumps(merged(cluster.defaults, values)))
+    result = cluster.kubectl("apply", "--dry-run=server", *flags, "-ojson", "-f", "-", input=rendered.stdout)
+    return json.loads(result.stdout)["items"]
 
 
 @contextlib.contextmanager
@@ -116,19 +123,27 @@ def test_labelling_and_unlabelling_fail_no_connection_and_leave_no_rule(lab, mes
 
 
 def test_applying_the_chart_again_changes_neither_the_webhook_nor_a_pod(mesh):
-    def state():
-        webhook = mesh.get(WEBHOOK)
-        listed = mesh.kubectl("get", "daemonsets,deployments", "-n", SYSTEM, "-ojsonpath={.items[*].spec}").stdout
-        return webhook["metadata"]["generation"], webhook["webhooks"][0]["clientConfig"]["caBundle"], listed
+    def live():
+        return json.loads(mesh.kubectl("get", "daemonsets,deployments,validatingwebhookconfigurations", "-n", SYSTEM,
+                                       "-lapp.kubernetes.io/part-of=lateen", "-ojson").stdout)["items"]
 
-    before = state()
+    def essence(objects):
+        return {item["metadata"]["name"]: item.get("webhooks") or item["spec"] for item in objects
+                if item["kind"] in ("DaemonSet", "Deployment", "ValidatingWebhookConfiguration")}
+
+    before = essence(live())
+    assert len(before) == 4 and before["lateen-validator"][0]["clientConfig"]["caBundle"]
     mesh.install()
-    assert state() == before
-    rendered = mesh.helm("template", "lateen", CHART, "--no-hooks", "-f", "-", input=yaml.safe_dump(mesh.defaults))
-    mesh.kubectl("apply", "--server-side", "--field-manager=helm", "-f", "-", input=rendered.stdout)
-    assert state() == before
-    mesh.kubectl("apply", "-f", "-", input=rendered.stdout)
-    assert state() == before
+    assert essence(live()) == before
+    for flags in [], ["--server-side", "--force-conflicts"]:
+        assert essence(try_applying(mesh, *flags)) == before
+
+
+@pytest.mark.parametrize("platform", ["gke", "openshift"])
+def test_the_api_server_accepts_what_a_platform_adds(mesh, platform):
+    """Multus's own kind is left out, since its CRD is not here."""
+    applied = try_applying(mesh, platform=platform, agent={"cni": {"mode": "own"}})
+    assert "lateen-platform" in [item["metadata"]["labels"]["app.kubernetes.io/name"] for item in applied]
 
 
 def test_an_upgrade_of_every_part_refuses_no_connection_and_sends_no_plaintext(lab, mesh, namespace):
