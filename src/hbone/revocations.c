@@ -44,6 +44,15 @@ static void add_list(struct revocations *revocations, X509_CRL *list)
     X509_CRL_free(list);
 }
 
+static size_t count_text(struct slice content, const char *text)
+{
+    size_t count = 0;
+    do
+        count += slice_starts_with(content, text);
+    while (slice_skip(&content, 1));
+    return count;
+}
+
 static bool add_lists(struct revocations *revocations, struct slice content)
 {
     const uint8_t *end = content.data;
@@ -58,7 +67,10 @@ static bool add_lists(struct revocations *revocations, struct slice content)
     for (; (list = PEM_read_bio_X509_CRL(pem, NULL, NULL, (void *)"")); count++)
         add_list(revocations, list);
     BIO_free(pem);
-    return count > 0 && ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
+    /* OpenSSL takes a list whose first line is damaged for text between two lists. */
+    return count > 0 && ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE &&
+           count_text(content, "-----END X509 CRL") == count &&
+           count_text(content, "-----BEGIN") == count_text(content, "-----END");
 }
 
 static int compare_serials(const void *a, const void *b)

@@ -1,2 +1,2 @@
-programs = ['frames', 'nghttp2', 'tls']
+programs = ['frames', 'nghttp2', 'revocations', 'tls']
 support = files('rig.c')
