@@ -145,7 +145,8 @@ def test_on_demand(control, store, token):
     assert stream.receive().aliases == {uid("cart"): ["/10.1.0.1"]}
     stream.send(ADDRESS, subscribe=["/10.96.0.7", "/10.9.9.9"])
     answer = stream.receive()
-    assert (answer.aliases, answer.removed) == ({BANK_HOST: ["/10.96.0.7"], uid("bank"): ["/10.2.0.1"]}, ["/10.9.9.9"])
+    assert answer.aliases == {BANK_HOST: ["/10.96.0.7"], uid("bank"): ["/10.2.0.1"]}
+    assert answer.removed == ["/10.9.9.9", "/10.96.0.7"]
 
     store.put(*running_pod("unrelated", "10.2.0.2", node="node2"), *running_pod("local", "10.1.0.3", node="node1"),
               *running_pod("member", "10.2.0.3", labels={"app": "bank"}), *running_pod("awaited", "10.9.9.9"))

@@ -64,6 +64,8 @@ static void add_keys(struct lookup *lookup, struct resource *resource, const str
         const struct network_address *vip = &address->service->addresses[i];
         add_alias(lookup, resource, vip->network,
                   network_address_is_host(vip) ? ip_addr_to_text(&vip->range.addr) : ip_range_to_text(&vip->range));
+        if (!network_address_is_host(vip))
+            add_key(lookup, resource, KEY_RANGE, "");
     }
 }
 

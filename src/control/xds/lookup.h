@@ -7,6 +7,7 @@
 enum key_kind {
     KEY_ALIAS,   /* "<network>/<ip>", with "/<length>" for a range. */
     KEY_NODE,    /* Where a workload runs. */
+    KEY_RANGE,   /* Always "": it is a service with a range, which no look-up by address would find. */
     KEY_SERVICE, /* The name of a service of which a workload is a member. */
 };
 enum { KEY_KIND_COUNT = KEY_SERVICE + 1 };

@@ -87,6 +87,13 @@ static void send_with_members(struct subscription *subscription, struct delta *d
     }
 }
 
+static void send_all_with_key(struct subscription *subscription, struct delta *delta, enum key_kind kind,
+                              const char *text)
+{
+    LIST_FOR_EACH (struct resource_key, key, keys_named(subscription, kind, text), link)
+        send_with_members(subscription, delta, key->resource);
+}
+
 static bool is_wanted(const struct subscription *subscription, const struct resource *resource)
 {
     if (subscription->is_wildcard || map_get_text(&subscription->names, resource->name))
@@ -94,8 +101,8 @@ static bool is_wanted(const struct subscription *subscription, const struct reso
     if (!resource->keys)
         return false;
     VECTOR_FOR_EACH (key, &resource->keys->all) {
-        if (key->kind == KEY_NODE ? text_equal(key->text, subscription->node)
-                                  : map_get_text(&subscription->names, key->text) != NULL)
+        if (key->kind == KEY_RANGE || (key->kind == KEY_NODE && text_equal(key->text, subscription->node)) ||
+            (key->kind != KEY_NODE && map_get_text(&subscription->names, key->text)))
             return true;
     }
     return false;
@@ -145,13 +152,12 @@ static struct error *subscribe(struct subscription *subscription, struct delta *
             return error_new(E2BIG, "more than %d names are subscribed", SUBSCRIPTION_MAX_NAMES);
     }
     struct resource *resource = catalog_find(subscription->catalog, text);
-    const struct list *aliases = keys_named(subscription, KEY_ALIAS, text);
+    /* An address is "removed" even if resources have it: ztunnel ignores aliases, and waits to hear the very name. */
     if (resource)
         send_with_members(subscription, delta, resource);
-    else if (list_is_empty(aliases))
+    else
         VECTOR_PUSH(&delta->removed, xds_encode_removal(text));
-    LIST_FOR_EACH (struct resource_key, key, aliases, link)
-        send_with_members(subscription, delta, key->resource);
+    send_all_with_key(subscription, delta, KEY_ALIAS, text);
     return NULL;
 }
 
@@ -202,9 +208,11 @@ static void open_subscription(struct subscription *subscription, struct delta *d
         struct resource *resource = catalog_find(catalog, request->held_versions[i]->name);
         if (resource)
             send_with_members(subscription, delta, resource);
+        else /* ztunnel lists here the addresses for which it was still waiting. */
+            send_all_with_key(subscription, delta, KEY_ALIAS, request->held_versions[i]->name);
     }
-    LIST_FOR_EACH (struct resource_key, key, keys_named(subscription, KEY_NODE, node), link)
-        send_resource(subscription, delta, key->resource);
+    send_all_with_key(subscription, delta, KEY_NODE, node);
+    send_all_with_key(subscription, delta, KEY_RANGE, "");
 }
 
 struct error *subscription_request(struct subscription *subscription, const Xds__DeltaRequest *request,

@@ -40,7 +40,8 @@ void subscription_done(struct subscription *subscription);
 /* Adds what has changed since the last call. Does nothing until the subscription is open. */
 void subscription_catch_up(struct subscription *subscription, struct delta *delta);
 /* Catches up, and adds the answer to a request. The first opens the subscription and fixes its mode; on demand, it
- * then also covers the workloads of `node`. After a failure, the subscription is fit only to free. */
+ * then also covers the workloads of `node`, and the services that have ranges. After a failure, the subscription is fit
+ * only to free. */
 struct error *subscription_request(struct subscription *subscription, const Xds__DeltaRequest *request,
                                    const char *node, struct delta *delta) MUST_USE;
 

@@ -32,8 +32,10 @@ static size_t apply(struct client *client, struct delta *delta)
     size_t count = response->n_resources;
     for (size_t i = 0; i < count; i++)
         snprintf(client->versions[response->resources[i]->name[0] - 'a'], 17, "%s", response->resources[i]->version);
-    for (size_t i = 0; i < response->n_removed; i++)
-        client->versions[response->removed[i][0] - 'a'][0] = '\0';
+    for (size_t i = 0; i < response->n_removed; i++) {
+        if (response->removed[i][0] != '/') /* An address. */
+            client->versions[response->removed[i][0] - 'a'][0] = '\0';
+    }
     xds__delta_response__free_unpacked(response, NULL);
     return count;
 }
@@ -202,12 +204,45 @@ TEST(test_a_client_may_ask_for_only_so_many_names)
     catalog_done(&catalog);
 }
 
+static void put_range(struct catalog *catalog, const char *name, const char *range)
+{
+    struct network_address address = {0};
+    assert_true(ip_range_parse(slice_of_text(range), &address.range));
+    AUTO_BUFFER struct buffer content = {0};
+    service_encode(&(struct service){.hostname = name, .addresses = &address, .address_count = 1}, &content);
+    catalog_put(catalog, name, buffer_slice(&content));
+}
+
+TEST(test_on_demand_sends_ranges_unasked_and_what_ztunnel_was_waiting_for)
+{
+    struct catalog catalog;
+    catalog_init(&catalog, MESH_ADDRESS_TYPE_URL);
+    put_range(&catalog, "a", "192.0.2.0/24");
+    put_range(&catalog, "b", "192.0.2.1");
+    put_range(&catalog, "c", "192.0.2.2");
+    struct client client = {.subscription.catalog = &catalog};
+    Xds__DeltaRequest request = XDS__DELTA_REQUEST__INIT;
+    request.subscribe = request.unsubscribe = (char *[]){(char *)"*"};
+    request.held_versions = (Xds__HeldVersion *[]){&(Xds__HeldVersion){.name = (char *)"/192.0.2.2"}};
+    request.n_subscribe = request.n_unsubscribe = request.n_held_versions = 1;
+    struct delta delta = {0};
+    assert_ok(subscription_request(&client.subscription, &request, "node", &delta));
+    assert_int_equal(apply(&client, &delta), 2);
+    assert_string_equal(client.versions[1], "");
+
+    put_range(&catalog, "d", "2001:db8::/32");
+    assert_int_equal(ask(&client, NULL, NULL), 1);
+    subscription_done(&client.subscription);
+    catalog_done(&catalog);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_clients_at_any_pace_end_up_with_the_catalog),
         cmocka_unit_test(test_all_clients_share_one_encoding),
         cmocka_unit_test(test_on_demand_follows_what_was_sent_until_it_is_unsubscribed),
+        cmocka_unit_test(test_on_demand_sends_ranges_unasked_and_what_ztunnel_was_waiting_for),
         cmocka_unit_test(test_a_client_may_ask_for_only_so_many_names),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
