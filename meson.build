@@ -121,4 +121,5 @@ if get_option('tests')
   subdir('tests/unit')
   executable('store-driver', 'tests/e2e/store_driver.c', dependencies: lateen)
   executable('store-tool', 'tests/e2e/store_tool.c', dependencies: lateen)
+  shared_module('clock-step', 'tests/e2e/clock_step.c', override_options: ['b_sanitize=none'])
 endif

@@ -252,19 +252,49 @@ static void consider_service(struct service_choice *best, const struct service *
         *best = (struct service_choice){service, rank};
 }
 
+static bool has_range(const struct service *service, const char *network, const struct ip_range *masked)
+{
+    for (uint32_t i = 0; i < service->address_count; i++) {
+        const struct network_address *address = &service->addresses[i];
+        if (address->range.prefix_len == masked->prefix_len && ip_addr_equal(&address->range.addr, &masked->addr) &&
+            text_equal(address->network, network))
+            return true;
+    }
+    return false;
+}
+
 static void consider_range(const struct mesh_index *mesh, const char *network, struct ip_range range,
                            const struct service_search *search, struct service_choice *best)
 {
     range = ip_range_masked(&range);
     MULTIMAP_FOR_EACH (link, &mesh->service_keys, hash_range(&range)) {
-        const struct service *service = link->item;
-        for (uint32_t i = 0; i < service->address_count; i++) {
-            const struct network_address *address = &service->addresses[i];
-            if (address->range.prefix_len == range.prefix_len && ip_addr_equal(&address->range.addr, &range.addr) &&
-                text_equal(address->network, network))
-                consider_service(best, service, search, range.prefix_len);
+        if (has_range(link->item, network, &range))
+            consider_service(best, link->item, search, range.prefix_len);
+    }
+}
+
+void mesh_visit_services_at(const struct mesh_index *mesh, const char *network, const struct ip_addr *ip,
+                            void (*visit)(void *context, const struct service *service), void *context)
+{
+    for (unsigned len = 0; len <= ip->len * 8U; len++) {
+        if (mesh->range_counts[ip->len == 16][len] == 0)
+            continue;
+        struct ip_range range = ip_range_masked(&(struct ip_range){*ip, (uint8_t)len});
+        MULTIMAP_FOR_EACH (link, &mesh->service_keys, hash_range(&range)) {
+            if (has_range(link->item, network, &range))
+                visit(context, link->item);
         }
     }
+}
+
+bool mesh_has_address(const struct mesh_index *mesh, const char *network, const struct ip_addr *ip)
+{
+    const struct ip_range host = {*ip, (uint8_t)(ip->len * 8)};
+    MULTIMAP_FOR_EACH (link, &mesh->service_keys, hash_range(&host)) {
+        if (has_range(link->item, network, &host))
+            return true;
+    }
+    return mesh_workload_at(mesh, network, ip) != NULL;
 }
 
 const struct service *mesh_service(const struct mesh_index *mesh, const char *key)

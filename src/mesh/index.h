@@ -37,7 +37,12 @@ const struct workload *mesh_workload_at(const struct mesh_index *mesh, const cha
  * holds it. The client's own namespace wins, then the longest prefix, then a canonical service. */
 const struct service *mesh_service_at(const struct mesh_index *mesh, const char *network, const struct ip_addr *ip,
                                       const char *client_namespace);
-/* The same by host name, with no wildcard matching. */
+/* Visits each service that some client might reach at this address. */
+void mesh_visit_services_at(const struct mesh_index *mesh, const char *network, const struct ip_addr *ip,
+                            void (*visit)(void *context, const struct service *service), void *context);
+/* Whether a workload, or a service of any namespace, has exactly this address. */
+bool mesh_has_address(const struct mesh_index *mesh, const char *network, const struct ip_addr *ip);
+/* As mesh_service_at, by host name, with no wildcard matching. */
 const struct service *mesh_service_named(const struct mesh_index *mesh, struct slice hostname,
                                          const char *client_namespace);
 

@@ -3,6 +3,7 @@ subdir('path')
 library_sources += files(
   'admin/admin.c',
   'admin/config_dump.c',
+  'connection_list.c',
   'dns/conntrack.c',
   'dns/dns_proxy.c',
   'dns/pod.c',
@@ -12,7 +13,9 @@ library_sources += files(
   'feeds/certificate.c',
   'feeds/channel.c',
   'feeds/identities.c',
+  'feeds/revocation_file.c',
   'feeds/xds_client.c',
+  'feeds/xds_demand.c',
   'feeds/xds_push.c',
   'feeds/xds_update.c',
   'feeds/zds_client.c',
@@ -23,6 +26,7 @@ library_sources += files(
   'pods.c',
   'proxy.c',
   'settings/control_plane.c',
+  'settings/proxy_config.c',
   'settings/settings.c',
   'settings/workers.c',
 )

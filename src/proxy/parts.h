@@ -8,7 +8,8 @@ struct proxy_parts {
     struct mesh_index *mesh;
     struct datapath *datapath;
     struct identities *identities;
-    struct dns_proxy *dns; /* NULL if DNS is turned off. */
+    struct dns_proxy *dns;               /* NULL if DNS is turned off. */
+    struct revocation_file *revocations; /* NULL without CRL_PATH. */
     struct pods *pods;
     struct xds_client *xds;
     struct handover *handover; /* NULL until the mesh has arrived, and again once the drain begins. */

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "net/kernel/netns.h"
 #include "net/loop.h"
+#include "proxy/connection_list.h"
 #include "proxy/dns/dns_proxy.h"
 #include "proxy/feeds/identities.h"
 
@@ -324,10 +325,11 @@ json_t *pods_to_json(const struct pods *pods)
 {
     json_t *object = must_allocate(json_object());
     LIST_FOR_EACH (struct pod, pod, &pods->all, link) {
+        json_t *connections = pod->path ? connection_list_to_json(pod->path) : NULL;
         json_object_set_new(object, pod->uid,
-                            json_pack("{ss s{ss ss ss}}", "state", pod->path ? "Up" : "Pending", "info", "name",
+                            json_pack("{ss s{ss ss ss} so*}", "state", pod->path ? "Up" : "Pending", "info", "name",
                                       pod->name.name, "namespace", pod->name.namespace, "serviceAccount",
-                                      pod->name.service_account));
+                                      pod->name.service_account, "connections", connections));
     }
     return object;
 }

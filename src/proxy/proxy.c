@@ -6,6 +6,7 @@
 #include "proxy/admin/admin.h"
 #include "proxy/dns/dns_proxy.h"
 #include "proxy/feeds/identities.h"
+#include "proxy/feeds/revocation_file.h"
 #include "proxy/feeds/xds_client.h"
 #include "proxy/feeds/zds_client.h"
 
@@ -31,6 +32,21 @@ static void on_mesh_push(void *context, struct xds_push *push)
     datapath_mesh_change_end(parts->datapath, affects_node);
     if (affects_node)
         pods_follow_mesh(parts->pods);
+}
+
+static void add_demand(void *context, const char *address)
+{
+    xds_client_add_demand(((struct proxy *)context)->parts.xds, address);
+}
+
+static void remove_demand(void *context, const char *address)
+{
+    xds_client_remove_demand(((struct proxy *)context)->parts.xds, address);
+}
+
+static void on_demand_change(void *context, const char *address, bool is_met)
+{
+    datapath_meet_demand(((struct proxy *)context)->parts.datapath, address, is_met);
 }
 
 static void on_serving(void *context, bool serving)
@@ -112,7 +128,10 @@ static struct error *start(struct proxy *proxy, const struct proxy_settings *set
     parts->mesh = mesh_index_new();
     proxy->drain_timer = timer_new(proxy->loop, check_drain, proxy);
     TRY(admin_new(proxy->loop, parts, begin_drain, proxy, &proxy->admin));
-    TRY(datapath_start(proxy->loop, &settings->path, parts->mesh, &(struct datapath_demand){0}, &parts->datapath));
+    struct datapath_demand demand = {settings->xds_on_demand ? add_demand : NULL, remove_demand, proxy};
+    TRY(datapath_start(proxy->loop, &settings->path, parts->mesh, &demand, &parts->datapath));
+    if (settings->revocations_file)
+        TRY(revocation_file_new(proxy->loop, settings->revocations_file, parts->datapath, &parts->revocations));
     parts->identities = identities_new(proxy->loop, &settings->ca, settings->certificate_life_ms);
     struct dns_proxy_options dns = {
         .mesh = parts->mesh,
@@ -141,6 +160,7 @@ static struct error *start(struct proxy *proxy, const struct proxy_settings *set
         .mesh = parts->mesh,
         .on_push = on_mesh_push,
         .on_synced = on_mesh_synced,
+        .on_demand_change = settings->xds_on_demand ? on_demand_change : NULL,
         .context = proxy,
     };
     parts->xds = xds_client_new(proxy->loop, &xds);
@@ -157,6 +177,7 @@ static void stop(struct proxy *proxy)
     pods_free(parts->pods);
     dns_proxy_free(parts->dns);
     identities_free(parts->identities);
+    revocation_file_free(parts->revocations);
     datapath_stop(parts->datapath);
     mesh_index_free(parts->mesh);
     timer_free(proxy->drain_timer);

@@ -113,6 +113,7 @@ class Tunnel:
         self.largest_data_frame = 0
         self.record_size = 1 << 14  # The most plaintext in each TLS record that this end sends.
         self._sock = sock
+        self.local_port = sock.getsockname()[1]
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._streams = {}
         self._requests = deque()

@@ -22,6 +22,9 @@ class Credentials:
     roots: str
     certificate_and_key: str = ""
 
+    def trusting(self, roots: str) -> "Credentials":
+        return Credentials(roots, self.certificate_and_key)
+
 
 class Authority:
     """A root, or with `parent` an intermediate."""
@@ -77,10 +80,28 @@ class Authority:
         builder = builder.add_extension(_key_usage(signs_certificates=False), critical=True)
         return self._sign(builder.add_extension(x509.ExtendedKeyUsage(usages), critical=False))
 
+    def certify_identity(self, identity: str, key: ec.EllipticCurvePublicKey,
+                         hours: tuple[float, float] = (-1, 24)) -> str:
+        return self.certify(x509.UniformResourceIdentifier(identity), key, hours)
+
+    def revoke(self, *certificates: str, encoding: serialization.Encoding = serialization.Encoding.PEM) -> bytes:
+        """A revocation list of the first certificate in each PEM text."""
+        now = datetime.now(timezone.utc)
+        builder = x509.CertificateRevocationListBuilder().issuer_name(self._subject)
+        builder = builder.last_update(now).next_update(now + timedelta(hours=1))
+        builder = builder.add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()),
+                                        False)
+        for pem in certificates:
+            serial = x509.load_pem_x509_certificate(pem.encode()).serial_number
+            entry = x509.RevokedCertificateBuilder().serial_number(serial).revocation_date(now)
+            builder = builder.add_revoked_certificate(entry.build())
+        return builder.sign(self._key, hashes.SHA256()).public_bytes(encoding)
+
     def _issue(self, name: x509.GeneralName, hours: tuple[float, float],
                usages: Sequence[x509.ObjectIdentifier]) -> Credentials:
         key = ec.generate_private_key(ec.SECP256R1())
-        return Credentials(self.root, self.certify(name, key.public_key(), hours, usages) + _key_pem(key))
+        leaf = self.certify(name, key.public_key(), hours, usages)
+        return Credentials(self.root, leaf + self.chain + _key_pem(key))
 
     def _builder(self, subject: x509.Name, key: ec.EllipticCurvePublicKey,
                  hours: tuple[float, float]) -> x509.CertificateBuilder:

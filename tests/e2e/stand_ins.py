@@ -9,6 +9,7 @@ import ipaddress
 import json
 import queue
 import socket
+import struct
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
@@ -86,27 +87,34 @@ class XdsStream:
     def __init__(self, requests, metadata):
         self.metadata = metadata
         self.responses = queue.Queue()
-        self._requests = queue.Queue()
+        self._answers, self._changes = queue.Queue(), queue.Queue()
         self._nonce = 0
         self.subscriptions = {}
         for _ in ADDRESS, POLICY:
             request = decode(next(requests))
             self.subscriptions[request[2][0].decode()] = request
-        background(lambda: [self._requests.put(decode(request)) for request in requests])
+        background(lambda: [(self._answers if request[6] else self._changes).put(request)
+                            for request in map(decode, requests)])
 
     def held(self, type_url):
         return decode_map(self.subscriptions[type_url][5])
 
-    def send(self, type_url, resources=None, removed=(), version="v1", mark=END):
+    def send(self, type_url, resources=None, removed=(), version="v1", mark=END, aliases=()):
         """Returns the text of the NACK, or None for an ACK."""
         self._nonce += 1
-        items = [(2, encode((1, version), (2, encode((1, type_url), (2, content))), (3, name)))
+        items = [(2, encode((1, version), (2, encode((1, type_url), (2, content))), (3, name),
+                            *[(4, alias) for alias in aliases]))
                  for name, content in (resources or {}).items()]
         self.responses.put(encode((1, mark), *items, (4, type_url), (5, str(self._nonce)),
                                   *[(6, name) for name in removed]))
-        answer = self._requests.get(timeout=PATIENCE)
+        answer = self._answers.get(timeout=PATIENCE)
         assert (answer[2], answer[6]) == ([type_url.encode()], [str(self._nonce).encode()])
         return decode(answer[7][0])[2][0].decode() if answer[7] else None
+
+    def next_change(self):
+        """The names to which the next request on demand subscribes, and those from which it unsubscribes."""
+        request = self._changes.get(timeout=PATIENCE)
+        return tuple([name.decode() for name in request[field]] for field in (3, 4))
 
     def end(self):
         self.responses.put(None)
@@ -132,7 +140,7 @@ class ControlPlane:
         self._server.start()
 
     def sign_faithfully(self, identity, key, hours=(-1, 24)):
-        return [self.authority.certify(x509.UniformResourceIdentifier(identity), key, hours), self.authority.root]
+        return [self.authority.certify_identity(identity, key, hours), self.authority.root]
 
     def next_stream(self):
         return self._streams.get(timeout=PATIENCE)
@@ -232,11 +240,14 @@ class Rig(contextlib.ExitStack):
         self.token_file.write_text("first-token\n")
         variables = {"ALT_XDS_HOSTNAME": SERVER_NAME, "ALT_CA_HOSTNAME": SERVER_NAME, "CA_ADDRESS": ca_address,
                      "XDS_ROOT_CA": self.roots_file, "CA_ROOT_CA": ca_roots_file,
-                     "CONNECTION_TERMINATION_DEADLINE": "0", **variables}
+                     "CONNECTION_TERMINATION_DEADLINE": "0", "LOG_FORMAT": "json", **variables}
+        self._log_file = directory / "log"
+        log = self.enter_context(open(self._log_file, "a"))
         self.process = home.spawn("env", *[f"{name}={value}" for name, value in variables.items()], LATEEN,
                                   "proxy", "--xds-address", address, "--node", "node1", "--token-file", self.token_file,
-                                  "--agent-socket", self.agent.path, "--workers", 1)
-        self.callback(self._stop)
+                                  "--agent-socket", self.agent.path, "--workers", 1, stdout=log, stderr=log)
+        self.callback(lambda: print(self._log_file.read_text()))  # pytest shows it if the test fails.
+        self.callback(self.stop_proxy)
 
     def start_up(self, *names):
         """Brings the proxy to readiness, with a workload for each name, and returns its xDS stream."""
@@ -263,6 +274,23 @@ class Rig(contextlib.ExitStack):
 
         return wait_until(find, f"the certificate of {account} to be {state}")
 
+    def log(self, **parts):
+        """The whole lines so far whose fields have those texts in them."""
+        entries = map(json.loads, self._log_file.read_text().split("\n")[:-1])
+        return [entry for entry in entries if all(part in entry.get(key, "") for key, part in parts.items())]
+
+    def wait_for_log(self, **parts):
+        return wait_until(lambda: self.log(**parts), f"a line with {parts}")
+
+    def pid(self):
+        """Of the proxy itself, and not of the command that entered its pod."""
+        credentials = self.agent.connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
+        return struct.unpack("iII", credentials)[0]
+
+    def stop_proxy(self):
+        self.process.terminate()
+        assert self.process.wait(PATIENCE) == 0
+
     def _serve(self, directory):
         directory.mkdir()
         server, listener = ControlPlane(directory), self.home.listen(ip="127.0.0.1")
@@ -271,7 +299,3 @@ class Rig(contextlib.ExitStack):
         self.callback(listener.shutdown, socket.SHUT_RDWR)
         (directory / "roots.pem").write_text(server.authority.root)
         return server, f"127.0.0.1:{port_of(listener)}", directory / "roots.pem"
-
-    def _stop(self):
-        self.process.terminate()
-        assert self.process.wait(PATIENCE) == 0

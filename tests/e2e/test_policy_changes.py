@@ -6,33 +6,24 @@ import time
 import pytest
 
 from harness import PATIENCE, wait_until
-from manifests import OUTSIDE, pod
+from scripted_mesh import start_hosts
 from stand_ins import (ADDRESS, ALLOW, DENY, END, GLOBAL, MORE, NAMESPACE, POLICY, SELECTOR, UNMARKED, Rig,
                        authorization, encode, workload)
 from traffic import assert_reset, assert_talks, connected_pair
 
 OPEN, SHUT = 8080, 8081  # Each change below allows the first and denies the second, both before and after.
-INBOUND_PLAINTEXT_PORT = 15006
 ISTIOD_WAIT = 0.25
 DAMAGED = b"\x0a\x7f"
 
 
 @pytest.fixture(scope="module")
 def hosts(module_sandbox):
-    module_sandbox.up(*[pod(name, labels=OUTSIDE) for name in ("home", "client", "server")], nodes=1)
-    module_sandbox.exec("server", "nft", "-f", "-", input=f"""
-        table ip capture {{
-            chain inbound {{
-                type nat hook prerouting priority dstnat
-                tcp dport {{ {OPEN}, {SHUT} }} redirect to {INBOUND_PLAINTEXT_PORT}
-            }}
-        }}""")
-    return {host.name: host for host in module_sandbox.pods()}
+    return start_hosts(module_sandbox)
 
 
 class Scene:
     def __init__(self, rig, hosts):
-        self.rig, self.client, self.server = rig, hosts["client"], hosts["server"]
+        self.rig, self.client, self.server = rig, hosts["one"], hosts["server"]
         self.stream = rig.start_up("server")
         assert rig.agent.add("server", self.server) == ""
 

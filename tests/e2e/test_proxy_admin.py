@@ -35,7 +35,9 @@ def has_exited(pid):
     (["--xds-address", "istiod"], {}, "--xds-address=istiod: expected HOST:PORT"),
     (["--admin-address", "nowhere"], {}, "the admin address"),
     (["ztunnel"], {"SECRET_TTL": "1 day"}, "SECRET_TTL=1 day: expected a duration"),
-    (["ztunnel"], {"CRL_PATH": "/crl.pem"}, "CRL_PATH is not supported"),
+    (["ztunnel"], {"CRL_PATH": "/etc/passwd"}, "CRL_PATH: /etc/passwd: expected certificate revocation lists"),
+    (["ztunnel"], {"CRL_PATH": "/etc"}, "CRL_PATH: read /etc"),
+    (["ztunnel"], {"FAKE_CA": "true"}, "FAKE_CA is not supported"),
 ])
 def test_bad_settings_end_the_process(mesh, arguments, variables, message):
     result = mesh.exec("client", "env", *[f"{name}={value}" for name, value in variables.items()], LATEEN, "proxy",
@@ -52,8 +54,8 @@ def test_config_dump_shows_the_mesh_and_no_secret(mesh):
     assert {"client", "server"} <= {workload["name"] for workload in dump["workloads"]}
     assert "server.default.svc.cluster.local" in [entry["hostname"] for entry in dump["services"]]
     assert "deny" in [entry["name"] for entry in dump["policies"]]
-    assert list(dump["workloadState"].values()) == [
-        {"state": "Up", "info": {"name": "server", "namespace": "default", "serviceAccount": "server"}}]
+    assert [(entry["state"], entry["info"]) for entry in dump["workloadState"].values()] == [
+        ("Up", {"name": "server", "namespace": "default", "serviceAccount": "server"})]
     assert dump["config"]["localNode"] == "node2"
 
     (entry,) = dump["certificates"]

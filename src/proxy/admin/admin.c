@@ -6,6 +6,7 @@
 #include "proxy/admin/config_dump.h"
 #include "proxy/dns/dns_proxy.h"
 #include "proxy/feeds/identities.h"
+#include "proxy/feeds/revocation_file.h"
 #include "proxy/feeds/xds_client.h"
 #include "proxy/feeds/zds_client.h"
 
@@ -62,6 +63,11 @@ static void serve_quit(void *context, struct http_request *request)
     admin->on_quit(admin->context);
 }
 
+static void refuse_profile(void *context UNUSED, struct http_request *request)
+{
+    http_reply_text(request, 501, "this proxy has no built-in profiler; run perf on the node\n");
+}
+
 static void write_build(const struct proxy_settings *settings, struct buffer *out)
 {
     const struct {
@@ -89,6 +95,8 @@ static void serve_metrics(void *context, struct http_request *request)
     process_write_metrics(&body);
     xds_client_write_metrics(parts->xds, &body);
     identities_write_metrics(parts->identities, &body);
+    if (parts->revocations)
+        revocation_file_write_metrics(parts->revocations, &body);
     pods_write_metrics(parts->pods, &body);
     if (parts->dns)
         dns_proxy_write_metrics(parts->dns, &body);
@@ -140,6 +148,9 @@ struct error *admin_new(struct event_base *loop, const struct proxy_parts *parts
         {"/config_dump", HTTP_METHOD_GET | HTTP_METHOD_POST, serve_config_dump},
         {"/logging", HTTP_METHOD_POST, serve_logging},
         {"/quitquitquit", HTTP_METHOD_POST, serve_quit},
+        {"/debug/pprof/profile", HTTP_METHOD_GET, refuse_profile},
+        {"/debug/pprof/heap", HTTP_METHOD_GET, refuse_profile},
+        {"/debug/pprof/heap/profiling", HTTP_METHOD_GET | HTTP_METHOD_POST, refuse_profile},
     };
     static const struct http_route metrics_routes[] = {
         {"/metrics", HTTP_METHOD_GET, serve_metrics},

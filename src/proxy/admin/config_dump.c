@@ -29,6 +29,8 @@ static json_t *settings_to_json(const struct proxy_settings *settings)
         {"packetMark", json_integer(path->packet_mark)},
         {"ipv6Enabled", json_boolean(path->ipv6)},
         {"dnsProxy", json_boolean(settings->dns.enabled)},
+        {"xdsOnDemand", json_boolean(settings->xds_on_demand)},
+        {"crlPath", settings->revocations_file ? json_string(settings->revocations_file) : json_null()},
         {"certificateLifeMs", json_integer(settings->certificate_life_ms)},
         {"drainMs", json_integer(settings->drain_ms)},
         {"halfClosedTimeoutMs", json_integer(path->half_closed_idle_ms)},

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "net/loop.h"
+#include "proxy/feeds/xds_demand.h"
 
 #define XDS_METHOD "/envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources"
 
@@ -17,6 +18,8 @@
 /* Only a stream that lasts this long ends the back-off, or a server that fails just after sending the mesh would be
  * asked for it again and again. */
 #define STEADY_STREAM_MS SECONDS(1)
+
+enum { NAMES_IN_ONE_REQUEST = 1000 };
 
 enum ending { ENDING_CONNECTION_ERROR, ENDING_ERROR, ENDING_RECONNECT, ENDING_COMPLETE };
 static const char *const ending_names[] = {"ConnectionError", "Error", "Reconnect", "Complete"};
@@ -39,6 +42,9 @@ struct xds_client {
     struct xds_push push;
     struct timer *push_timer;
     bool is_synced; /* On this stream. */
+    bool server_is_lateen;
+    struct xds_demand demand;
+    struct timer *demand_timer; /* NULL unless addresses are fetched on demand. */
     struct backoff backoff;
     struct subscription subscriptions[XDS_TYPE_COUNT];
     uint64_t endings[ARRAY_LEN(ending_names)];
@@ -71,6 +77,11 @@ static void subscribe(struct xds_client *client, enum xds_type type)
     request.type_url = (char *)xds_type_url(type);
     request.held_versions = pointers;
     request.n_held_versions = held.len;
+    char *everything = (char *)"*";
+    if (type == XDS_ADDRESSES && client->demand_timer) { /* No names at all would mean everything. */
+        request.subscribe = request.unsubscribe = &everything;
+        request.n_subscribe = request.n_unsubscribe = 1;
+    }
 
     struct subscription *subscription = &client->subscriptions[type];
     subscription->answered = subscription->accepted = false;
@@ -78,6 +89,52 @@ static void subscribe(struct xds_client *client, enum xds_type type)
     if (subscription->expects_whole)
         request.n_held_versions = 0;
     send_request(client, &request);
+}
+
+static void change_subscription(struct xds_client *client, const struct text_list *names, bool adds)
+{
+    for (size_t first = 0; first < names->len; first += NAMES_IN_ONE_REQUEST) {
+        Xds__DeltaRequest request = XDS__DELTA_REQUEST__INIT;
+        request.type_url = (char *)xds_type_url(XDS_ADDRESSES);
+        *(adds ? &request.subscribe : &request.unsubscribe) = names->items + first;
+        *(adds ? &request.n_subscribe : &request.n_unsubscribe) = min_size(names->len - first, NAMES_IN_ONE_REQUEST);
+        send_request(client, &request);
+    }
+}
+
+static void review_demand(void *context)
+{
+    struct xds_client *client = context;
+    struct xds_demand_review review = {
+        .now_ms = clock_monotonic_ms(),
+        .is_connected = client->first_response_ms > 0,
+        .server_reports_new_addresses = client->server_is_lateen,
+    };
+    xds_demand_review(&client->demand, &review);
+    change_subscription(client, &review.unsubscribe, false);
+    change_subscription(client, &review.subscribe, true);
+    text_list_done(&review.unsubscribe);
+    text_list_done(&review.subscribe);
+    if (!client->server_is_lateen)
+        timer_start(client->demand_timer, XDS_UNKNOWN_HOLDS_MS);
+}
+
+static void review_demand_soon(struct xds_client *client)
+{
+    if (client->demand_timer)
+        timer_start(client->demand_timer, 0);
+}
+
+void xds_client_add_demand(struct xds_client *client, const char *address)
+{
+    xds_demand_add(&client->demand, address);
+    review_demand_soon(client);
+}
+
+void xds_client_remove_demand(struct xds_client *client, const char *address)
+{
+    xds_demand_remove(&client->demand, address);
+    review_demand_soon(client);
 }
 
 /* With `rejections`, a NACK. */
@@ -104,6 +161,7 @@ static void end_stream(struct xds_client *client, enum ending ending, const char
     /* The rest of it will not come. The next stream is told only of what was applied, and brings all the rest. */
     xds_push_done(&client->push);
     timer_stop(client->push_timer);
+    review_demand_soon(client);
     client->endings[ending]++;
     /* A new connection may reach another replica, and reads the roots again. */
     http2_client_retire_connection(client->http2);
@@ -123,7 +181,10 @@ static void apply_push(void *context)
         log_warn("xds", "applying part of a push, because the rest has not come");
     if (!xds_push_is_empty(&client->push))
         client->options.on_push(client->options.context, &client->push);
+    VECTOR_FOR_EACH (update, &client->push.updates)
+        xds_demand_note_answers(&client->demand, update, clock_monotonic_ms());
     xds_push_done(&client->push);
+    review_demand_soon(client);
     if (!client->is_synced && client->subscriptions[XDS_ADDRESSES].accepted &&
         client->subscriptions[XDS_POLICIES].accepted) {
         client->is_synced = true;
@@ -140,10 +201,9 @@ static enum xds_sequel sequel_of(const struct xds_client *client, const Xds__Del
     if (!client->subscriptions[XDS_ADDRESSES].answered || !client->subscriptions[XDS_POLICIES].answered ||
         text_equal(response->system_version, MESH_PUSH_CONTINUES))
         return XDS_SEQUEL_PROMISED;
-    if (text_equal(response->system_version, MESH_PUSH_ENDS))
-        return XDS_SEQUEL_NONE;
-    return xds_update_moves_policy(update, client->options.mesh, client->options.node_name) ? XDS_SEQUEL_POSSIBLE
-                                                                                            : XDS_SEQUEL_NONE;
+    if (!client->server_is_lateen && xds_update_moves_policy(update, client->options.mesh, client->options.node_name))
+        return XDS_SEQUEL_POSSIBLE;
+    return XDS_SEQUEL_NONE;
 }
 
 static void handle_response(struct xds_client *client, enum xds_type type, const Xds__DeltaResponse *response,
@@ -161,6 +221,8 @@ static void handle_response(struct xds_client *client, enum xds_type type, const
     subscription->rejected += update.rejected_count;
     subscription->accepted |= !rejections;
     subscription->answered = true;
+    client->server_is_lateen = text_equal(response->system_version, MESH_PUSH_CONTINUES) ||
+                               text_equal(response->system_version, MESH_PUSH_ENDS);
 
     enum xds_sequel sequel = sequel_of(client, response, &update);
     int64_t wait_ms = xds_push_add(&client->push, &update, size, sequel, clock_monotonic_ms());
@@ -228,6 +290,8 @@ static void start_stream(void *context)
     client->call = grpc_call_start(client->http2, &request, &handler, client);
     subscribe(client, XDS_ADDRESSES);
     subscribe(client, XDS_POLICIES);
+    xds_demand_restart(&client->demand, !client->subscriptions[XDS_ADDRESSES].expects_whole);
+    review_demand_soon(client);
 }
 
 struct xds_client *xds_client_new(struct event_base *loop, const struct xds_client_options *options)
@@ -238,6 +302,14 @@ struct xds_client *xds_client_new(struct event_base *loop, const struct xds_clie
     client->backoff = (struct backoff){.first_ms = 20, .longest_ms = SECONDS(15)};
     client->connect_timer = timer_new(loop, start_stream, client);
     client->push_timer = timer_new(loop, apply_push, client);
+    client->demand = (struct xds_demand){
+        .mesh = options->mesh,
+        .node = options->node_name,
+        .on_change = options->on_demand_change,
+        .context = options->context,
+    };
+    xds_demand_init(&client->demand);
+    client->demand_timer = options->on_demand_change ? timer_new(loop, review_demand, client) : NULL;
     timer_start(client->connect_timer, 0);
     return client;
 }
@@ -250,6 +322,8 @@ void xds_client_free(struct xds_client *client)
     http2_client_free(client->http2);
     timer_free(client->connect_timer);
     timer_free(client->push_timer);
+    timer_free(client->demand_timer);
+    xds_demand_done(&client->demand);
     xds_push_done(&client->push);
     free(client);
 }

@@ -18,10 +18,16 @@ struct xds_client_options {
     void (*on_push)(void *context, struct xds_push *push);
     /* On this stream, a response of each type has now been accepted whole. */
     void (*on_synced)(void *context);
+    /* If set, addresses are fetched on demand. See xds_demand.h. */
+    void (*on_demand_change)(void *context, const char *address, bool is_met);
     void *context;
 };
 
 struct xds_client *xds_client_new(struct event_base *loop, const struct xds_client_options *options) ALLOCATES;
 void xds_client_free(struct xds_client *client); /* Accepts NULL. */
+
+/* On demand only. An address is "<network>/<ip>". */
+void xds_client_add_demand(struct xds_client *client, const char *address);
+void xds_client_remove_demand(struct xds_client *client, const char *address);
 
 void xds_client_write_metrics(const struct xds_client *client, struct buffer *out);

@@ -44,6 +44,8 @@ static struct error *decode_resource(struct xds_update *update, const Xds__Resou
         struct mesh_address address;
         TRY(mesh_address_decode(bytes, resource->version, received_ms, &address));
         VECTOR_PUSH(&update->addresses, address);
+        for (size_t i = 0; i < resource->n_aliases; i++)
+            text_list_add(&update->aliases, slice_of_text(resource->aliases[i]));
     } else {
         const struct policy *policy;
         TRY(policy_decode(bytes, resource->version, &policy));
@@ -170,5 +172,6 @@ void xds_update_done(struct xds_update *update)
     VECTOR_DONE(&update->addresses);
     VECTOR_DONE(&update->policies);
     text_list_done(&update->removed);
+    text_list_done(&update->aliases);
     buffer_done(&update->rejections);
 }

@@ -27,6 +27,7 @@ struct xds_update {
     VECTOR(const struct policy *) policies;
     VECTOR(const struct policy *) stand_ins; /* For rejected policies, in case there is no earlier version. */
     struct text_list removed;
+    struct text_list aliases; /* Of the addresses; servers send them on demand only. */
     size_t rejected_count;
     struct buffer rejections; /* "<name>: <cause>; ...", fit for a NACK. */
 };

@@ -89,9 +89,9 @@ void datapath_mesh_change_end(struct datapath *datapath, bool recheck)
     workers_spread_news(datapath);
 }
 
-void datapath_meet_demand(struct datapath *datapath, const char *name)
+void datapath_meet_demand(struct datapath *datapath, const char *name, bool is_met)
 {
-    lookups_meet_demand(datapath->lookups, name);
+    lookups_meet_demand(datapath->lookups, name, is_met);
 }
 
 static void recheck_revocations(void *argument)

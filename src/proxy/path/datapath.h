@@ -63,8 +63,9 @@ void datapath_stop(struct datapath *datapath);
  * authorized again afterwards if `recheck` is set: that is, if a policy or a workload of this node changed. */
 void datapath_mesh_change_begin(struct datapath *datapath);
 void datapath_mesh_change_end(struct datapath *datapath, bool recheck);
-/* The index now holds all that a route to that address needs, or the control plane has said that it knows none. */
-void datapath_meet_demand(struct datapath *datapath, const char *name);
+/* A demand is met while the index holds all that a route to that address needs, or the control plane says that it knows
+ * none. Once it no longer is, the next connection subscribes again. */
+void datapath_meet_demand(struct datapath *datapath, const char *name, bool is_met);
 
 /* Takes over `revocations`, which may be NULL, and cuts each tunnel whose peer they cover. */
 void datapath_set_revocations(struct datapath *datapath, struct revocations *revocations);

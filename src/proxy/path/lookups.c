@@ -150,13 +150,15 @@ bool lookups_demand_is_met(struct lookups *lookups, const char *network, const s
     return met;
 }
 
-void lookups_meet_demand(struct lookups *lookups, const char *name)
+void lookups_meet_demand(struct lookups *lookups, const char *name, bool is_met)
 {
     pthread_mutex_lock(&lookups->lock);
     struct entry *entry = map_get_text(&lookups->demands, name);
-    bool is_news = entry && !entry->answered;
-    if (is_news)
-        entry->answered = true;
+    bool is_news = entry && is_met && !entry->answered;
+    if (entry) {
+        entry->answered = is_met;
+        entry->in_progress = list_is_linked(&entry->link);
+    }
     pthread_mutex_unlock(&lookups->lock);
     if (is_news)
         lookups->on_answer(lookups->context);

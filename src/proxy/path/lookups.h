@@ -12,7 +12,7 @@ struct workload;
 struct error *lookups_new(struct event_base *loop, const struct datapath_demand *demand,
                           void (*on_answer)(void *context), void *context, struct lookups **ret) MUST_USE;
 void lookups_free(struct lookups *lookups); /* Accepts NULL. */
-void lookups_meet_demand(struct lookups *lookups, const char *name);
+void lookups_meet_demand(struct lookups *lookups, const char *name, bool is_met);
 void lookups_write_metrics(struct lookups *lookups, struct buffer *out);
 
 struct host_answer {

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "mesh/ports.h"
 #include "proxy/settings/control_plane.h"
+#include "proxy/settings/proxy_config.h"
 #include "proxy/settings/workers.h"
 
 enum {
@@ -60,6 +61,16 @@ static struct error *read_tunnels(struct datapath_settings *path)
     return environment_uint("HTTP2_FRAME_SIZE", SMALLEST_FRAME_SIZE, LARGEST_FRAME_SIZE, &path->max_frame_size);
 }
 
+static struct error *read_inbound(struct datapath_settings *path)
+{
+    bool proxy_header_to_loopback = true, baggage = true;
+    TRY(environment_bool("LOCALHOST_APP_TUNNEL", &proxy_header_to_loopback));
+    TRY(environment_bool("ENABLE_RESPONSE_BAGGAGE", &baggage));
+    path->proxy_header_to_pod_ip = !proxy_header_to_loopback;
+    path->no_response_baggage = !baggage;
+    return environment_bool("AUTHZ_POLICY_INFO_LOGGING", &path->logs_decisions);
+}
+
 static struct error *read_datapath(const struct proxy_flags *flags, struct datapath_settings *path)
 {
     *path = (struct datapath_settings){
@@ -81,6 +92,7 @@ static struct error *read_datapath(const struct proxy_flags *flags, struct datap
     if (path->workers == 0)
         TRY(workers_choose(cpu_supply_measure(), &path->workers));
     TRY(read_sockets(path));
+    TRY(read_inbound(path));
     return read_tunnels(path);
 }
 
@@ -120,19 +132,14 @@ static struct error *check_unsupported(void)
         const char *instead;
     } variables[] = {
         {"PROXY_MODE", "shared", true, "the proxy serves the pods that the node agent announces"},
-        {"CRL_PATH", "", true, "revocation lists are not checked"},
+        {"ENABLE_PROXY", "true", true, "DNS cannot be served alone"},
         {"COMPLIANCE_POLICY", "", true, "ciphers and key exchanges cannot be restricted"},
         {"FAKE_CA", "false", true, "certificates come from CA_ADDRESS"},
         {"LOCAL_XDS", "", true, "the mesh comes from XDS_ADDRESS"},
         {"LOCAL_XDS_PATH", "", true, "the mesh comes from XDS_ADDRESS"},
-        {"PROXY_CONFIG", "", false, "only flags and variables are read"},
-        {"XDS_ON_DEMAND", "false", false, "the proxy holds the whole mesh"},
         {"TLS12_ENABLED", "false", false, "tunnels use TLS 1.3 only"},
         {"UNSTABLE_ENABLE_SOCKS5", "false", false, "there is no SOCKS5 listener"},
         {"ISTIO_META_DNS_PROXY_ADDR", "localhost:15053", false, "DNS is served on localhost:15053"},
-        {"LOCALHOST_APP_TUNNEL", "true", false, "application tunnels keep their default address"},
-        {"ENABLE_RESPONSE_BAGGAGE", "true", false, "baggage cannot be turned off"},
-        {"AUTHZ_POLICY_INFO_LOGGING", "false", false, "refusals are in the access log"},
     };
     for (size_t i = 0; i < ARRAY_LEN(variables); i++) {
         if (text_equal(variable_or(variables[i].name, variables[i].harmless_value), variables[i].harmless_value))
@@ -167,17 +174,24 @@ struct error *proxy_settings_read(const struct proxy_flags *flags, struct proxy_
         .dns = {.enabled = true,
                 .cluster_domain = variable_or("CLUSTER_DOMAIN", "cluster.local"),
                 .preferred_namespace = variable_or("PREFERED_SERVICE_NAMESPACE", NULL)}, /* Istio's spelling. */
-        .istio_version = variable_or("ISTIO_META_ISTIO_VERSION", "unknown"),
+        .revocations_file = variable_or("CRL_PATH", NULL),
         .certificate_life_ms = HOURS(24),
         .agent_socket = text_or(flags->agent_socket, variable_or("INPOD_UDS", "/var/run/ztunnel/ztunnel.sock")),
-        .admin_address = text_or(flags->admin_address, "localhost:15000"),
-        .metrics_address = text_or(flags->metrics_address, ":15020"),
+        .admin_address = text_or(flags->admin_address, NULL),
+        .metrics_address = text_or(flags->metrics_address, NULL),
         .readiness_address = text_or(flags->readiness_address, ":15021"),
     };
     TRY(read_logging(flags, settings));
+    TRY(proxy_config_apply(PROXY_CONFIG_MESH_FILE, settings));
+    settings->admin_address = text_or(settings->admin_address, "localhost:15000");
+    settings->metrics_address = text_or(settings->metrics_address, ":15020");
+    settings->istio_version = variable_or("ISTIO_META_ISTIO_VERSION", "unknown");
     TRY(check_unsupported());
     TRY(read_datapath(flags, &settings->path));
     TRY(environment_bool("ISTIO_META_DNS_CAPTURE", &settings->dns.enabled));
+    TRY(environment_bool("XDS_ON_DEMAND", &settings->xds_on_demand));
+    if (settings->xds_on_demand && settings->dns.enabled)
+        return error_new(EINVAL, "XDS_ON_DEMAND needs ISTIO_META_DNS_CAPTURE=false: DNS needs every service's name");
     TRY(read_duration("SECRET_TTL", SECONDS(1), LONGEST_DURATION_MS, &settings->certificate_life_ms));
     TRY(read_handover(settings));
     TRY(read_drain(&settings->drain_ms));

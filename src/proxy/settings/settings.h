@@ -34,6 +34,8 @@ struct proxy_settings {
     struct dns_settings dns;
     struct channel_settings xds;
     struct channel_settings ca;
+    bool xds_on_demand;
+    const char *revocations_file; /* May be NULL. */
     const char *own_namespace;
     const char *node_id;
     struct buffer node_metadata; /* A google.protobuf.Struct. */

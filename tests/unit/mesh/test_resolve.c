@@ -39,6 +39,8 @@ TEST(test_names)
     SERVICE("api.example", VIP("240.0.0.2"), .namespace = "favoured");
     SERVICE("*.wild.test", VIP("240.0.0.3"));
     SERVICE("*.deep.wild.test", VIP("240.0.0.4"));
+    SERVICE("bare.example");
+    POD("vm", AT("10.0.0.9"), MEMBER_OF("shop/bare.example"));
     SERVICE("range.example", VIP("192.0.2.0/24"));
     static const char *const cases[][2] = {
         {"cart", "10.96.0.1"},
@@ -56,6 +58,7 @@ TEST(test_names)
         {"a.wild.test.shop" LOCAL, "240.0.0.3"},
         {"wild.test", "forward"},
         {"secret.bank", "forward"},
+        {"bare.example", "forward"},
         {"range.example", "forward"},
         {"client.example", "forward"},
         {"cart-0.cart.shop" LOCAL, "forward"},

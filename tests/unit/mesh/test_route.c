@@ -288,6 +288,11 @@ TEST(test_other_networks)
     assert_string_equal(buffer_text(&names),
                         "spiffe://cluster.local/ns/shop/sa/gateway then spiffe://td/ns/shop/sa/cart");
 
+    /* With none on the client's network, region and zone still rank the rest. */
+    POD("other-zone", MEMBER_OF(CART), .network = "far", .network_gateway = &gateway, .locality = {"r1", "z2"});
+    for (request.random = 0; request.random < 50; request.random++)
+        assert_string_equal(route_outbound(mesh, &request).remote->name, "remote");
+
     WORKLOAD("local", AT("10.0.0.2"), MEMBER_OF(CART), .locality = {"r9", "z9"});
     assert_routes("10.96.0.1:80", "tcp 10.0.0.2:8080");
 }

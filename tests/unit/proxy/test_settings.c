@@ -1,9 +1,12 @@
 #include "base/clock.h"
+#include "base/fd.h"
+#include "base/file.h"
 #include "mesh/struct_codec.h"
-#include "proxy/settings/settings.h"
+#include "proxy/settings/proxy_config.h"
 #include "proxy/settings/workers.h"
 #include "tests/unit/unit.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 static char **original_environment;
@@ -122,6 +125,42 @@ TEST(test_the_drain_ends_before_the_grace_period)
     }
 }
 
+TEST(test_proxy_config_gives_defaults_for_variables)
+{
+    AUTO_PROXY_SETTINGS struct proxy_settings settings = {0};
+    set_environment("ISTIO_META_KEPT=variable");
+    setenv("PROXY_CONFIG",
+           "{discoveryAddress: 'xds:1', statsPort: 2, proxyAdminPort: 3, concurrency: 5, tracing: {}, proxyMetadata:\n"
+           "  {ISTIO_META_DNS_CAPTURE: false, ISTIO_META_CLUSTER_ID: east, KEPT: config, PLAIN: text}}",
+           true);
+    assert_ok(proxy_settings_read(&(struct proxy_flags){.admin_address = ":4"}, &settings));
+    assert_string_equal(settings.xds.server.host, "xds");
+    assert_string_equal(settings.ca.server.host, "localhost");
+    assert_string_equal(settings.metrics_address, ":2");
+    assert_string_equal(settings.admin_address, ":4");
+    assert_int_equal(settings.path.workers, 5);
+    assert_false(settings.dns.enabled);
+    assert_string_equal(settings.xds.cluster_id, "east");
+    AUTO_JSON json_t *metadata = NULL;
+    assert_ok(struct_decode(buffer_slice(&settings.node_metadata), &metadata));
+    assert_string_equal(JSON_TEXT(metadata, "KEPT"), "variable");
+    assert_string_equal(JSON_TEXT(metadata, "PLAIN"), "text");
+}
+
+TEST(test_proxy_config_is_laid_over_the_mesh_file)
+{
+    AUTO_CLOSE int fd = memfd_create("mesh", MFD_CLOEXEC);
+    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", fd);
+    assert_ok(file_write_fd(fd, path, SLICE_LITERAL("defaultConfig: {statsPort: 1, proxyAdminPort: 2}\n")));
+    AUTO_PROXY_SETTINGS struct proxy_settings settings = {0};
+    set_environment("PROXY_CONFIG={\"statsPort\":3}");
+    assert_ok(proxy_config_apply(path, &settings));
+    assert_string_equal(settings.metrics_address, ":3");
+    assert_string_equal(settings.admin_address, "localhost:2");
+    assert_ok(file_write_fd(fd, path, SLICE_LITERAL("[")));
+    assert_fails(proxy_config_apply(path, &settings), path);
+}
+
 TEST(test_a_bad_variable_is_named)
 {
     static const char *const cases[] = {
@@ -144,7 +183,15 @@ TEST(test_a_bad_variable_is_named)
         "ISTIO_METAJSON_X={",
         "XDS_HEADER_a=b\r\nc:d",
         "PROXY_MODE=dedicated",
-        "CRL_PATH=/crl.pem",
+        "ENABLE_PROXY=false",
+        "XDS_ON_DEMAND=true",
+        "LOCALHOST_APP_TUNNEL=maybe",
+        "PROXY_CONFIG={",
+        "PROXY_CONFIG=[]",
+        "PROXY_CONFIG={\"statsPort\":70000}",
+        "PROXY_CONFIG={\"concurrency\":\"two\"}",
+        "PROXY_CONFIG={\"discoveryAddress\":1}",
+        "PROXY_CONFIG={\"proxyMetadata\":{\"A\":[]}}",
         "COMPLIANCE_POLICY=pqc",
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
@@ -192,6 +239,8 @@ int main(void)
         cmocka_unit_test_teardown(test_each_channel_has_its_own_settings_and_flags_win, restore_environment),
         cmocka_unit_test_teardown(test_a_token_file_that_is_missing_or_empty_is_never_sent, restore_environment),
         cmocka_unit_test_teardown(test_the_drain_ends_before_the_grace_period, restore_environment),
+        cmocka_unit_test_teardown(test_proxy_config_gives_defaults_for_variables, restore_environment),
+        cmocka_unit_test_teardown(test_proxy_config_is_laid_over_the_mesh_file, restore_environment),
         cmocka_unit_test_teardown(test_a_bad_variable_is_named, restore_environment),
         cmocka_unit_test_teardown(test_workers_follow_the_cpu_that_is_there, restore_environment),
     };
