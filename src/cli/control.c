@@ -136,6 +136,7 @@ static struct error *name_objects(struct control_settings *settings, struct aren
 {
     const char *system = settings->mesh.system_namespace;
     AUTO_FREE char *istios = name_for_revision("istio", settings->mesh.revision);
+    settings->needs_mesh_config_map = !text_is_empty(settings->mesh_config_map);
     settings->mesh_config_map = arena_dup(arena, slice_of_text(text_or(settings->mesh_config_map, istios)));
     settings->mesh.root_namespace = text_or(settings->mesh.root_namespace, system);
     settings->agent_namespace = text_or(settings->agent_namespace, system);

@@ -15,6 +15,7 @@ struct control_settings {
     /* With no NULL text in it. The mesh configuration can override it: a translator knows what is in effect. */
     struct translator_settings mesh;
     const char *mesh_config_map;
+    bool needs_mesh_config_map; /* Otherwise a missing one counts as empty. */
 
     struct text_list token_audiences;  /* At least one. */
     struct text_list debug_namespaces; /* Beside the system and root namespaces. */

@@ -240,6 +240,13 @@ class Control(contextlib.ExitStack):
             response = connection.getresponse()
             return response.status, response.read().decode()
 
+    def wait_until_waiting_for(self, what):
+        def says_so():
+            with contextlib.suppress(ConnectionRefusedError):
+                return self.http("/ready") == (503, f"not ready: waiting for {what}\n")
+
+        wait_until(says_so, f"control to wait for {what}")
+
     def sync_report(self):
         return json.loads(self.http("/debug/sync")[1])
 

@@ -150,3 +150,33 @@ def test_a_bad_cacerts_stops_the_start_and_no_other_root_is_made(store, capfd):
         control.process.wait(PATIENCE)
     assert "cacerts: it cannot issue a valid certificate: the CA's certificate expired" in capfd.readouterr().err
     assert not store.get("Secret", "istio-ca-secret")
+
+
+@pytest.mark.parametrize("left_over", [False, True])
+def test_a_replica_that_starts_while_cacerts_is_missing_brings_in_no_other_root(store, capfd, left_over):
+    plugged = Authority(parent=Authority())
+    store.put(plugged.cacerts(), *[Authority().secret()] * left_over)
+    with Control(store):
+        store.delete(plugged.cacerts())
+    with contextlib.closing(Control(store)) as control:
+        control.wait_until_waiting_for("the CA")
+        wait_for_refusal(control)
+        assert "restore cacerts or istio-ca-secret" in capfd.readouterr().err
+        assert store.published_roots() == plugged.root and bool(store.get("Secret", "istio-ca-secret")) == left_over
+        store.put(plugged.cacerts())
+        wait_until(lambda: control.http("/ready")[0] == 200, "readiness")
+        assert chain_from(control)[1:] == [plugged.certificate, plugged.root]
+
+
+def test_a_lost_root_is_replaced_once_its_config_map_is_deleted_too(store):
+    lost = Authority()
+    store.put(lost.secret())
+    with Control(store):
+        published = store.get("ConfigMap", "istio-ca-root-cert")
+    store.delete(lost.secret())
+    with contextlib.closing(Control(store)) as control:
+        control.wait_until_waiting_for("the CA")
+        wait_for_refusal(control)
+        store.delete(published)
+        roots = wait_until(store.published_roots, "a new root")
+        assert chain_from(control)[1:] == [roots] != [lost.root]

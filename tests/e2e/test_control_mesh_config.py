@@ -94,13 +94,17 @@ def test_ignored_fields_are_reported_and_the_last_good_config_stays(store, capfd
 
 
 def test_nothing_is_served_until_the_config_of_the_revision_is_good(store):
-    def readiness():
-        with contextlib.suppress(ConnectionRefusedError):
-            return control.http("/ready")
-
     store.put(config_map("istio-system/istio-canary", {"mesh": "rootNamespace: ["}))
     with contextlib.closing(Control(store, REVISION="canary")) as control:
-        wait_until(lambda: readiness() == (503, "not ready: waiting for a good mesh configuration\n"))
+        control.wait_until_waiting_for("a good mesh configuration")
         assert control.metric("addresses") == 0
         store.put(config_map("istio-system/istio-canary", {"mesh": "rootNamespace: bank"}))
-        wait_until(lambda: readiness() == (200, "ready\n"))
+        wait_until(lambda: control.http("/ready") == (200, "ready\n"))
+
+
+def test_defaults_are_no_substitute_for_a_config_map_that_was_named(store):
+    with contextlib.closing(Control(store, "--mesh-config-map=lateen-mesh")) as control:
+        control.wait_until_waiting_for("a good mesh configuration")
+        assert "istio-system/lateen-mesh does not exist" in control.http("/debug/mesh")[1]
+        store.put(config_map("istio-system/lateen-mesh", {"mesh": "{}"}))
+        wait_until(lambda: control.http("/ready")[0] == 200, "readiness")

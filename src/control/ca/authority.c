@@ -172,6 +172,18 @@ bool authority_equal(const struct authority *a, const struct authority *b)
     return equal;
 }
 
+bool authority_shares_root_key(const struct authority *authority, const x509_list *roots)
+{
+    bool shares = false;
+    for (int i = 0; i < sk_X509_num(authority->roots); i++) {
+        const X509_PUBKEY *key = X509_get_X509_PUBKEY(sk_X509_value(authority->roots, i));
+        for (int j = 0; j < sk_X509_num(roots); j++)
+            shares = shares || X509_PUBKEY_eq(key, X509_get_X509_PUBKEY(sk_X509_value(roots, j))) == 1;
+    }
+    ERR_clear_error();
+    return shares;
+}
+
 /* Tries it out, as a proxy would: that also covers path lengths, and roots that were issued again. */
 static struct error *check_trust(const struct authority *issuer, const struct authority *verifier, int64_t now_ms)
 {

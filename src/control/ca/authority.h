@@ -25,6 +25,8 @@ void authority_free(struct authority *authority); /* Accepts NULL. */
 DEFINE_AUTO(struct authority *, authority_free)
 
 bool authority_equal(const struct authority *a, const struct authority *b);
+/* Goes by keys, so that it holds for a root that has expired or been issued again. */
+bool authority_shares_root_key(const struct authority *authority, const x509_list *roots);
 /* Whether `next` works, and can follow `current` (which may be NULL) while proxies hold certificates and roots of both.
  * Dates are checked against the clock. */
 struct error *authority_check_successor(const struct authority *current, const struct authority *next, int64_t now_ms)

@@ -21,8 +21,8 @@ struct keeper {
     const struct control_settings *settings;
     struct keeper_events events;
     char *trust_domain;
-    struct object_ref own_ref, plugged_ref;
-    struct kept_object *own, *plugged;
+    struct object_ref own_ref, plugged_ref, published_ref;
+    struct kept_object *own, *plugged, *published;
     struct authority *authority; /* Only ever what the store has held, so that all replicas agree. */
     bool is_plugged, is_renewable;
     struct error *refusal;
@@ -115,17 +115,22 @@ static struct error *create_secret(struct keeper *keeper, json_t **ret)
 }
 
 /* Takes `error`, which may be NULL. */
+static void note_refusal(struct keeper *keeper, struct error *error)
+{
+    if (error && !(keeper->refusal && text_equal(error->text, keeper->refusal->text)))
+        log_error("ca", "%s: %s", keeper->authority ? "keeping the last good CA" : "waiting for the CA", error->text);
+    error_free(keeper->refusal);
+    keeper->refusal = error;
+}
+
+/* Takes `error`, which may be NULL. */
 static void note_outcome(struct keeper *keeper, struct object_ref secret, struct error *error)
 {
     error = error_wrap(error, "%s", object_ref_to_text(secret).text);
-    if (error && !keeper->authority) {
+    if (error && !keeper->authority)
         keeper->events.on_unusable(keeper->events.context, error);
-        return;
-    }
-    if (error && !(keeper->refusal && text_equal(error->text, keeper->refusal->text)))
-        log_error("ca", "keeping the last good CA: %s", error->text);
-    error_free(keeper->refusal);
-    keeper->refusal = error;
+    else
+        note_refusal(keeper, error);
 }
 
 static json_t *reconsider_plugged(void *context, const json_t *current)
@@ -139,12 +144,37 @@ static json_t *reconsider_plugged(void *context, const json_t *current)
     return wanted;
 }
 
+/* A replica that starts while the mesh's Secret is missing must not bring in another root, whether new or left over:
+ * no proxy would trust it, and as the leader it would publish it. `own` may be NULL. */
+static struct error *check_published_roots(const struct keeper *keeper, const json_t *own)
+{
+    AUTO(x509_list_free) x509_list *roots = NULL;
+    AUTO(authority_free) struct authority *stored = NULL;
+    const char *pem = JSON_TEXT(kept_object_current(keeper->published), "data", AUTHORITY_ROOTS_KEY);
+    AUTO_ERROR struct error *unreadable = x509_list_parse(slice_of_text(pem), &roots);
+    if (!unreadable && own)
+        unreadable = authority_read(JSON_AT(own, "data"), &stored); /* follow_secret reports it. */
+    if (unreadable || (stored && authority_shares_root_key(stored, roots)))
+        return NULL;
+    return error_new(ENOENT,
+                     "no Secret has the CA whose roots are in %s; restore " PLUGGED_SECRET_NAME " or " OWN_SECRET_NAME
+                     ", or delete that ConfigMap to change the root",
+                     object_ref_to_text(keeper->published_ref).text);
+}
+
 static json_t *reconsider_own(void *context, const json_t *current)
 {
     struct keeper *keeper = context;
     json_t *wanted = NULL;
     if (!kept_object_is_known(keeper->plugged) || kept_object_current(keeper->plugged))
         return NULL;
+    if (!keeper->authority) {
+        if (!kept_object_is_known(keeper->published))
+            return NULL;
+        note_refusal(keeper, check_published_roots(keeper, current));
+        if (keeper->refusal)
+            return NULL;
+    }
     if (current)
         note_outcome(keeper, keeper->own_ref, follow_secret(keeper, current, &wanted));
     else if (keeper->is_plugged) /* It is the user's to put back, and its key is not ours to copy. */
@@ -152,6 +182,14 @@ static json_t *reconsider_own(void *context, const json_t *current)
     else
         note_outcome(keeper, keeper->own_ref, create_secret(keeper, &wanted));
     return wanted;
+}
+
+static json_t *reconsider_published(void *context, const json_t *current UNUSED)
+{
+    struct keeper *keeper = context;
+    if (!keeper->authority)
+        kept_object_reconsider(keeper->own);
+    return NULL;
 }
 
 struct keeper *keeper_new(struct event_base *loop, struct store *store, const struct control_settings *settings,
@@ -164,10 +202,12 @@ struct keeper *keeper_new(struct event_base *loop, struct store *store, const st
         .trust_domain = xstrdup(trust_domain),
         .own_ref = {KIND_SECRET, settings->mesh.system_namespace, OWN_SECRET_NAME},
         .plugged_ref = {KIND_SECRET, settings->mesh.system_namespace, PLUGGED_SECRET_NAME},
+        .published_ref = {KIND_CONFIG_MAP, settings->mesh.system_namespace, settings->root_config_map},
         .check = timer_new(loop, on_check, keeper),
     };
     keeper->plugged = kept_object_new(loop, store, keeper->plugged_ref, reconsider_plugged, keeper);
     keeper->own = kept_object_new(loop, store, keeper->own_ref, reconsider_own, keeper);
+    keeper->published = kept_object_new(loop, store, keeper->published_ref, reconsider_published, keeper);
     return keeper;
 }
 
@@ -175,6 +215,7 @@ void keeper_free(struct keeper *keeper)
 {
     if (!keeper)
         return;
+    kept_object_free(keeper->published);
     kept_object_free(keeper->own);
     kept_object_free(keeper->plugged);
     timer_free(keeper->check);

@@ -104,7 +104,11 @@ static void on_config_changed(void *context, enum kind kind UNUSED, const json_t
     struct source *source = context;
     struct mesh_config *config = NULL;
     error_free(source->config_refusal);
-    source->config_refusal = mesh_config_read(config_map, &config);
+    const struct control_settings *settings = source->settings;
+    source->config_refusal = config_map || !settings->needs_mesh_config_map
+                                 ? mesh_config_read(config_map, &config)
+                                 : error_new(ENOENT, "ConfigMap %s/%s does not exist", settings->mesh.system_namespace,
+                                             settings->mesh_config_map);
     if (source->config_refusal) {
         /* Defaults would be no substitute: another root namespace drops the policies of the whole mesh. */
         log_error("control", "%s: %s",
