@@ -104,11 +104,7 @@ static void on_config_changed(void *context, enum kind kind UNUSED, const json_t
     struct source *source = context;
     struct mesh_config *config = NULL;
     error_free(source->config_refusal);
-    const struct control_settings *settings = source->settings;
-    source->config_refusal = config_map || !settings->needs_mesh_config_map
-                                 ? mesh_config_read(config_map, &config)
-                                 : error_new(ENOENT, "ConfigMap %s/%s does not exist", settings->mesh.system_namespace,
-                                             settings->mesh_config_map);
+    source->config_refusal = mesh_config_read(config_map, &config);
     if (source->config_refusal) {
         /* Defaults would be no substitute: another root namespace drops the policies of the whole mesh. */
         log_error("control", "%s: %s",
@@ -122,12 +118,25 @@ static void on_config_changed(void *context, enum kind kind UNUSED, const json_t
     take_stock(source);
 }
 
+static void start_without_config_map(struct source *source)
+{
+    const struct control_settings *settings = source->settings;
+    if (!settings->needs_mesh_config_map) {
+        on_config_changed(source, KIND_CONFIG_MAP, NULL);
+        return;
+    }
+    error_free(source->config_refusal);
+    source->config_refusal =
+        error_new(ENOENT, "ConfigMap %s/%s does not exist", settings->mesh.system_namespace, settings->mesh_config_map);
+    log_error("control", "waiting for a good mesh configuration: %s", source->config_refusal->text);
+}
+
 /* An upgrade may delete the ConfigMap on its way to replacing it, so the last good configuration stays. */
 static void on_config_deleted(void *context, struct object_ref ref, const char *uid UNUSED)
 {
     struct source *source = context;
     if (!source->config) {
-        on_config_changed(source, ref.kind, NULL);
+        start_without_config_map(source);
         return;
     }
     error_free(source->config_refusal);
@@ -135,11 +144,11 @@ static void on_config_deleted(void *context, struct object_ref ref, const char *
     log_error("control", "keeping the last good mesh configuration: %s", source->config_refusal->text);
 }
 
-static void on_config_synced(void *context, enum kind kind)
+static void on_config_synced(void *context, enum kind kind UNUSED)
 {
     struct source *source = context;
     if (!source->config && !source->config_refusal)
-        on_config_changed(source, kind, NULL);
+        start_without_config_map(source);
 }
 
 static void on_store_settled(void *context, uint64_t revision)
