@@ -1,1 +1,1 @@
-executable('lateen-load', 'load.c', dependencies: lateen, build_by_default: false)
+executable('lateen-load', 'load.c', dependencies: lateen, build_by_default: get_option('tests'))

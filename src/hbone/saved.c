@@ -136,9 +136,10 @@ struct error *h2_restore(struct h2_session *session, bool is_client, const Hando
         .budget = H2_FULL_BUDGET,
         .is_client = is_client,
     };
-    buffer_add(&session->control, message_slice(saved->queued_frames));
     if (!restore_inflow(&session->inflow, saved->inflow) || !restore_reader(session, saved))
         return damaged("HTTP/2 session");
+    /* Only now: the reader would take a long queue for a flood, and one peer could fail the whole hand-over. */
+    buffer_add(&session->control, message_slice(saved->queued_frames));
     session->limits.session_window = session->inflow.full;
     return NULL;
 }

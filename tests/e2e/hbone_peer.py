@@ -157,10 +157,13 @@ class Tunnel:
         return self.request([(":method", "CONNECT"), (":authority", authority), *headers], **framing)
 
     def request(self, headers, **framing):
-        stream = Stream(self, self.h2.get_next_available_stream_id())
-        self._streams[stream.id] = stream
+        stream = self.track(self.h2.get_next_available_stream_id())
         self.send_headers(stream.id, headers, **framing)
         return stream
+
+    def track(self, stream_id):
+        self._streams[stream_id] = Stream(self, stream_id)
+        return self._streams[stream_id]
 
     def accept(self):
         self.wait(lambda: self._requests)
@@ -184,6 +187,12 @@ class Tunnel:
         """Sends bytes of HTTP/2 that h2 knows nothing of."""
         self._seal(self.h2.data_to_send() + data)
         self.flush()
+
+    def seal_only(self, data):
+        """Returns the records, which the caller must send before the tunnel is used again."""
+        self.flush()
+        self.tls.write(data)
+        return self._outgoing.read()
 
     def send_goaway(self, last_stream_id):
         self.send_raw(GoAwayFrame(0, last_stream_id).serialize())

@@ -1,20 +1,31 @@
 """A new proxy takes over from the old one, and no connection notices."""
 
+import os
 import socket
+from pathlib import Path
 
 import pytest
+from hyperframe.frame import DataFrame
 
+import pki
+from handover_peer import proxy_with
 from harness import receive, receive_all
-from manifests import OUTSIDE, pod, service
-from traffic import (MIB, assert_carries_both_ways, assert_talks, background, connected_pair, noise)
+from hbone_peer import HBONE_PORT, Tunnel
+from manifests import OUTSIDE, SPEAKS_HBONE, pod, service
+from streaming import start_echo, streaming
+from traffic import (KIB, MIB, accept, assert_carries_both_ways, assert_talks, background, connected_pair, noise,
+                     port_of)
 
+CA = pki.Authority()
+# LATEEN_FULL_SIZE=1 takes minutes.
+RESTARTS, CONNECTIONS = (20, 2000) if os.environ.get("LATEEN_FULL_SIZE") else (3, 300)
 PATHS = [("client", "server"), ("client", "outsider"), ("outsider", "server")]
 
 
 @pytest.fixture(scope="module")
 def mesh(module_sandbox):
-    module_sandbox.up(pod("client", "node1"), pod("server", "node2"), pod("outsider", "node2", labels=OUTSIDE),
-                      service("server", 80))
+    module_sandbox.up(CA.secret(), pod("client", "node1"), pod("server", "node2"), service("server", 80),
+                      pod("outsider", "node2", labels=OUTSIDE), pod("peer", "node2", labels=SPEAKS_HBONE))
     return module_sandbox
 
 
@@ -60,3 +71,87 @@ def test_unread_bytes_and_a_half_close_are_kept(mesh):
     for client, server in pairs:
         server.sendall(b"still open")
         assert receive(client, 10) == b"still open"
+
+
+@pytest.mark.timeout(900)
+def test_numbered_bytes_and_new_connections_through_restarts_of_both_ends(mesh):
+    start_echo(server := mesh.pod("server"))
+    with streaming(mesh.pod("client"), server.ip, CONNECTIONS) as report:
+        for _ in range(RESTARTS):
+            mesh.restart("proxy")
+    print(report)
+    assert report["short_connections"] > 0
+
+
+def test_the_number_of_workers_may_change(mesh, tmp_path):
+    start_echo(server := mesh.pod("server"))
+    with streaming(mesh.pod("client"), server.ip, 50):
+        for workers in 5, 1:
+            mesh.lateen("sandbox", "restart", "proxy", "--proxy", proxy_with(tmp_path, ZTUNNEL_WORKER_THREADS=workers))
+            threads = Path(f"/proc/{mesh.pid('proxy')}/task").glob("*/comm")
+            assert sum(path.read_text().startswith("worker-") for path in threads) == workers
+        mesh.restart("proxy")
+
+
+def test_another_implementation_keeps_its_header_table_and_what_it_had_half_sent(mesh):
+    app, peer = mesh.pod("client"), mesh.pod("peer")
+    listener = app.listen()
+    authority = f"{app.ip}:{port_of(listener)}"
+    ends = []
+    for _ in range(3):
+        sock = peer.connect(app.ip, HBONE_PORT)
+        stream = Tunnel.as_client(sock, CA.issue(peer.identity)).connect(authority)
+        assert stream.status() == 200
+        ends.append((sock, stream, accept(listener)))
+    (_, in_data, data_app), (_, in_headers, _), (record_sock, in_record, record_app) = ends
+
+    data = noise(KIB)
+    frame = DataFrame(in_data.id, data, pad_length=40, flags=["PADDED"]).serialize()
+    in_data.tunnel.send_raw(frame[:500])
+    in_headers.tunnel.h2.send_headers(3, [(":method", "CONNECT"), (":authority", authority)])
+    request = in_headers.tunnel.h2.data_to_send()
+    assert len(request) == 9 + 2, "both fields should be references to the table"
+    in_headers.tunnel.send_raw(request[:-1])
+    record = in_record.tunnel.seal_only(frame)
+    record_sock.sendall(record[:500])
+    assert receive(data_app, 490) == data[:490]
+
+    mesh.restart("proxy", "node1")
+    in_data.tunnel.send_raw(frame[500:])
+    assert receive(data_app, KIB - 490) == data[490:]
+    record_sock.sendall(record[500:])
+    assert receive(record_app, KIB) == data
+    second = in_headers.tunnel.track(3)
+    in_headers.tunnel.send_raw(request[-1:])
+    assert second.status() == 200
+    assert_talks(second, accept(listener))
+    for _, stream, application in ends:
+        assert_talks(stream, application)
+
+
+def test_a_request_is_answered_to_the_next_proxy(mesh):
+    peer = mesh.pod("peer")
+    listener = peer.listen(HBONE_PORT)
+    client = mesh.pod("client").connect(peer.ip, 80)
+    client.sendall(b"early")
+    with Tunnel.as_server(accept(listener), CA.issue(peer.identity)) as tunnel:
+        stream = tunnel.accept()
+        mesh.restart("proxy", "node1")
+        stream.respond(200)
+        assert receive(stream, 5) == b"early"
+        assert_talks(stream, client)
+
+
+@pytest.mark.timeout(900)
+def test_ztunnel_as_the_far_end(sandbox):
+    if not (ztunnel := os.environ.get("LATEEN_ZTUNNEL")):
+        pytest.skip("LATEEN_ZTUNNEL is not set")
+    sandbox.up(pod("near", "node1"), pod("far", "node2"), proxy=Path(ztunnel))
+    sandbox.restart("proxy", "node1")
+    near, far = sandbox.pod("near"), sandbox.pod("far")
+    start_echo(near)
+    start_echo(far)
+    with streaming(near, far.ip, CONNECTIONS // 2), streaming(far, near.ip, CONNECTIONS // 2):
+        for _ in range(RESTARTS):
+            sandbox.restart("proxy", "node1")
+    assert os.path.samefile(f"/proc/{sandbox.pid('proxy', 'node2')}/exe", ztunnel)

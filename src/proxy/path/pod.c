@@ -218,6 +218,8 @@ void shard_close_socket(struct shard *shard, struct watch *socket, bool reset)
         return;
     if (!reset)
         socket_set_reset_on_close(socket->fd, false);
+    if (socket->shared)
+        socket_end_for_all(socket->fd, reset);
     watch_stop(&shard->worker->reactor, socket);
     close(socket->fd);
     *socket = (struct watch){.task = socket->task, .fd = -1};

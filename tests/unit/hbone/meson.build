@@ -1,2 +1,2 @@
-programs = ['frames', 'nghttp2', 'revocations', 'tls']
+programs = ['frames', 'nghttp2', 'revocations', 'saved', 'tls']
 support = files('rig.c')

@@ -34,6 +34,7 @@ struct watch {
     bool readable;
     bool writable;
     bool read_to_end; /* A short read does not prove that there is no more: a FIN or urgent data lies ahead. */
+    bool shared;      /* It was in a hand-over, and the other proxy may hang with a copy. */
 };
 
 /* Deadlines of one length expire in the order of their starts, so a list for each length replaces a heap. */

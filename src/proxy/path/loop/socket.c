@@ -83,3 +83,12 @@ void socket_set_reset_on_close(int fd, bool reset)
 {
     setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = reset}, sizeof(struct linger));
 }
+
+void socket_end_for_all(int fd, bool reset)
+{
+    /* Connecting to no address resets a TCP connection. */
+    if (reset)
+        (void)connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr));
+    else
+        shutdown(fd, SHUT_WR);
+}

@@ -36,3 +36,5 @@ static inline bool socket_failed_to_connect(const struct watch *socket)
 
 bool socket_set_option(int fd, int level, int name, int value);
 void socket_set_reset_on_close(int fd, bool reset);
+/* Does to the connection what only the last close would, though another process still holds the socket. */
+void socket_end_for_all(int fd, bool reset);

@@ -65,8 +65,19 @@ void datapath_freeze(struct datapath *datapath)
     }
 }
 
+static void mark_sockets(struct shard *shard, bool shared)
+{
+    LIST_FOR_EACH (struct connection, connection, &shard->connections, link) {
+        connection->app.socket.shared = shared;
+        connection->peer.socket.shared = shared;
+    }
+    LIST_FOR_EACH (struct tunnel, tunnel, &shard->tunnels, link)
+        tunnel->socket.shared = shared;
+}
+
 static void serve_shard(struct shard *shard)
 {
+    mark_sockets(shard, true);
     log_failure(LOG_LEVEL_ERROR, "handover", acceptors_start(shard));
     LIST_FOR_EACH (struct tunnel, tunnel, &shard->tunnels, link)
         tunnel_check_revocations(tunnel);
@@ -75,6 +86,7 @@ static void serve_shard(struct shard *shard)
 /* Every socket is set to be reset by its last close, so asking for a reset is what leaves it alone. */
 static void forget_shard(struct shard *shard)
 {
+    mark_sockets(shard, false);
     LIST_FOR_EACH (struct connection, connection, &shard->connections, link)
         connection_free(connection, true);
     LIST_FOR_EACH (struct tunnel, tunnel, &shard->tunnels, link)
