@@ -9,7 +9,7 @@
 
 static void set_default(const char *variable, const char *value)
 {
-    if (text_is_empty(getenv(variable)))
+    if (value && text_is_empty(getenv(variable)))
         setenv(variable, value, true);
 }
 
