@@ -60,6 +60,7 @@ libraries = [
   dependency('libprotobuf-c'),
   dependency('openssl', version: '>= 3.0'),
   dependency('yaml-0.1'),
+  meson.get_compiler('c').find_library('m'),
   gcrypt,
   threads,
 ]

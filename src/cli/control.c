@@ -62,8 +62,27 @@ static void read_text_variables(struct control_settings *settings, struct option
     environment_text("PILOT_NODE_UNTAINT_CONTROLLERS_TAINT_NAME", &settings->startup_taint);
 }
 
+static struct error *read_status_variables(struct translator_settings *mesh)
+{
+    bool writes_conditions = true, allocates = true;
+    TRY(environment_bool("AMBIENT_ENABLE_STATUS", &writes_conditions));
+    TRY(environment_bool("PILOT_ENABLE_IP_AUTOALLOCATE", &allocates));
+    mesh->omit_conditions = !writes_conditions;
+    mesh->omit_allocation = !allocates;
+    static const char *const names[] = {"PILOT_IP_AUTOALLOCATE_IPV4_PREFIX", "PILOT_IP_AUTOALLOCATE_IPV6_PREFIX"};
+    for (size_t i = 0; i < FAMILY_COUNT; i++) {
+        const char *text = NULL;
+        environment_text(names[i], &text);
+        struct ip_range *range = &mesh->allocation_ranges[i];
+        if (text && (!ip_range_parse(slice_of_text(text), range) || range->addr.len != (i == 0 ? 4 : 16)))
+            return error_new(EINVAL, "%s=%s: expected a range of that family", names[i], text);
+    }
+    return NULL;
+}
+
 static struct error *read_other_variables(struct control_settings *settings)
 {
+    TRY(read_status_variables(&settings->mesh));
     TRY(environment_bool("AMBIENT_ENABLE_DRY_RUN_AUTHORIZATION_POLICY", &settings->mesh.send_dry_run));
     TRY(environment_bool("ENABLE_LEADER_ELECTION", &settings->elects_leader));
     TRY(environment_bool("PILOT_ENABLE_NODE_UNTAINT_CONTROLLERS", &settings->untaints_nodes));

@@ -12,7 +12,8 @@ struct error *command_load_manifests(struct manifest_set *manifests, const struc
     if (paths->len > 0 && manifests->objects.len == 0)
         command_warn("no object is of a kind that Lateen uses");
     VECTOR_FOR_EACH (skipped, &manifests->skipped) {
-        if (!skipped->superseded && strstr(skipped->api_version, ".istio.io/"))
+        if (!skipped->superseded &&
+            (strstr(skipped->api_version, ".istio.io/") || strstr(skipped->api_version, "gateway.networking.k8s.io/")))
             command_warn("%s:%u: %s %s is left out: Lateen does not act on this kind", skipped->file, skipped->line,
                          skipped->kind, skipped->name);
     }

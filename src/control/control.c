@@ -79,6 +79,8 @@ static void on_mesh_changed(void *context, struct translator *translator, bool i
     ca_service_pods_changed(control->ca, translator);
     if (is_new)
         update_writers(control);
+    else
+        writers_mesh_changed(control->writers);
 }
 
 static void on_leading(void *context, bool is_leading)

@@ -15,6 +15,7 @@ library_sources += files(
   'webhook/webhook.c',
   'writers/queue.c',
   'writers/root_maps.c',
+  'writers/statuses.c',
   'writers/untaint.c',
   'writers/writers.c',
   'xds/catalog.c',

@@ -90,6 +90,11 @@ static inline const char *object_uid(const json_t *object)
     return JSON_TEXT(object, "metadata", "uid");
 }
 
+static inline json_t *object_labels(const json_t *object) /* Or NULL. */
+{
+    return JSON_AT(object, "metadata", "labels");
+}
+
 static inline const char *object_label(const json_t *object, const char *key)
 {
     return JSON_TEXT(object, "metadata", "labels", key);

@@ -33,6 +33,7 @@ library_sources += files(
   'schema/endpoints.c',
   'schema/formats.c',
   'schema/gateway.c',
+  'schema/mend.c',
   'schema/networking.c',
   'schema/schema.c',
   'schema/security.c',

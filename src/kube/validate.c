@@ -2,6 +2,7 @@
 
 #include "kube/schema/formats.h"
 #include "kube/schema/kinds.h"
+#include "kube/schema/mend.h"
 
 static const struct schema *const object_schemas[KIND_COUNT] = {
     [KIND_NAMESPACE] = &namespace_schema,
@@ -83,4 +84,9 @@ bool spec_is_valid(enum kind kind, const json_t *spec, struct fault *ret_fault)
 {
     AUTO_CHECKER struct checker checker = {.fault = ret_fault};
     return !spec || checker_visit(&checker, "spec", schema_find_field(object_schemas[kind], "spec")->schema, spec);
+}
+
+json_t *spec_mend(enum kind kind, const json_t *spec)
+{
+    return schema_mend(schema_find_field(object_schemas[kind], "spec")->schema, spec);
 }

@@ -94,6 +94,8 @@ json_t *workload_to_json(const struct workload *workload)
     set_text(out, "workloadType", workload_type_name(workload->type));
     set_unless_empty(out, "canonicalName", workload->canonical_name);
     set_unless_empty(out, "canonicalRevision", workload->canonical_revision);
+    static const char *const outbound[] = {[OUTBOUND_AUDIT] = "Audit", [OUTBOUND_REGISTRY_ONLY] = "RegistryOnly"};
+    set_unless_empty(out, "outboundTrafficPolicy", outbound[workload->outbound]);
     add_workload_options(out, workload);
     return out;
 }
@@ -173,6 +175,7 @@ json_t *service_to_json(const struct mesh_index *mesh, const struct service *ser
     json_object_set_new(out, "canonical", json_boolean(service->canonical));
     set_text(out, "visibility", service->namespace_only ? "Namespace" : "Public");
     set_unless_empty(out, "ipFamilies", families[service->ip_families]);
+    set_unless_empty(out, "sessionAffinity", service->client_affinity ? "ClientIP" : "");
     if (!balancing_is_default(&service->balancing))
         json_object_set_new(out, "loadBalancer", balancing_to_json(&service->balancing));
     if (service->waypoint)

@@ -13,15 +13,6 @@ static struct inbound_target refuse_reserved_port(void)
     return refuse(INBOUND_UNAVAILABLE, "the port is one of the proxy's own");
 }
 
-static bool targets_port(const struct service *service, const struct membership *membership, uint16_t port)
-{
-    for (uint32_t i = 0; i < service->port_count; i++) {
-        if (service_target_port(service, membership, service->ports[i].service_port) == port)
-            return true;
-    }
-    return false;
-}
-
 /* Of the workload's own services: the one that the client says it dialled, else the first that leads to the port. */
 static const struct service *guess_service(const struct mesh_index *mesh, const struct workload *workload,
                                            struct slice hostname, uint16_t port)
@@ -31,7 +22,7 @@ static const struct service *guess_service(const struct mesh_index *mesh, const 
         const struct service *service = mesh_service(mesh, workload->services[i].service_key);
         if (service && hostname.len > 0 && slice_is(hostname, service->hostname))
             return service;
-        if (service && !guess && targets_port(service, &workload->services[i], port))
+        if (service && !guess && service_targets_port(service, &workload->services[i], port))
             guess = service;
     }
     return guess;

@@ -57,14 +57,9 @@ static uint64_t hash_range(const struct ip_range *range)
 
 /* Workloads */
 
-static uint32_t indexed_address_count(const struct workload *workload)
-{
-    return workload->host_network ? 0 : workload->address_count;
-}
-
 static uint32_t key_count(const struct workload *workload)
 {
-    return indexed_address_count(workload) + !text_is_empty(workload->name) + !text_is_empty(workload->hostname);
+    return workload->address_count + !text_is_empty(workload->name) + !text_is_empty(workload->hostname);
 }
 
 static uint32_t *endpoint_positions(struct workload_entry *entry)
@@ -125,7 +120,7 @@ void mesh_put_workload(struct mesh_index *mesh, const struct workload *workload)
     map_put_text(&mesh->workloads, workload->uid, entry);
 
     struct multimap_link *link = entry->links;
-    for (uint32_t i = 0; i < indexed_address_count(workload); i++)
+    for (uint32_t i = 0; i < workload->address_count; i++)
         multimap_add(&mesh->workload_keys, link++, hash_for_table(ip_addr_slice(&workload->addresses[i])), workload);
     if (!text_is_empty(workload->name))
         multimap_add(&mesh->workload_keys, link++, hash_name(workload->namespace, workload->name), workload);
@@ -137,7 +132,7 @@ void mesh_put_workload(struct mesh_index *mesh, const struct workload *workload)
 
 static unsigned workload_rank(const struct workload *workload)
 {
-    return (strstr(workload->uid, "//Pod/") ? 2 : 0) + workload->hbone;
+    return (workload_is_pod(workload) ? 2 : 0) + workload->hbone;
 }
 
 /* The uid settles a tie, so that the order of arrival does not. */
@@ -179,6 +174,30 @@ const struct workload *mesh_workload_at(const struct mesh_index *mesh, const cha
             best = better_workload(best, workload);
     }
     return best;
+}
+
+static bool serves_port(const struct mesh_index *mesh, const struct workload *workload, uint16_t port,
+                        const char *client_namespace)
+{
+    for (uint32_t i = 0; i < workload->service_count; i++) {
+        const struct service *service = mesh_service(mesh, workload->services[i].service_key);
+        if (service && service_is_visible(service, client_namespace) &&
+            service_targets_port(service, &workload->services[i], port))
+            return true;
+    }
+    return false;
+}
+
+bool mesh_has_endpoint_at(const struct mesh_index *mesh, const char *network, const struct ip_port *address,
+                          const char *client_namespace)
+{
+    MULTIMAP_FOR_EACH (link, &mesh->workload_keys, hash_for_table(ip_addr_slice(&address->ip))) {
+        const struct workload *workload = link->item;
+        if (workload_has_address(workload, &address->ip) && text_equal(workload->network, network) &&
+            serves_port(mesh, workload, address->port, client_namespace))
+            return true;
+    }
+    return false;
 }
 
 static const struct workload *workload_with_hostname(const struct mesh_index *mesh, const char *namespace,
@@ -303,20 +322,25 @@ const struct service *mesh_service(const struct mesh_index *mesh, const char *ke
     return entry ? entry->service : NULL;
 }
 
-const struct service *mesh_service_at(const struct mesh_index *mesh, const char *network, const struct ip_addr *ip,
-                                      const char *client_namespace)
+const struct service *mesh_search_services_at(const struct mesh_index *mesh, const char *network,
+                                              const struct ip_addr *ip, const struct service_search *search)
 {
-    const struct service_search search = {.client_namespace = client_namespace};
     struct service_choice best = {0};
     uint8_t full_len = ip->len * 8;
-    consider_range(mesh, network, (struct ip_range){*ip, full_len}, &search, &best);
+    consider_range(mesh, network, (struct ip_range){*ip, full_len}, search, &best);
     if (best.service)
         return best.service;
     for (uint8_t len = 0; len < full_len; len++) {
         if (mesh->range_counts[ip->len == 16][len] > 0)
-            consider_range(mesh, network, (struct ip_range){*ip, len}, &search, &best);
+            consider_range(mesh, network, (struct ip_range){*ip, len}, search, &best);
     }
     return best.service;
+}
+
+const struct service *mesh_service_at(const struct mesh_index *mesh, const char *network, const struct ip_addr *ip,
+                                      const char *client_namespace)
+{
+    return mesh_search_services_at(mesh, network, ip, &(struct service_search){.client_namespace = client_namespace});
 }
 
 const struct service *mesh_search_services(const struct mesh_index *mesh, struct slice hostname,

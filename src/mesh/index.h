@@ -33,6 +33,9 @@ const struct workload *mesh_local_workload(const struct mesh_index *mesh, const 
                                            const char *service_account, const char *node);
 /* Never one on the host's network. Of several, a pod wins, then one in the mesh. */
 const struct workload *mesh_workload_at(const struct mesh_index *mesh, const char *network, const struct ip_addr *ip);
+/* Whether a service that the client's namespace sees leads here, be it on the host's network. */
+bool mesh_has_endpoint_at(const struct mesh_index *mesh, const char *network, const struct ip_port *address,
+                          const char *client_namespace);
 /* Among the services that the client's namespace sees: one with exactly this address, else one with a range that
  * holds it. The client's own namespace wins, then the longest prefix, then a canonical service. */
 const struct service *mesh_service_at(const struct mesh_index *mesh, const char *network, const struct ip_addr *ip,
@@ -55,6 +58,9 @@ struct service_search {
 };
 const struct service *mesh_search_services(const struct mesh_index *mesh, struct slice hostname,
                                            const struct service_search *search);
+/* As mesh_service_at. */
+const struct service *mesh_search_services_at(const struct mesh_index *mesh, const char *network,
+                                              const struct ip_addr *ip, const struct service_search *search);
 
 /* The service that a waypoint or gateway stands for, or else the workload, or neither. Both are borrowed. */
 struct mesh_address mesh_gateway(const struct mesh_index *mesh, const struct gateway *gateway,

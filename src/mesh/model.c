@@ -183,6 +183,11 @@ const struct membership *workload_membership(const struct workload *workload, co
                    compare_key_with_membership);
 }
 
+bool workload_is_pod(const struct workload *workload)
+{
+    return strstr(workload->uid, "//Pod/") != NULL;
+}
+
 const char *workload_type_name(enum workload_type type)
 {
     static const char *const names[] = {"deployment", "cronjob", "pod", "job"};
@@ -212,6 +217,15 @@ uint16_t service_target_port(const struct service *service, const struct members
     return mapping ? mapping->target_port : 0;
 }
 
+bool service_targets_port(const struct service *service, const struct membership *membership, uint16_t port)
+{
+    for (uint32_t i = 0; i < service->port_count; i++) {
+        if (service_target_port(service, membership, service->ports[i].service_port) == port)
+            return true;
+    }
+    return false;
+}
+
 bool service_has_address(const struct service *service, const char *network, const struct ip_addr *ip)
 {
     for (uint32_t i = 0; i < service->address_count; i++) {
@@ -221,6 +235,13 @@ bool service_has_address(const struct service *service, const char *network, con
             return true;
     }
     return false;
+}
+
+bool service_is_of_kubernetes(const struct service *service)
+{
+    struct slice rest = slice_of_text(service->hostname);
+    return slice_take_prefix(&rest, service->name) && slice_take_prefix(&rest, ".") &&
+           slice_take_prefix(&rest, service->namespace) && slice_take_prefix(&rest, ".svc.");
 }
 
 bool service_allows_family(const struct service *service, int family)

@@ -12,6 +12,8 @@
 #define MESH_DEFAULT_TRUST_DOMAIN "cluster.local"
 #define MESH_DEFAULT_SERVICE_ACCOUNT "default"
 #define MESH_DEFAULT_CLUSTER "Kubernetes"
+/* Ends the name of a waypoint that is never to be found, so that connections are refused. */
+#define MESH_MISSING_WAYPOINT_DOMAIN ".missing-waypoint.invalid"
 
 enum { MESH_MAX_HOSTNAME_LEN = 255 };
 
@@ -60,6 +62,9 @@ struct locality {
 
 enum workload_type { WORKLOAD_DEPLOYMENT, WORKLOAD_CRONJOB, WORKLOAD_POD, WORKLOAD_JOB };
 
+/* What becomes of a workload's connections to addresses that the mesh does not know. */
+enum outbound_policy { OUTBOUND_ALLOW_ANY, OUTBOUND_AUDIT, OUTBOUND_REGISTRY_ONLY };
+
 /* How a waypoint that does not speak HBONE itself wants its traffic. */
 struct application_tunnel {
     bool present;
@@ -92,6 +97,7 @@ struct workload {
     uint32_t capacity; /* Its weight in balancing. Sealing makes it 1 unless has_capacity is set. */
     struct application_tunnel application_tunnel;
     enum workload_type type : 8;
+    enum outbound_policy outbound : 2;
     bool has_capacity : 1;
     bool hbone : 1; /* It is in the mesh. */
     bool native_tunnel : 1;
@@ -138,7 +144,8 @@ struct service {
     enum ip_families ip_families;
     bool canonical; /* It wins among services that share a host name or an address. */
     bool ingress_use_waypoint;
-    bool namespace_only; /* Other namespaces do not see it. */
+    bool namespace_only;  /* Other namespaces do not see it. */
+    bool client_affinity; /* The client's address picks the endpoint. */
 
     /* These are not part of the encoding. */
     const char *version;
@@ -164,14 +171,19 @@ bool workload_has_address(const struct workload *workload, const struct ip_addr 
 const struct ip_addr *workload_address(const struct workload *workload, int family); /* The first, or NULL. */
 /* NULL if the workload is no endpoint of that service. */
 const struct membership *workload_membership(const struct workload *workload, const char *service_key);
+bool workload_is_pod(const struct workload *workload);
 const char *workload_type_name(enum workload_type type); /* In lower case: "deployment". */
 
 /* NULL if the service has no such port. */
 const struct port_mapping *service_port(const struct service *service, uint16_t port);
 /* Where a port of the service leads on one endpoint, or 0 for nowhere. `membership` may be NULL. */
 uint16_t service_target_port(const struct service *service, const struct membership *membership, uint16_t port);
+/* Whether any port of the service leads to this one. */
+bool service_targets_port(const struct service *service, const struct membership *membership, uint16_t port);
 /* As one host, not within a range. */
 bool service_has_address(const struct service *service, const char *network, const struct ip_addr *ip);
+/* Rather than of a ServiceEntry, as far as its name tells. */
+bool service_is_of_kubernetes(const struct service *service);
 bool service_allows_family(const struct service *service, int family);
 bool service_admits_health(const struct service *service, const struct workload *endpoint);
 bool service_is_visible(const struct service *service, const char *client_namespace);

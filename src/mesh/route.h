@@ -13,7 +13,8 @@ struct route_request {
     /* Next hops that have failed already: the `workload` of earlier routes. They are compared by uid. */
     const struct workload *const *avoid;
     size_t avoid_count;
-    bool skip_waypoints; /* To predict where a client outside the mesh ends up. */
+    bool uncaptured;    /* To predict where a client outside the mesh ends up, with only what Kubernetes knows. */
+    bool from_waypoint; /* To predict where a waypoint, as the client, sends what was dialled. */
 };
 
 enum route_refusal {
@@ -27,6 +28,7 @@ enum route_refusal {
     ROUTE_NO_GATEWAY,
     ROUTE_REMOTE_WORKLOAD,
     ROUTE_ALREADY_TRIED,
+    ROUTE_UNREGISTERED,
 };
 
 enum route_protocol { ROUTE_TCP, ROUTE_HBONE, ROUTE_DOUBLE_HBONE };
@@ -44,6 +46,7 @@ struct route {
     /* The next hop, be it the destination, a waypoint or a network gateway. NULL for passthrough. */
     const struct workload *workload;
     bool via_waypoint;
+    bool audited; /* It would be refused as unregistered, but that the client's policy only audits. */
     enum route_protocol protocol;
     struct ip_port next_hop;
     /* If set, the next hop has no IP yet: resolve this name, prefer the family that was dialled, and call

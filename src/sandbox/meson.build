@@ -4,6 +4,7 @@ library_sources += files(
   'lifecycle.c',
   'location.c',
   'mounts.c',
+  'plan/endpoints.c',
   'plan/layout.c',
   'plan/nodes.c',
   'plan/plan.c',

@@ -1,5 +1,7 @@
 #include "translate/cluster.h"
 
+#include "kube/validate.h"
+
 struct scope *cluster_scope(const struct translator *translator, const char *namespace)
 {
     return map_get_text(&translator->scopes, text_or(namespace, ""));
@@ -21,6 +23,12 @@ const void *cluster_consult(const struct translator *translator, struct object_r
 bool cluster_is_root(const struct translator *translator, const struct scope *scope)
 {
     return text_equal(scope->name, translator->settings.root_namespace);
+}
+
+bool cluster_is_foreign(const struct translator *translator, const json_t *object)
+{
+    const json_t *revision = JSON_AT(object, "metadata", "labels", REVISION_LABEL);
+    return revision && !text_equal(json_text(revision), translator->settings.revision);
 }
 
 static void touch_workload(void *context UNUSED, const struct selectable *workload)
@@ -47,6 +55,15 @@ void cluster_touch_scope(const struct scope *scope)
 struct error *refuse_field(enum kind kind, const json_t *object, const char *field, const char *cause)
 {
     return error_new(EINVAL, "%s: %s: %s", object_ref_to_text(object_ref_of(kind, object)).text, field, cause);
+}
+
+struct error *refuse_invalid_spec(enum kind kind, const json_t *object)
+{
+    AUTO_FAULT struct fault fault = {0};
+    if (!JSON_AT(object, "spec"))
+        return refuse_field(kind, object, "spec", "is required");
+    return spec_is_valid(kind, JSON_AT(object, "spec"), &fault) ? NULL
+                                                                : fault_to_error(&fault, object_ref_of(kind, object));
 }
 
 bool port_from_json(const json_t *value, uint16_t *ret)

@@ -13,6 +13,8 @@
 #include "translate/ledger.h"
 #include "translate/record.h"
 
+#define REVISION_LABEL "istio.io/rev"
+
 struct policy_record;
 
 /* The records of one namespace. Those of kinds without namespaces are in the scope named "". */
@@ -30,6 +32,12 @@ struct translator {
     struct map scopes;
     struct groups pods_by_node;
     struct multimap slices_by_pod;
+    struct groups hosts;     /* The claims of ServiceEntries to host names, */
+    struct groups addresses; /* and to addresses. */
+    uint32_t last_allocated[FAMILY_COUNT];
+    struct map statuses;
+    struct list stale_statuses;
+    size_t invalid_count, affinity_count, unallocated_count;
     struct resource *strict_policy;
     size_t peer_authentication_count;
 };
@@ -44,8 +52,11 @@ struct reader_of_kind {
     const char *(*name)(const void *record);
     /* Called once `fresh` is filed in place of `old`; either may be NULL. Frees `old`. */
     void (*replace)(struct translator *translator, struct scope *scope, void *old, void *fresh);
-    /* Touches the workloads and services that the record gives. May be NULL. */
-    void (*touch)(const void *record);
+    /* The rest may be NULL. */
+    void (*touch)(const void *record); /* Touches the workloads and services that it gives. */
+    void (*notices)(const struct translator *translator, const void *record, notice_fn *visit, void *context);
+    /* Appends those that the object's status should have. A kind without this has no status written. */
+    void (*conditions)(const struct translator *translator, const void *record, json_t *conditions);
 };
 
 const struct reader_of_kind *cluster_reader(enum kind kind); /* NULL for a kind that does not matter. */
@@ -55,12 +66,15 @@ void *cluster_find(const struct translator *translator, struct object_ref ref); 
 /* The same, and whatever is being derived is touched when that object comes, changes or goes. */
 const void *cluster_consult(const struct translator *translator, struct object_ref ref);
 bool cluster_is_root(const struct translator *translator, const struct scope *scope);
+/* Whether its label gives it to another revision of the control plane. Only Istio's kinds heed that. */
+bool cluster_is_foreign(const struct translator *translator, const json_t *object);
 
 void cluster_touch_selected(const struct scope *scope, const struct selector *selector);
 void cluster_touch_scope(const struct scope *scope);
 
 /* An EINVAL about a field of an object. */
 struct error *refuse_field(enum kind kind, const json_t *object, const char *field, const char *cause) ALLOCATES;
+struct error *refuse_invalid_spec(enum kind kind, const json_t *object) MUST_USE;
 /* From a JSON integer between 1 and 65535. */
 bool port_from_json(const json_t *value, uint16_t *ret);
 /* By its field "protocol". */

@@ -1,5 +1,5 @@
-/* What a translator can say about its policies: where each part came from, and what does not do what it appears to.
- * Ask after a flush. All strings are borrowed until the translator next changes. */
+/* What a translator can say about its objects: where each part came from, and what does not do what it appears to.
+ * Ask after a flush. A notice is borrowed for the call, and other strings until the translator next changes. */
 #pragma once
 
 #include "translate/translator.h"
@@ -14,6 +14,9 @@ enum notice_cause {
     NOTICE_NEVER_MATCHES,  /* A value that no peer can have. */
     NOTICE_DRY_RUN,
     NOTICE_IGNORED, /* A part of another kind of object that Lateen does not act on. */
+    /* These two depend on other objects. */
+    NOTICE_WAYPOINT,  /* One that is needed is not in use. */
+    NOTICE_DISPLACED, /* Another object has the host name, or the entry is hidden. */
 };
 
 struct notice {
@@ -26,11 +29,20 @@ struct notice {
 typedef void notice_fn(void *context, const struct notice *notice);
 void translator_object_notices(const struct translator *translator, struct object_ref ref, notice_fn *visit,
                                void *context);
-/* Of all policies, sorted by kind, namespace and name. */
+/* Of all objects, sorted by kind, namespace and name. */
 void translator_all_notices(const struct translator *translator, notice_fn *visit, void *context);
-/* Of the policies that cover a pod, or would if they were enforced. */
-void translator_pod_notices(const struct translator *translator, const char *namespace, const char *name,
-                            notice_fn *visit, void *context);
+/* Of the policies that cover a workload, or would if they were enforced. */
+void translator_policy_notices(const struct translator *translator, const char *uid, notice_fn *visit, void *context);
+/* Of a service that is dialled or else of a workload, of its waypoint, and of the policies that target them. Either may
+ * be NULL. */
+void translator_destination_notices(const struct translator *translator, const struct service *service,
+                                    const struct workload *workload, notice_fn *visit, void *context);
+
+/* The kind of object that a resource comes from, whose namespace and name it has. */
+enum kind translator_service_kind(const struct translator *translator, const struct service *service);
+enum kind translator_workload_kind(const struct translator *translator, const struct workload *workload);
+/* Whether this is a policy by which strictPolicy closes what has lost its waypoint. */
+bool translator_is_waypoint_denial(const char *policy);
 
 struct origin {
     struct object_ref object; /* An AuthorizationPolicy or a PeerAuthentication. */
@@ -49,6 +61,5 @@ struct policy_position {
  * makes workloads strict, whose origin depends on the workload. */
 bool translator_policy_origin(const struct translator *translator, const char *policy, struct policy_position position,
                               struct origin *ret);
-/* The PeerAuthentication, and its field, by which this port of a pod refuses plaintext. Fails if it does not. */
-bool translator_strict_origin(const struct translator *translator, const char *namespace, const char *name,
-                              uint16_t port, struct origin *ret);
+/* The PeerAuthentication, and its field, by which this port of a workload refuses plaintext. Fails if it does not. */
+bool translator_strict_origin(const struct translator *translator, const char *uid, uint16_t port, struct origin *ret);

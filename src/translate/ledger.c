@@ -116,6 +116,13 @@ void ledger_notify(struct ledger *ledger, const char *topic)
         derivation_touch(dependency->dependent);
 }
 
+const void *ledger_source(const struct ledger *ledger, enum translated_type type, const char *name,
+                          resource_encode_fn *encode)
+{
+    const struct resource *resource = map_get_text(&ledger->by_name[type], name);
+    return resource && resource->encode == encode ? resource->source : NULL;
+}
+
 const char *resource_name(const struct resource *resource)
 {
     return resource->name;

@@ -28,6 +28,9 @@ void resource_unshare(struct resource *resource);
 
 void ledger_flush(struct ledger *ledger, const struct translator *translator, const struct translator_output *output);
 
+/* NULL unless there is such a resource, and it is `encode` that gives it. */
+const void *ledger_source(const struct ledger *ledger, enum translated_type type, const char *name,
+                          resource_encode_fn *encode);
 const char *resource_name(const struct resource *resource);
 
 /* Something that is worked out from the records, and is to be worked out again when they change. */

@@ -23,12 +23,37 @@ static const char *format_namespace(const char *text)
     return text_is_empty(text) ? NULL : format_dns_label(text);
 }
 
+static const struct schema outbound_policy = {
+    .type = SCHEMA_RECORD,
+    .fields = FIELDS(REQUIRED("mode", ONE_OF("ALLOW_ANY REGISTRY_ONLY ALLOW_ANY_DYNAMIC_DNS")),
+                     OPTIONAL("audit", &boolean_schema)),
+};
+
+static const struct schema visibility = {.type = SCHEMA_STRING, .choices = "PUBLIC NAMESPACE NONE"};
+
+static const struct schema visibility_rule = {
+    .type = SCHEMA_RECORD,
+    .fields = FIELDS(REQUIRED("namespaceSelector", &label_selector_schema)),
+};
+
+static const struct schema visibility_policy = {
+    .type = SCHEMA_RECORD,
+    .fields = FIELDS(REQUIRED("visibility", &visibility), OPTIONAL("matchingRules", LIST_OF(&visibility_rule))),
+};
+
+static const struct schema entry_visibility = {
+    .type = SCHEMA_RECORD,
+    .fields = FIELDS(OPTIONAL("defaultVisibility", &visibility), OPTIONAL("policies", LIST_OF(&visibility_policy))),
+};
+
 /* A field that is listed here is checked, and counts as acted on. */
 static const struct schema config_schema = {
     .type = SCHEMA_RECORD,
     .fields = FIELDS(OPTIONAL("trustDomain", STRING_AS(format_trust_domain)),
                      OPTIONAL("rootNamespace", STRING_AS(format_namespace)),
-                     OPTIONAL("discoverySelectors", LIST_OF(&label_selector_schema))),
+                     OPTIONAL("discoverySelectors", LIST_OF(&label_selector_schema)),
+                     OPTIONAL("outboundTrafficPolicy", &outbound_policy), OPTIONAL("strictPolicy", &boolean_schema),
+                     OPTIONAL("serviceEntryVisibility", &entry_visibility)),
 };
 
 /* Protobuf's JSON also takes the names of the schema, such as trust_domain. */
@@ -77,6 +102,11 @@ struct error *mesh_config_parse(struct slice text, struct mesh_config **ret)
     config->root_namespace = JSON_TEXT(config->fields, "rootNamespace");
     if (json_array_size(JSON_AT(config->fields, "discoverySelectors")) > 0)
         config->discovery_selectors = JSON_AT(config->fields, "discoverySelectors");
+    config->entry_visibility = JSON_AT(config->fields, "serviceEntryVisibility");
+    config->strict_policy = json_is_true(JSON_AT(config->fields, "strictPolicy"));
+    const json_t *outbound = JSON_AT(config->fields, "outboundTrafficPolicy");
+    if (text_equal(JSON_TEXT(outbound, "mode"), "REGISTRY_ONLY"))
+        config->outbound = json_is_true(JSON_AT(outbound, "audit")) ? OUTBOUND_AUDIT : OUTBOUND_REGISTRY_ONLY;
     *ret = TAKE_PTR(config);
     return NULL;
 }
@@ -114,4 +144,27 @@ bool mesh_config_selects(const struct mesh_config *config, const json_t *labels)
             return true;
     }
     return !config->discovery_selectors;
+}
+
+static bool policy_matches(const json_t *policy, const json_t *labels)
+{
+    const json_t *rules = JSON_AT(policy, "matchingRules");
+    for (size_t i = 0; i < json_array_size(rules); i++) {
+        if (!label_selector_matches(JSON_AT(json_array_get(rules, i), "namespaceSelector"), labels))
+            return false;
+    }
+    return true;
+}
+
+enum visibility mesh_config_visibility(const struct mesh_config *config, const json_t *labels)
+{
+    const json_t *policies = JSON_AT(config->entry_visibility, "policies");
+    size_t first = 0;
+    while (first < json_array_size(policies) && !policy_matches(json_array_get(policies, first), labels))
+        first++;
+    const char *name = text_or(JSON_TEXT(json_array_get(policies, first), "visibility"),
+                               JSON_TEXT(config->entry_visibility, "defaultVisibility"));
+    if (text_equal(name, "NONE"))
+        return VISIBLE_NOWHERE;
+    return text_equal(name, "NAMESPACE") ? VISIBLE_IN_NAMESPACE : VISIBLE_EVERYWHERE;
 }

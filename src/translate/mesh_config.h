@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "mesh/model.h"
 
 #define MESH_CONFIG_KEY "mesh"
 
@@ -12,6 +13,9 @@ struct mesh_config {
     const char *trust_domain;
     const char *root_namespace;
     const json_t *discovery_selectors;
+    const json_t *entry_visibility;
+    enum outbound_policy outbound;
+    bool strict_policy;
 
     json_t *fields;           /* Those that Lateen acts on, under their camel-case names. */
     struct text_list ignored; /* The names of the others, sorted. */
@@ -31,3 +35,7 @@ DEFINE_AUTO(struct mesh_config *, mesh_config_release)
 bool mesh_config_equal(const struct mesh_config *a, const struct mesh_config *b);
 /* Whether discoverySelectors let a namespace with these labels, which may be NULL, into the mesh. */
 bool mesh_config_selects(const struct mesh_config *config, const json_t *labels);
+
+enum visibility { VISIBLE_EVERYWHERE, VISIBLE_IN_NAMESPACE, VISIBLE_NOWHERE };
+/* Of the ServiceEntries in a namespace with these labels. */
+enum visibility mesh_config_visibility(const struct mesh_config *config, const json_t *labels);

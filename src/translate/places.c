@@ -1,90 +1,136 @@
 #include "translate/places.h"
 
+#include "translate/service/traits.h"
+#include "translate/waypoint/waypoint.h"
 #include "translate/workload/pod.h"
 
-struct place {
-    struct arena arena;
-    const char *name;
-    const char *network; /* This and the next are a Namespace's. */
+struct namespace_record {
+    struct record base;
+    json_t *labels;
     const char *traffic_distribution;
-    struct locality locality; /* A Node's. */
+    const struct waypoint_wish *waypoint;
 };
 
-static const struct place nowhere = {.network = "", .traffic_distribution = "", .locality = {"", "", ""}};
+struct node_record {
+    struct record base;
+    struct locality locality;
+};
 
-static const struct place *or_nowhere(const struct place *place)
+static const struct namespace_record *or_no_namespace(const struct namespace_record *record)
 {
-    return place ? place : &nowhere;
+    static const struct namespace_record none = {.traffic_distribution = ""};
+    return record ? record : &none;
 }
 
-static const struct place *place_find(const struct translator *translator, enum kind kind, const char *name)
+static const struct namespace_record *namespace_find(const struct translator *translator, const char *name)
 {
-    return or_nowhere(cluster_find(translator, (struct object_ref){kind, NULL, name}));
+    return or_no_namespace(cluster_find(translator, (struct object_ref){KIND_NAMESPACE, NULL, name}));
+}
+
+static const char *network_of(const struct namespace_record *namespace)
+{
+    return JSON_TEXT(namespace->labels, "topology.istio.io/network");
 }
 
 const char *local_network(const struct translator *translator)
 {
-    return place_find(translator, KIND_NAMESPACE, translator->settings.system_namespace)->network;
+    return network_of(namespace_find(translator, translator->settings.system_namespace));
 }
 
 const char *namespace_traffic_distribution(const struct translator *translator, const char *namespace)
 {
-    return place_find(translator, KIND_NAMESPACE, namespace)->traffic_distribution;
+    return namespace_find(translator, namespace)->traffic_distribution;
 }
 
-struct locality node_locality(const struct translator *translator, const char *node)
+const json_t *namespace_labels(const struct translator *translator, const char *namespace)
 {
-    return place_find(translator, KIND_NODE, node)->locality;
+    return namespace_find(translator, namespace)->labels;
 }
 
-static struct error *place_read(const struct translator *translator UNUSED, struct scope *scope UNUSED,
-                                const json_t *object, void *old UNUSED, void **ret_record)
+const struct waypoint_wish *namespace_waypoint(const struct translator *translator, const char *namespace)
 {
-    struct place *place = *ret_record = NEW(struct place);
-    struct arena *arena = &place->arena;
-    place->name = keep_text(arena, object_name(object));
-    place->network = keep_text(arena, object_label(object, "topology.istio.io/network"));
-    place->traffic_distribution = keep_text(arena, object_annotation(object, TRAFFIC_DISTRIBUTION_ANNOTATION));
-    place->locality.region = keep_text(arena, object_label(object, "topology.kubernetes.io/region"));
-    place->locality.zone = keep_text(arena, object_label(object, "topology.kubernetes.io/zone"));
-    place->locality.subzone = keep_text(arena, object_label(object, "topology.istio.io/subzone"));
+    return namespace_find(translator, namespace)->waypoint;
+}
+
+void note_unknown_distribution(struct record *record, const json_t *object)
+{
+    const char *distribution = object_annotation(object, TRAFFIC_DISTRIBUTION_ANNOTATION);
+    if (*distribution && balancing_for_distribution(distribution).mode == BALANCING_STANDARD)
+        record_note(record, NOTICE_IGNORED, "metadata.annotations." TRAFFIC_DISTRIBUTION_ANNOTATION,
+                    "is not PreferClose, PreferSameZone or PreferSameNode, so no endpoint is preferred");
+}
+
+static struct error *namespace_read(const struct translator *translator UNUSED, struct scope *scope,
+                                    const json_t *object, void *old UNUSED, void **ret_record)
+{
+    struct namespace_record *record = *ret_record = RECORD_NEW(struct namespace_record, KIND_NAMESPACE, scope, object);
+    struct arena *arena = &record->base.arena;
+    record->labels = json_deep_copy(object_labels(object));
+    record->traffic_distribution = keep_text(arena, object_annotation(object, TRAFFIC_DISTRIBUTION_ANNOTATION));
+    record->waypoint = waypoint_wish_read(arena, record->labels, JSON_AT(object, "metadata", "annotations"));
+    note_unknown_distribution(&record->base, object);
     return NULL;
 }
 
-static const char *place_name(const void *record)
+static const char *canary_weight_of(const struct namespace_record *namespace)
 {
-    return ((const struct place *)record)->name;
+    const char *weight = namespace->waypoint ? namespace->waypoint->canary_weight : NULL;
+    return weight ? weight : "0";
 }
 
-static void place_free(struct place *place)
+static bool lends_the_same(const struct namespace_record *a, const struct namespace_record *b)
 {
-    if (place)
-        arena_done(&place->arena);
-    free(place);
+    return (a->labels == b->labels || json_equal(a->labels, b->labels)) &&
+           text_equal(a->traffic_distribution, b->traffic_distribution) &&
+           text_equal(canary_weight_of(a), canary_weight_of(b));
 }
 
 static void namespace_replace(struct translator *translator, struct scope *unnamed UNUSED, void *old, void *fresh)
 {
-    const char *name = place_name(fresh ? fresh : old);
-    const struct place *before = or_nowhere(old), *after = or_nowhere(fresh);
-    if (text_equal(name, translator->settings.system_namespace) && !text_equal(before->network, after->network)) {
+    const char *name = record_name(fresh ? fresh : old);
+    const struct namespace_record *before = or_no_namespace(old), *after = or_no_namespace(fresh);
+    if (text_equal(name, translator->settings.system_namespace) && !text_equal(network_of(before), network_of(after))) {
         MAP_FOR_EACH (struct scope, scope, &translator->scopes)
             cluster_touch_scope(scope);
     }
     const struct scope *own = cluster_scope(translator, name);
-    if (own && !text_equal(before->traffic_distribution, after->traffic_distribution))
+    if (own && !lends_the_same(before, after))
         cluster_touch_scope(own);
-    place_free(old);
+    json_decref(before->labels);
+    record_free(old);
+}
+
+const struct reader_of_kind namespace_reader = {namespace_read, record_name, namespace_replace,
+                                                .notices = record_notices};
+
+static struct locality locality_of(const struct node_record *node)
+{
+    return node ? node->locality : (struct locality){"", "", ""};
+}
+
+struct locality node_locality(const struct translator *translator, const char *node)
+{
+    return locality_of(cluster_find(translator, (struct object_ref){KIND_NODE, NULL, node}));
+}
+
+static struct error *node_read(const struct translator *translator UNUSED, struct scope *scope, const json_t *object,
+                               void *old UNUSED, void **ret_record)
+{
+    struct node_record *node = *ret_record = RECORD_NEW(struct node_record, KIND_NODE, scope, object);
+    struct arena *arena = &node->base.arena;
+    node->locality.region = keep_text(arena, object_label(object, "topology.kubernetes.io/region"));
+    node->locality.zone = keep_text(arena, object_label(object, "topology.kubernetes.io/zone"));
+    node->locality.subzone = keep_text(arena, object_label(object, "topology.istio.io/subzone"));
+    return NULL;
 }
 
 static void node_replace(struct translator *translator, struct scope *unnamed UNUSED, void *old, void *fresh)
 {
-    struct locality before = or_nowhere(old)->locality, after = or_nowhere(fresh)->locality;
+    struct locality before = locality_of(old), after = locality_of(fresh);
     if (!text_equal(before.region, after.region) || !text_equal(before.zone, after.zone) ||
         !text_equal(before.subzone, after.subzone))
-        pods_touch_on_node(translator, place_name(fresh ? fresh : old));
-    place_free(old);
+        pods_touch_on_node(translator, record_name(fresh ? fresh : old));
+    record_free(old);
 }
 
-const struct reader_of_kind namespace_reader = {place_read, place_name, .replace = namespace_replace};
-const struct reader_of_kind node_reader = {place_read, place_name, .replace = node_replace};
+const struct reader_of_kind node_reader = {node_read, record_name, .replace = node_replace};

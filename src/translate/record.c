@@ -37,6 +37,21 @@ void record_note(struct record *record, enum notice_cause cause, const char *fie
     VECTOR_PUSH(&record->notices, (struct notice){record_ref(record), cause, field, text});
 }
 
+bool record_note_if_foreign(const struct translator *translator, struct record *record, const json_t *object)
+{
+    if (!cluster_is_foreign(translator, object))
+        return false;
+    record_note(record, NOTICE_NOT_ENFORCED, "metadata.labels." REVISION_LABEL,
+                "the object is for another revision of the control plane, and has no effect");
+    return true;
+}
+
+void record_notices(const struct translator *translator UNUSED, const void *record, notice_fn *visit, void *context)
+{
+    VECTOR_FOR_EACH (notice, &((const struct record *)record)->notices)
+        visit(context, notice);
+}
+
 int64_t object_created_ms(const json_t *object)
 {
     int64_t ms;

@@ -23,6 +23,10 @@ const char *record_name(const void *record);
 struct object_ref record_ref(const struct record *record);
 /* The strings must live as long as the record. */
 void record_note(struct record *record, enum notice_cause cause, const char *field, const char *text);
+/* Says whether it did. */
+bool record_note_if_foreign(const struct translator *translator, struct record *record, const json_t *object);
+/* As in struct reader_of_kind, for those that were noted. */
+void record_notices(const struct translator *translator, const void *record, notice_fn *visit, void *context);
 
 static inline void record_free_at_scope_end(void *variable)
 {

@@ -4,7 +4,10 @@
 #include "translate/places.h"
 #include "translate/policy/authorization.h"
 #include "translate/policy/peer.h"
+#include "translate/service/entry.h"
+#include "translate/service/kubernetes.h"
 #include "translate/service/slice.h"
+#include "translate/status.h"
 #include "translate/workload/pod.h"
 
 static const struct reader_of_kind *const readers[KIND_COUNT] = {
@@ -13,6 +16,10 @@ static const struct reader_of_kind *const readers[KIND_COUNT] = {
     [KIND_POD] = &pod_reader,
     [KIND_SERVICE] = &service_reader,
     [KIND_ENDPOINT_SLICE] = &slice_reader,
+    [KIND_SERVICE_ENTRY] = &service_entry_reader,
+    [KIND_WORKLOAD_ENTRY] = &workload_entry_reader,
+    [KIND_GATEWAY] = &gateway_reader,
+    [KIND_GATEWAY_CLASS] = &gateway_class_reader,
     [KIND_AUTHORIZATION_POLICY] = &authorization_reader,
     [KIND_PEER_AUTHENTICATION] = &peer_reader,
 };
@@ -41,8 +48,15 @@ struct translator *translator_new(const struct translator_settings *settings)
         .root_namespace = keep_text(arena, text_or(given.root_namespace, "istio-system")),
         .revision = keep_text(arena, text_or(given.revision, "default")),
         .send_dry_run = given.send_dry_run,
+        .omit_conditions = given.omit_conditions,
+        .omit_allocation = given.omit_allocation,
         .config = given.config,
     };
+    static const struct ip_range default_ranges[FAMILY_COUNT] = {{{4, {240, 240}}, 16}, {{16, {0x20, 0x01, 0, 2}}, 48}};
+    for (size_t i = 0; i < FAMILY_COUNT; i++)
+        translator->settings.allocation_ranges[i] =
+            given.allocation_ranges[i].addr.len > 0 ? given.allocation_ranges[i] : default_ranges[i];
+    list_init(&translator->stale_statuses);
     translator->ledger = ledger_new();
     return translator;
 }
@@ -104,6 +118,7 @@ void translator_free(struct translator *translator)
         VECTOR_PUSH(&scopes, scope);
     VECTOR_FOR_EACH (scope, &scopes)
         scope_clear(translator, *scope);
+    statuses_done(translator);
     ledger_free(translator->ledger);
     multimap_done(&translator->slices_by_pod);
     mesh_config_release(translator->settings.config);
@@ -121,6 +136,13 @@ bool translator_discovers(const struct translator *translator, const char *names
     const struct translator_settings *settings = &translator->settings;
     return text_equal(namespace, settings->system_namespace) || text_equal(namespace, settings->root_namespace) ||
            mesh_config_selects(settings->config, labels);
+}
+
+const char *translator_extension_in_use(const struct translator *translator)
+{
+    if (translator->settings.config->outbound != OUTBOUND_ALLOW_ANY)
+        return translator->affinity_count > 0 ? "outboundTrafficPolicy or sessionAffinity" : "outboundTrafficPolicy";
+    return translator->affinity_count > 0 ? "sessionAffinity" : NULL;
 }
 
 bool translator_reads(enum kind kind)
@@ -141,11 +163,14 @@ struct error *translator_put(struct translator *translator, enum kind kind, cons
     if (fresh || !error)
         replace_record(translator, scope, kind, old, fresh);
     scope_prune(translator, scope);
+    if (readers[kind]->conditions)
+        status_observe(translator, kind, object, error);
     return error;
 }
 
 void translator_delete(struct translator *translator, struct object_ref ref)
 {
+    status_forget(translator, ref);
     void *old = cluster_find(translator, ref);
     if (!old)
         return;

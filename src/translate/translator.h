@@ -3,10 +3,13 @@
  */
 #pragma once
 
+#include "base/address.h"
 #include "kube/kind.h"
 #include "translate/mesh_config.h"
 
 struct translator;
+
+enum { FAMILY_COUNT = 2 }; /* IPv4, then IPv6. */
 
 /* The strings are copied. NULL gives the default. */
 struct translator_settings {
@@ -15,8 +18,11 @@ struct translator_settings {
     const char *trust_domain;     /* "cluster.local" */
     const char *system_namespace; /* "istio-system". Its label names the local network. */
     const char *root_namespace;   /* "istio-system". Its policies apply to the whole mesh. */
-    const char *revision;         /* "default". Policies labelled for another are ignored. */
+    const char *revision;         /* "default". Istio's objects labelled for another are ignored. */
     bool send_dry_run;            /* Off by default, because ztunnel before 1.29 would enforce such policies. */
+    bool omit_conditions;         /* From what translator_plan_status gives. */
+    bool omit_allocation;         /* ServiceEntries have only the addresses in their spec. */
+    struct ip_range allocation_ranges[FAMILY_COUNT]; /* Zeroed: 240.240.0.0/16 and 2001:2::/48. */
     /* What it sets overrides the above. The translator holds a reference. Its discoverySelectors are the caller's to
      * apply, with translator_discovers. */
     struct mesh_config *config;
@@ -55,6 +61,32 @@ struct translator_output {
 /* Reports each resource whose encoding differs from that at the last flush, once, in an order that is safe to apply:
  * changed policies, changed services, workloads, removed services, removed policies. */
 void translator_flush(struct translator *translator, const struct translator_output *output);
+
+/* For the replica that writes statuses. A change makes stale those that may no longer be what they should. */
+struct stale_status {
+    struct object_ref ref; /* Borrowed until the translator next changes. */
+    bool was_edited;       /* The object is new, or has a new spec. */
+};
+bool translator_take_stale_status(struct translator *translator, struct stale_status *ret);
+void translator_touch_statuses(struct translator *translator); /* Makes all stale. */
+
+/* A change to an object's status: conditions, and a ServiceEntry's addresses. */
+struct status_patch {
+    json_t *merge;             /* RFC 7386, with the resourceVersion that it is based on. NULL if none is needed. */
+    struct text_list warnings; /* The bad news in it, for a log. */
+};
+
+/* A status that was taken becomes stale by changes to other objects only once it has been planned. */
+struct status_patch translator_plan_status(struct translator *translator, struct object_ref ref, int64_t now_ms);
+void status_patch_done(struct status_patch *patch);
+#define AUTO_STATUS_PATCH __attribute__((cleanup(status_patch_done)))
+
+/* Whether some ServiceEntry has yet to be given its addresses. */
+bool translator_awaits_addresses(const struct translator *translator);
+/* Of policies, entries and Services: how many are invalid as they stand. */
+size_t translator_invalid_count(const struct translator *translator);
+/* The features in use that only Lateen's proxy enforces, as static text, or NULL. */
+const char *translator_extension_in_use(const struct translator *translator);
 
 /* For the CA. These follow puts and deletes at once, and count every pod that has not failed, with or without an IP.
  * The strings are borrowed until the translator next changes. */

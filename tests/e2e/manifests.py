@@ -3,6 +3,8 @@
 A pod or deployment carries the label app=<name> and runs as the service account <name>, unless told otherwise.
 """
 
+import json
+from pathlib import Path
 from typing import Any
 
 Object = dict[str, Any]
@@ -12,6 +14,9 @@ Labels = dict[str, str]
 OUTSIDE = {"istio.io/dataplane-mode": "none"}
 # Labels of a pod that has no proxy, and answers HBONE itself.
 SPEAKS_HBONE = {**OUTSIDE, "networking.istio.io/tunnel": "http"}
+# The flags that read a mesh with slices, entries and a waypoint.
+SHOWCASE = [f"--filename={Path(__file__).parents[1]}/interop/manifests/{name}.yaml"
+            for name in ("endpoint-slices", "resolutions", "sandwich")]
 
 
 def namespace(name: str, meshed: bool = True) -> Object:
@@ -44,6 +49,44 @@ def service(name: str, port: int, target_port: int | None = None, app: str | Non
     metadata = _metadata(name)
     spec = {"selector": {"app": app or metadata["name"]}, "ports": [{"port": port, "targetPort": target_port or port}]}
     return {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}
+
+
+def service_entry(name: str, host: str, port: int, **spec: Any) -> Object:
+    """Its one port is named "tcp"."""
+    spec = {"hosts": [host], "ports": [{"name": "tcp", "number": port}], **spec}
+    return {"apiVersion": "networking.istio.io/v1", "kind": "ServiceEntry", "metadata": _metadata(name), "spec": spec}
+
+
+def workload_entry(name: str, address: str, **spec: Any) -> Object:
+    spec = {"address": address, **spec}
+    return {"apiVersion": "networking.istio.io/v1", "kind": "WorkloadEntry", "metadata": _metadata(name), "spec": spec}
+
+
+def sliced_service(name: str, ports: dict[int, int], endpoints: list[Object]) -> list[Object]:
+    """A Service without a selector, and its EndpointSlice. `ports` maps the one's ports to the other's."""
+    metadata = _metadata(name)
+    spec = {"ports": [{"name": f"p{port}", "port": port} for port in ports]}
+    return [
+        {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec},
+        {
+            "apiVersion": "discovery.k8s.io/v1",
+            "kind": "EndpointSlice",
+            "metadata": {**metadata, "labels": {"kubernetes.io/service-name": metadata["name"]}},
+            "addressType": "IPv4",
+            "ports": [{"name": f"p{port}", "port": target} for port, target in ports.items()],
+            "endpoints": endpoints,
+        },
+    ]
+
+
+def pod_endpoint(name: str) -> Object:
+    """For a slice. The mesh takes the address from the pod."""
+    return {"addresses": ["192.0.2.1"], "targetRef": {"kind": "Pod", **_metadata(name)}}
+
+
+def mesh_settings(**settings: Any) -> Object:
+    data = {"mesh": json.dumps(settings)}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": _metadata("istio-system/istio"), "data": data}
 
 
 def policy(name: str, *rules: Object, action: str = "ALLOW", app: str | None = None) -> Object:

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from harness import lateen
-from manifests import OUTSIDE, deployment, from_accounts, peer_authentication, pod, policy, service
+from manifests import OUTSIDE, SHOWCASE, deployment, from_accounts, peer_authentication, pod, policy, service
 
 SHOP = [
     deployment("shop/cart", replicas=2),
@@ -51,7 +51,7 @@ def test_services():
     cart, nobody = get_json("services")
     assert cart["ports"] == {"80": 8080}
     assert len(cart["endpoints"]) == 2
-    assert [list(row.values()) for row in rows(get("services"))] == [
+    assert [list(row.values())[:5] for row in rows(get("services"))] == [
         ["bank", "nobody", nobody["vips"][0].lstrip("/"), "443", "0/0"],
         ["shop", "cart", cart["vips"][0].lstrip("/"), "80:8080", "2/2"],
     ]
@@ -116,3 +116,18 @@ def test_files_sandbox_and_proxy_agree(sandbox):
         live = json.loads(sandbox.lateen("get", kind, "--sandbox", "-o", "json").stdout)
         assert live == dump[kind]
         assert [item for item in live if item["namespace"] == "shop"] == get_json(kind, "-n", "shop")
+
+
+def test_entries_waypoints_and_what_is_not_acted_on():
+    others = [{"apiVersion": version, "kind": kind, "metadata": {"name": "x"}} for version, kind in (
+        ("networking.istio.io/v1", "VirtualService"), ("networking.istio.io/v1", "Gateway"),
+        ("networking.istio.io/v1beta1", "Sidecar"), ("gateway.networking.k8s.io/v1", "HTTPRoute"))]
+    result = lateen("get", "services", *SHOWCASE, "-f", "-", input=yaml.safe_dump_all(others))
+    by_host = {line.split()[-1]: line.split()[2:-1] for line in result.stdout.splitlines()}
+    assert by_host["tiles.example.com"] == ["240.240.0.3,2001:2::3", "443", "1/1", "-"]
+    assert by_host["*.storage.example.com"][0] == "203.0.113.0/24"
+    assert by_host["archive.slices.svc.cluster.local"] == ["-", "873", "1/1", "-"]
+    assert by_host["orders.waypoints.svc.cluster.local"][-1] == "waypoints/gate"
+    for other in others:
+        assert f"{other['kind']} x is left out" in result.stderr
+    assert "Service waypoints/orders-lost: metadata.labels.istio.io/use-waypoint" in result.stderr

@@ -8,7 +8,8 @@ import pytest
 import yaml
 
 from harness import PATIENCE, lateen
-from manifests import OUTSIDE, deployment, from_accounts, peer_authentication, pod, policy, service, to_ports
+from manifests import (OUTSIDE, SHOWCASE, deployment, from_accounts, mesh_settings, peer_authentication, pod, policy,
+                       service, to_ports)
 
 BASE = [
     pod("client", node="node1"),
@@ -269,3 +270,59 @@ def test_real_traffic_agrees(sandbox):
             verdicts.add((client, arrived))
         sandbox.delete(*policies)
     assert len(verdicts) == 8, "each client should have been both let in and refused"
+
+
+def why_with_interop(destination, *extra, client="slices/cache"):
+    result = run(client, destination, *extra, flags=[*SHOWCASE, "-o", "json"])
+    return json.loads(result.stdout)["outcomes"]
+
+
+def test_behind_a_waypoint_the_server_sees_the_waypoints_identity():
+    (outcome,) = why_with_interop("orders.waypoints:80")
+    assert outcome["allowed"] and outcome["waypoint"]["identity"].endswith("/ns/waypoints/sa/gate")
+    assert [endpoint["name"] for endpoint in outcome["endpoints"]] == ["orders"]
+    assert [note.get("name") for note in outcome["notes"]] == ["read-only", None]
+
+    for account, allowed in ("slices/default", False), ("waypoints/gate", True):
+        (outcome,) = why_with_interop("orders.waypoints:80", policy("waypoints/p", from_accounts(account), app="orders"))
+        assert outcome["allowed"] == allowed
+    (outcome,) = why_with_interop("orders.waypoints:80", policy("waypoints/nobody", app="gate"))
+    assert not outcome["allowed"] and outcome["endpoints"][0]["name"] == "gate"
+    (outcome,) = why_with_interop("orders.waypoints:80", client="default/outsider")
+    assert outcome["waypoint"] is None
+
+
+def test_a_missing_waypoint_is_pointed_out():
+    for strict, effect in (False, "traffic bypasses it"), (True, "strictPolicy refuses"):
+        (outcome,) = why_with_interop("orders-lost.waypoints:7070", mesh_settings(strictPolicy=strict))
+        assert outcome["allowed"] != strict
+        assert effect in outcome["notes"][0]["text"] and outcome["notes"][0]["file"].endswith("sandwich.yaml")
+
+
+@pytest.mark.parametrize("destination, allowed", [
+    ("maps.example.com:443", True),
+    ("maps.example.com:80", False),
+    ("eu.storage.example.com:443", True),
+    ("eu.storage.example.com:22", False),
+    ("archive.slices:873", True),
+    ("unknown.example.com:443", False),
+])
+def test_names_under_registry_only(destination, allowed):
+    (outcome,) = why_with_interop(destination, mesh_settings(outboundTrafficPolicy={"mode": "REGISTRY_ONLY"}))
+    assert outcome["allowed"] == allowed
+
+
+def test_the_mesh_configuration_is_followed():
+    (outcome,) = why("default/client", "server:80", mesh_settings(trustDomain="example.org"))["outcomes"]
+    assert outcome["serverIdentity"] == "spiffe://example.org/ns/default/sa/server"
+    assert not why("default/client", "server:80", mesh_settings(rootNamespace="bank"), policy("bank/none"))["allowed"]
+
+    hiding = mesh_settings(discoverySelectors=[{"matchLabels": {"kubernetes.io/metadata.name": "default"}}])
+    assert "no running pod" in run("bank/teller", "server.default:80", hiding).stderr
+    elsewhere = {**mesh_settings(), "metadata": {"namespace": "bank", "name": "own"}}
+    assert run("default/client", "server:80", elsewhere, policy("bank/none"),
+               flags=["--mesh-config-map", "bank/own"]).returncode == 1
+
+    result = run("default/client", "server:80", mesh_settings(outboundTrafficPolicy={"mode": "REGISTRY"}))
+    assert result.returncode == 2 and "outboundTrafficPolicy.mode: must be" in result.stderr
+    assert "accessLogFile has no effect" in run("default/client", "server:80", mesh_settings(accessLogFile="x")).stderr

@@ -1,15 +1,14 @@
-/* One reading of a live cluster, for a command. */
+/* Lists of a live cluster's objects, for a command. */
 #pragma once
 
 #include "kube/store.h"
-#include "translate/translator.h"
 
-struct cluster_choice {
-    struct store_choice store;
-    const char *mesh_config_map; /* "NAMESPACE/NAME", or NULL to look where Lateen's chart and Istio's put it. */
-};
+struct cluster;
 
-/* Gives a translator with the cluster's mesh configuration and objects. Stops at the first failure; a bad object is
- * only a warning. */
-struct error *cluster_read(const struct cluster_choice *choice, const struct translator_settings *settings,
-                           struct translator **ret) MUST_USE;
+struct error *cluster_open(const struct store_choice *choice, struct cluster **ret) MUST_USE;
+void cluster_free(struct cluster *cluster); /* Accepts NULL. */
+
+/* Stops at the first failure, be it the store's or that of `visit`. EPERM means that the list is forbidden. */
+typedef struct error *cluster_visit_fn(void *context, enum kind kind, json_t *object);
+struct error *cluster_list(struct cluster *cluster, const struct store_query *query, cluster_visit_fn *visit,
+                           void *context) MUST_USE;

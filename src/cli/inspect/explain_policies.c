@@ -178,15 +178,17 @@ static bool find_origin(const struct reading *reading, const struct policy *poli
     const struct translator *translator = reading->view->translator;
     const struct workload *server = reading->request->workload;
     bool found = translator_policy_origin(translator, policy->key, whole_policy, ret);
-    *ret_strict =
-        (!found || ret->object.kind == KIND_PEER_AUTHENTICATION) &&
-        translator_strict_origin(translator, server->namespace, server->name, reading->request->destination.port, ret);
+    *ret_strict = (!found || ret->object.kind == KIND_PEER_AUTHENTICATION) &&
+                  translator_strict_origin(translator, server->uid, reading->request->destination.port, ret);
     return found || *ret_strict;
 }
 
 static json_t *explain_policy(const struct reading *reading, const struct policy_outcome *outcome)
 {
     const struct policy *policy = outcome->policy;
+    if (translator_is_waypoint_denial(policy->key))
+        return json_pack("{ss ss ss ss sb sb s[]}", "kind", "strictPolicy", "namespace", policy->namespace, "name",
+                         policy->name, "action", "DENY", "dryRun", false, "matched", outcome->matched, "fields");
     struct origin origin;
     bool strict;
     if (!find_origin(reading, policy, &origin, &strict))
@@ -210,6 +212,9 @@ static json_t *reason_for(const struct reading *reading, const struct decision *
     if (!decision->policy)
         return json_string(decision->allowed ? "no policy denies it, and no ALLOW policy covers the server"
                                              : "an ALLOW policy covers the server, and none matches");
+    if (translator_is_waypoint_denial(decision->policy->key))
+        return json_string(
+            "the server, or a service that leads to this port, lacks its waypoint, and strictPolicy is on");
     struct origin origin = {{KIND_AUTHORIZATION_POLICY, decision->policy->namespace, decision->policy->name},
                             .field = "spec"};
     bool strict;
@@ -270,5 +275,12 @@ static void add_notice(void *context, const struct notice *notice)
 void explain_notices(const struct view *view, const struct workload *server, json_t *outcome)
 {
     struct notice_sink sink = {view, JSON_AT(outcome, "notes")};
-    translator_pod_notices(view->translator, server->namespace, server->name, add_notice, &sink);
+    translator_policy_notices(view->translator, server->uid, add_notice, &sink);
+}
+
+void explain_destination_notices(const struct view *view, const struct service *service,
+                                 const struct workload *workload, json_t *outcome)
+{
+    struct notice_sink sink = {view, JSON_AT(outcome, "notes")};
+    translator_destination_notices(view->translator, service, workload, add_notice, &sink);
 }

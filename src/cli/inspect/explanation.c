@@ -7,8 +7,10 @@
 struct explainer {
     const struct view *view;
     const struct question *question;
-    bool captured;    /* The client's traffic goes through its node's proxy. */
-    json_t *outcomes; /* By their own text, so that endpoints which fare alike share one. */
+    const struct workload *client; /* The question's, or the waypoint that passes its connection on. */
+    bool captured;                 /* The client has an identity, and tunnels to the mesh. */
+    json_t *outcomes;              /* By their own text, so that endpoints which fare alike share one. */
+    json_t *seen;                  /* Each outcome with each of its endpoints, to which several waypoints may lead. */
 };
 
 static json_t *identity_of(const struct workload *workload)
@@ -22,14 +24,19 @@ static json_t *new_outcome(const struct service *service, bool allowed, const ch
     json_t *about = service ? json_pack("{ss ss ss}", "namespace", service->namespace, "name", service->name,
                                         "hostname", service->hostname)
                             : NULL;
-    return json_pack("{sb ss so? sn sn s[] s[] s[]}", "allowed", allowed, "reason", reason, "service", about,
-                     "protocol", "serverIdentity", "endpoints", "policies", "notes");
+    return json_pack("{sb ss so? sn sn sn s[] s[] s[]}", "allowed", allowed, "reason", reason, "service", about,
+                     "waypoint", "protocol", "serverIdentity", "endpoints", "policies", "notes");
 }
 
 static void conclude(json_t *outcome, bool allowed, const char *reason)
 {
     json_object_set_new(outcome, "allowed", json_boolean(allowed));
     json_object_set_new(outcome, "reason", json_string(reason));
+}
+
+static void add_note(json_t *outcome, const char *text)
+{
+    json_array_append_new(JSON_AT(outcome, "notes"), json_pack("{ss}", "text", text));
 }
 
 /* Takes over both. `endpoint` may be NULL. */
@@ -40,8 +47,13 @@ static void record(struct explainer *explainer, json_t *outcome, json_t *endpoin
     if (!json_object_get(explainer->outcomes, buffer_text(&key)))
         json_object_set(explainer->outcomes, buffer_text(&key), outcome);
     json_decref(outcome);
-    if (endpoint)
-        json_array_append_new(JSON_AT(explainer->outcomes, buffer_text(&key), "endpoints"), endpoint);
+    if (!endpoint)
+        return;
+    json_t *endpoints = JSON_AT(explainer->outcomes, buffer_text(&key), "endpoints");
+    json_add_to_buffer(&key, endpoint, JSON_COMPACT);
+    if (!json_object_get(explainer->seen, buffer_text(&key)))
+        json_array_append(endpoints, endpoint);
+    json_object_set_new(explainer->seen, buffer_text(&key), endpoint);
 }
 
 /* Where the application listens, or else the next hop. */
@@ -50,7 +62,7 @@ static struct ip_port target_of(const struct route *route)
     return route->protocol == ROUTE_HBONE && !route->via_waypoint ? route->authority : route->next_hop;
 }
 
-static json_t *endpoint_of(const struct route *route)
+static json_t *endpoint_of(const struct view *view, const struct route *route)
 {
     struct ip_port target = target_of(route);
     json_t *address = route->resolve ? json_sprintf("%s:%u", route->resolve, target.port)
@@ -58,8 +70,9 @@ static json_t *endpoint_of(const struct route *route)
     const struct workload *workload = route->workload;
     if (!workload)
         return json_pack("{so}", "address", address);
-    return json_pack("{so ss ss ss}", "address", address, "namespace", workload->namespace, "name", workload->name,
-                     "node", workload->node);
+    return json_pack("{so ss ss ss ss}", "address", address, "kind",
+                     kind_info(translator_workload_kind(view->translator, workload))->name, "namespace",
+                     workload->namespace, "name", workload->name, "node", workload->node);
 }
 
 /* The server's half, by the calls that its proxy makes. */
@@ -67,7 +80,7 @@ static void explain_arrival(const struct explainer *explainer, const struct rout
                             json_t *outcome)
 {
     const struct mesh_index *mesh = explainer->view->mesh;
-    const struct workload *client = explainer->question->client, *server = route->workload;
+    const struct workload *client = explainer->client, *server = route->workload;
     struct ip_port target = target_of(route);
     const struct ip_addr *source = workload_address(client, ip_addr_family(&target.ip));
     struct spiffe_id identity = workload_identity(client);
@@ -90,32 +103,89 @@ static void explain_arrival(const struct explainer *explainer, const struct rout
     explain_policies(explainer->view, &request, outcome);
     explain_notices(explainer->view, server, outcome);
     if (client->host_network && text_equal(client->node, server->node) && !json_is_true(JSON_AT(outcome, "allowed")))
-        json_array_append_new(JSON_AT(outcome, "notes"),
-                              json_pack("{ss}", "text",
-                                        "a process on the server's own node that runs as the kubelet's user (root) is "
-                                        "taken for a health probe, and let in whatever the policies say"));
+        add_note(outcome, "a process on the server's own node that runs as the kubelet's user (root) is taken for a "
+                          "health probe, and let in whatever the policies say");
 }
 
-static void explain_route(struct explainer *explainer, const struct route *route)
+#define AUDIT_NOTE "outboundTrafficPolicy is only audited; otherwise it would refuse the connection"
+
+static bool is_past_waypoint(const struct explainer *explainer)
 {
-    static const char *const protocols[] = {"TCP", "HBONE", "DOUBLEHBONE"};
-    const struct service *service = route->service ? route->service : explainer->question->service;
-    if (route->refusal) {
-        record(explainer, new_outcome(service, false, route_refusal_text(route->refusal)), NULL);
+    return explainer->client != explainer->question->client;
+}
+
+/* An outcome with all that holds whatever the server says. */
+static json_t *begin_outcome(const struct explainer *explainer, const struct route *route, struct ip_port dialled)
+{
+    const struct question *question = explainer->question;
+    const struct workload *client = explainer->client;
+    const struct service *service = route->service ? route->service : question->service;
+    json_t *outcome = new_outcome(service, !route->refusal,
+                                  route->refusal ? route_refusal_text(route->refusal)
+                                                 : "no pod of the mesh has this address, so no policy applies");
+    if (explainer->captured)
+        explain_destination_notices(explainer->view, route->service,
+                                    mesh_workload_at(explainer->view->mesh, question->client->network, &dialled.ip),
+                                    outcome);
+    if (question->external)
+        add_note(outcome, "the name is not looked up; the start of its entry's range stands for its address");
+    if (route->audited)
+        add_note(outcome, AUDIT_NOTE);
+    if (is_past_waypoint(explainer)) {
+        json_object_set_new(outcome, "waypoint",
+                            json_pack("{ss ss so}", "namespace", client->namespace, "name", client->workload_name,
+                                      "identity", identity_of(client)));
+        add_note(outcome, "the waypoint's own routes and policies are not predicted; this assumes that it passes the "
+                          "connection on, under its own identity");
+    } else if (explainer->captured && route->service && route->service->client_affinity && !route->via_waypoint &&
+               !route->refusal) {
+        add_note(outcome, "sessionAffinity keeps this client's address with this endpoint");
+    }
+    return outcome;
+}
+
+static void explain_routes(struct explainer *explainer, const struct route_request *request);
+
+/* A waypoint that is itself in the mesh has a proxy in front of it, which may refuse. Takes over `outcome`. */
+static void explain_waypoint(struct explainer *explainer, const struct route *route, json_t *outcome)
+{
+    const struct workload *waypoint = route->workload;
+    if (waypoint->hbone && !waypoint->native_tunnel)
+        explain_arrival(explainer, route, true, outcome);
+    if (!json_is_true(JSON_AT(outcome, "allowed"))) {
+        add_note(outcome, "this is the waypoint, which the connection must pass first");
+        record(explainer, outcome, endpoint_of(explainer->view, route));
         return;
     }
-    json_t *outcome = new_outcome(service, true, "no pod of the mesh has this address, so no policy applies");
+    json_decref(outcome);
+    struct route_request onward = {waypoint, route->next_hop.ip, waypoint->network, route->authority,
+                                   .from_waypoint = true};
+    explain_routes(
+        &(struct explainer){explainer->view, explainer->question, waypoint, true, explainer->outcomes, explainer->seen},
+        &onward);
+}
+
+static void explain_route(struct explainer *explainer, const struct route *route, struct ip_port dialled)
+{
+    static const char *const protocols[] = {"TCP", "HBONE", "DOUBLEHBONE"};
+    json_t *outcome = begin_outcome(explainer, route, dialled);
+    if (route->refusal) {
+        record(explainer, outcome, NULL);
+        return;
+    }
     bool tunnelled = explainer->captured && route->protocol != ROUTE_TCP;
     json_object_set_new(outcome, "protocol", json_string(protocols[tunnelled ? route->protocol : ROUTE_TCP]));
     if (tunnelled)
         json_object_set_new(outcome, "serverIdentity", identity_of(route->workload));
-    if (route->via_waypoint)
-        conclude(outcome, true, "it goes to a waypoint, whose own decision is not predicted here");
-    else if (route->remote)
+    if (route->remote) {
         conclude(outcome, true, "it goes to the gateway of another network, whose policies are not known here");
-    else if (route->workload && !route->resolve)
+    } else if (route->via_waypoint) {
+        explain_waypoint(explainer, route, outcome);
+        return;
+    } else if (route->workload && !route->resolve) {
         explain_arrival(explainer, route, tunnelled, outcome);
-    record(explainer, outcome, endpoint_of(route));
+    }
+    record(explainer, outcome, endpoint_of(explainer->view, route));
 }
 
 /* The capture rules leave alone what goes over the pod's loopback device. */
@@ -126,13 +196,23 @@ static void explain_own_address(struct explainer *explainer, struct ip_port dest
     if (explainer->captured && mesh_port_is_reserved(destination.port))
         conclude(outcome, false, route_refusal_text(ROUTE_RESERVED_PORT));
     json_object_set_new(outcome, "protocol", json_string("TCP"));
-    record(explainer, outcome, endpoint_of(&(struct route){.workload = question->client, .next_hop = destination}));
+    record(explainer, outcome,
+           endpoint_of(explainer->view, &(struct route){.workload = question->client, .next_hop = destination}));
 }
 
 static int compare_routes(const void *a, const void *b)
 {
     const struct workload *first = ((const struct route *)a)->workload, *second = ((const struct route *)b)->workload;
     return strverscmp(first ? first->uid : "", second ? second->uid : "");
+}
+
+static void explain_routes(struct explainer *explainer, const struct route_request *request)
+{
+    AUTO_VECTOR struct route_list routes = {0};
+    route_outbound_all(explainer->view->mesh, request, &routes);
+    VECTOR_SORT(&routes, compare_routes);
+    VECTOR_FOR_EACH (route, &routes)
+        explain_route(explainer, route, request->destination);
 }
 
 static void explain_address(struct explainer *explainer, struct ip_port destination)
@@ -149,26 +229,35 @@ static void explain_address(struct explainer *explainer, struct ip_port destinat
         return;
     }
     /* Outside the mesh it is kube-proxy that picks an endpoint, from the same ones. */
-    struct route_request request = {client, *source, client->network, destination,
-                                    .skip_waypoints = !explainer->captured};
-    AUTO_VECTOR struct route_list routes = {0};
-    route_outbound_all(explainer->view->mesh, &request, &routes);
-    VECTOR_SORT(&routes, compare_routes);
-    VECTOR_FOR_EACH (route, &routes)
-        explain_route(explainer, route);
+    struct route_request request = {client, *source, client->network, destination, .uncaptured = !explainer->captured};
+    explain_routes(explainer, &request);
+}
+
+static void explain_outside(struct explainer *explainer)
+{
+    const struct question *question = explainer->question;
+    enum outbound_policy policy = explainer->captured ? question->client->outbound : OUTBOUND_ALLOW_ANY;
+    json_t *outcome = new_outcome(NULL, true, "the name is not the mesh's, so no policy applies");
+    explain_destination_notices(explainer->view, question->service, NULL, outcome);
+    if (policy == OUTBOUND_REGISTRY_ONLY)
+        conclude(outcome, false, "outboundTrafficPolicy is REGISTRY_ONLY, and the mesh has no address for the name");
+    else
+        json_object_set_new(outcome, "protocol", json_string("TCP"));
+    if (policy == OUTBOUND_AUDIT)
+        add_note(outcome, AUDIT_NOTE);
+    if (policy != OUTBOUND_ALLOW_ANY)
+        add_note(outcome, "the name is not looked up; if a ServiceEntry lists its address, ask about that address");
+    record(explainer, outcome, json_pack("{ss}", "address", question->destination));
 }
 
 static void explain_destination(struct explainer *explainer)
 {
     const struct question *question = explainer->question;
-    if (question->external) {
-        json_t *outcome = new_outcome(NULL, true, "the name is not the mesh's, so no policy applies");
-        json_object_set_new(outcome, "protocol", json_string("TCP"));
-        record(explainer, outcome, json_pack("{ss}", "address", question->destination));
-    } else if (question->addresses.len == 0) {
+    if (question->addresses.len == 0 && question->external)
+        explain_outside(explainer);
+    else if (question->addresses.len == 0)
         record(explainer, new_outcome(question->service, false, "the name gives no address that the client can dial"),
                NULL);
-    }
     VECTOR_FOR_EACH (ip, &question->addresses)
         explain_address(explainer, ip_port_of(*ip, question->port));
 }
@@ -176,8 +265,8 @@ static void explain_destination(struct explainer *explainer)
 json_t *explain(const struct view *view, const struct question *question)
 {
     const struct workload *client = question->client;
-    AUTO_JSON json_t *by_text = json_object();
-    explain_destination(&(struct explainer){view, question, client->hbone, by_text});
+    AUTO_JSON json_t *by_text = json_object(), *seen = json_object();
+    explain_destination(&(struct explainer){view, question, client, client->hbone, by_text, seen});
 
     json_t *outcomes = json_array(), *outcome;
     size_t refusals = 0;

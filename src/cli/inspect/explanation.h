@@ -13,5 +13,8 @@ void explanation_write(const json_t *explanation, struct buffer *out);
 void explain_policies(const struct view *view, const struct authorization_request *request, json_t *outcome);
 /* Appends to the outcome's "notes" what the server's policies appear to do and do not. */
 void explain_notices(const struct view *view, const struct workload *server, json_t *outcome);
+/* The same for what was dialled: a service, or else a workload. Either may be NULL. */
+void explain_destination_notices(const struct view *view, const struct service *service,
+                                 const struct workload *workload, json_t *outcome);
 /* For a server outside the mesh: a note, if its policies would refuse the connection once it joined. */
 void explain_unenforced(const struct view *view, const struct authorization_request *request, json_t *outcome);

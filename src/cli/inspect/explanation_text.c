@@ -38,11 +38,13 @@ static void write_route(const json_t *outcome, struct buffer *out)
         add_line(out, "route", "%s", via);
     for (size_t i = 0; i < min_size(count, ENDPOINTS_SHOWN); i++) {
         const json_t *endpoint = json_array_get(endpoints, i);
+        const char *kind = JSON_TEXT(endpoint, "kind");
         AUTO_BUFFER struct buffer line = {0};
         if (service)
             buffer_printf(&line, "%*s %s ", (int)strlen(via), i == 0 ? via : "", i == 0 ? "->" : "or");
         if (JSON_AT(endpoint, "name"))
-            buffer_printf(&line, "pod %s/%s at ", JSON_TEXT(endpoint, "namespace"), JSON_TEXT(endpoint, "name"));
+            buffer_printf(&line, "%s %s/%s at ", text_equal(kind, "Pod") ? "pod" : kind,
+                          JSON_TEXT(endpoint, "namespace"), JSON_TEXT(endpoint, "name"));
         buffer_add_text(&line, JSON_TEXT(endpoint, "address"));
         if (!text_is_empty(JSON_TEXT(endpoint, "node")))
             buffer_printf(&line, " on %s", JSON_TEXT(endpoint, "node"));
@@ -53,7 +55,14 @@ static void write_route(const json_t *outcome, struct buffer *out)
 
 static void write_identities(const json_t *client, const json_t *outcome, struct buffer *out)
 {
-    if (JSON_AT(outcome, "serverIdentity")) {
+    const json_t *waypoint = JSON_AT(outcome, "waypoint");
+    if (waypoint) {
+        add_line(out, "waypoint", "%s/%s", JSON_TEXT(waypoint, "namespace"), JSON_TEXT(waypoint, "name"));
+        add_line(out, "mTLS", "from %s", JSON_TEXT(client, "identity"));
+        add_line(out, "", "via  %s", JSON_TEXT(waypoint, "identity"));
+        if (JSON_AT(outcome, "protocol"))
+            add_line(out, "", "to   %s", text_or(JSON_TEXT(outcome, "serverIdentity"), "the server in plaintext"));
+    } else if (JSON_AT(outcome, "serverIdentity")) {
         add_line(out, "mTLS", "from %s", JSON_TEXT(client, "identity"));
         add_line(out, "", "to   %s", JSON_TEXT(outcome, "serverIdentity"));
     } else if (JSON_AT(outcome, "protocol")) {
@@ -84,7 +93,9 @@ static void write_field(const json_t *remark, const char *joint, struct buffer *
 
 static char *title_of(const json_t *object)
 {
-    return xasprintf("%s %s/%s", JSON_TEXT(object, "kind"), JSON_TEXT(object, "namespace"), JSON_TEXT(object, "name"));
+    const char *namespace = JSON_TEXT(object, "namespace");
+    return xasprintf("%s %s%s%s", JSON_TEXT(object, "kind"), namespace, *namespace ? "/" : "",
+                     JSON_TEXT(object, "name"));
 }
 
 static void write_policy(const json_t *policy, struct buffer *out)

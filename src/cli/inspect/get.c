@@ -28,6 +28,17 @@ static void add_workload(struct table *table, const struct view *view UNUSED, co
               workload->unhealthy ? "Unhealthy" : "Healthy");
 }
 
+static char *name_waypoint(const struct view *view, const struct service *service)
+{
+    const struct gateway *waypoint = service->waypoint;
+    if (!waypoint)
+        return xstrdup("");
+    struct mesh_address found = mesh_gateway(view->mesh, waypoint, service->namespace);
+    if (found.service)
+        return xasprintf("%s/%s", found.service->namespace, found.service->name);
+    return found.workload ? xasprintf("%s/%s", found.workload->namespace, found.workload->name) : xstrdup("(missing)");
+}
+
 static void add_service(struct table *table, const struct view *view, const void *resource)
 {
     const struct service *service = resource;
@@ -49,7 +60,9 @@ static void add_service(struct table *table, const struct view *view, const void
     for (size_t i = 0; i < endpoints.count; i++)
         healthy += !endpoints.items[i].workload->unhealthy;
     AUTO_FREE char *health = xasprintf("%zu/%zu", healthy, endpoints.count);
-    TABLE_ADD(table, service->namespace, service->name, buffer_text(&addresses), buffer_text(&ports), health);
+    AUTO_FREE char *waypoint = name_waypoint(view, service);
+    TABLE_ADD(table, service->namespace, service->name, buffer_text(&addresses), buffer_text(&ports), health, waypoint,
+              service->hostname);
 }
 
 static void add_policy(struct table *table, const struct view *view, const void *resource)
@@ -61,7 +74,8 @@ static void add_policy(struct table *table, const struct view *view, const void 
     translator_policy_origin(view->translator, policy->key, (struct policy_position){-1, -1, -1}, &origin);
     AUTO_FREE char *rules = xasprintf("%u", policy->rule_count);
     TABLE_ADD(table, policy->namespace, policy->name, policy->action == POLICY_DENY ? "DENY" : "ALLOW",
-              scopes[policy->scope], rules, kind_info(origin.object.kind)->name);
+              scopes[policy->scope], rules,
+              translator_is_waypoint_denial(policy->key) ? "strictPolicy" : kind_info(origin.object.kind)->name);
 }
 
 static const struct listing listings[] = {
@@ -70,7 +84,11 @@ static const struct listing listings[] = {
      MESH_WORKLOADS,
      {"NAMESPACE", "NAME", "ADDRESSES", "NODE", "ACCOUNT", "PROTOCOL", "STATUS"},
      add_workload},
-    {"services", "service", MESH_SERVICES, {"NAMESPACE", "NAME", "ADDRESSES", "PORTS", "HEALTHY"}, add_service},
+    {"services",
+     "service",
+     MESH_SERVICES,
+     {"NAMESPACE", "NAME", "ADDRESSES", "PORTS", "HEALTHY", "WAYPOINT", "HOST"},
+     add_service},
     {"policies", "policy", MESH_POLICIES, {"NAMESPACE", "NAME", "ACTION", "SCOPE", "RULES", "FROM"}, add_policy},
 };
 
@@ -102,18 +120,34 @@ static void write_table(const struct view *view, const struct listing *listing, 
     table_write(&table, out);
 }
 
-static void warn_of_notice(void *namespace, const struct notice *notice)
+struct warning_filter {
+    enum mesh_collection collection;
+    const char *namespace;
+};
+
+static bool bears_on(enum kind kind, enum mesh_collection collection)
 {
-    if (!namespace || text_equal(notice->object.namespace, namespace))
-        command_warn("%s: %s: %s", object_ref_to_text(notice->object).text, notice->field, notice->text);
+    if (kind == KIND_AUTHORIZATION_POLICY || kind == KIND_PEER_AUTHENTICATION)
+        return collection == MESH_POLICIES;
+    if (kind == KIND_POD || kind == KIND_WORKLOAD_ENTRY)
+        return collection == MESH_WORKLOADS;
+    return collection == MESH_SERVICES || (kind == KIND_NAMESPACE && collection == MESH_WORKLOADS);
+}
+
+static void warn_of_notice(void *context, const struct notice *notice)
+{
+    const struct warning_filter *filter = context;
+    struct object_ref object = notice->object;
+    const char *namespace = object.kind == KIND_NAMESPACE ? object.name : object.namespace;
+    if (bears_on(object.kind, filter->collection) && (!filter->namespace || text_equal(namespace, filter->namespace)))
+        command_warn("%s: %s: %s", object_ref_to_text(object).text, notice->field, notice->text);
 }
 
 static struct error *list(const struct view_flags *source, const struct listing *listing, const char *namespace)
 {
     AUTO_VIEW struct view view = {0};
     TRY(view_load(&view, source, &(struct translator_settings){0}));
-    if (listing->collection == MESH_POLICIES)
-        translator_all_notices(view.translator, warn_of_notice, (void *)namespace);
+    translator_all_notices(view.translator, warn_of_notice, &(struct warning_filter){listing->collection, namespace});
     AUTO_BUFFER struct buffer out = {0};
     if (view_flags_want_json(source)) {
         mesh_dump(view.mesh, listing->collection, namespace, JSON_INDENT(2), &out);

@@ -55,7 +55,7 @@ static const struct workload *find_pod(const struct mesh_index *mesh, struct sli
     const struct workload *first = NULL;
     size_t cursor = 0;
     for (const struct workload *pod; (pod = mesh_next_workload(mesh, &cursor));) {
-        if (!slice_is(namespace, pod->namespace))
+        if (!slice_is(namespace, pod->namespace) || !workload_is_pod(pod))
             continue;
         if (slice_is(name, pod->name))
             return pod;
@@ -96,6 +96,8 @@ static bool dial_name(struct question *question, const struct mesh_index *mesh, 
                                    .cluster_domain = CLUSTER_DOMAIN};
         struct name_answer answer;
         if (!mesh_resolve(mesh, &query, NULL, 0, &answer))
+            return false;
+        if (!client->hbone && !service_is_of_kubernetes(answer.service)) /* It asks the cluster's DNS. */
             return false;
         question->service = answer.service;
         size_t most = answer.service->address_count + mesh_endpoints(mesh, answer.service).count;
@@ -140,11 +142,33 @@ static struct error *dial_object(struct question *question, const struct mesh_in
 {
     const struct workload *pod = find_pod(mesh, namespace, name);
     AUTO_FREE char *hostname = xasprintf("%.*s.%.*s.svc." CLUSTER_DOMAIN, SLICE_ARGS(name), SLICE_ARGS(namespace));
+    AUTO_FREE char *entry_uid =
+        xasprintf(MESH_DEFAULT_CLUSTER "/networking.istio.io/WorkloadEntry/%.*s", SLICE_ARGS(question->host));
+    pod = pod ? pod : mesh_workload(mesh, entry_uid);
     if (pod)
         dial_pod(question, pod);
     else if (!dial_name(question, mesh, slice_of_text(hostname)))
         return error_new(EINVAL, "there is no running pod, workload or service %.*s", SLICE_ARGS(question->host));
     return NULL;
+}
+
+/* A ServiceEntry that has no single address leaves its name to the real DNS. */
+static void dial_outside(struct question *question, const struct mesh_index *mesh)
+{
+    struct slice rest = question->host, label;
+    slice_take_suffix(&rest, ".");
+    const char *namespace = question->client->namespace;
+    const struct service *entry = mesh_service_named(mesh, rest, namespace);
+    while (!entry && slice_take_until(&rest, '.', &label)) {
+        AUTO_FREE char *wildcard = xasprintf("*.%.*s", SLICE_ARGS(rest));
+        entry = mesh_service_named(mesh, slice_of_text(wildcard), namespace);
+    }
+    question->external = true;
+    question->service = question->client->hbone ? entry : NULL;
+    for (uint32_t i = 0; question->service && i < entry->address_count && question->addresses.len == 0; i++) {
+        if (workload_address(question->client, ip_addr_family(&entry->addresses[i].range.addr)))
+            VECTOR_PUSH(&question->addresses, entry->addresses[i].range.addr);
+    }
 }
 
 struct error *question_resolve(struct question *question, const struct mesh_index *mesh)
@@ -170,7 +194,7 @@ struct error *question_resolve(struct question *question, const struct mesh_inde
     if (looks_internal(mesh, question->host))
         return error_new(EINVAL, "\"%.*s\" names no service, seen from namespace %s; 'lateen get services' lists them",
                          SLICE_ARGS(question->host), question->client->namespace);
-    question->external = true;
+    dial_outside(question, mesh);
     return NULL;
 }
 

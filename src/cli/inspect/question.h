@@ -14,7 +14,7 @@ struct question {
     const struct workload *client;
     VECTOR(struct ip_addr) addresses; /* Several for a headless service; none if the name gives none. */
     const struct service *service;    /* The one that the host name stands for, or NULL. */
-    bool external;                    /* The name is not the mesh's. */
+    bool external; /* The mesh's DNS does not answer the name. An address is then the start of an entry's range. */
 };
 
 /* The errors of both are EINVAL. */

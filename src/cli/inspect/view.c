@@ -1,8 +1,12 @@
 #include "cli/inspect/view.h"
 
+#include "cli/inspect/cluster.h"
 #include "cli/manifests.h"
 #include "kube/directory.h"
+#include "kube/patch.h"
+#include "kube/validate.h"
 #include "sandbox/location.h"
+#include "sandbox/plan/layout.h"
 #include "sandbox/plan/plan.h"
 
 int view_flags_check(const struct view_flags *flags, const struct usage *usage)
@@ -11,10 +15,8 @@ int view_flags_check(const struct view_flags *flags, const struct usage *usage)
         return command_misused(usage, "--output takes text or json, not \"%s\"", flags->output);
     if (flags->sandbox && flags->files.len > 0)
         return command_misused(usage, "give -f or --sandbox, not both");
-    const struct cluster_choice *cluster = &flags->cluster;
-    if ((flags->sandbox || flags->files.len > 0) &&
-        (cluster->store.kubeconfig || cluster->store.context || cluster->mesh_config_map))
-        return command_misused(usage, "the flags that choose a cluster cannot be used together with -f or --sandbox");
+    if ((flags->sandbox || flags->files.len > 0) && (flags->cluster.kubeconfig || flags->cluster.context))
+        return command_misused(usage, "--kubeconfig and --context cannot be used together with -f or --sandbox");
     return EXIT_OK;
 }
 
@@ -28,69 +30,200 @@ void view_flags_done(struct view_flags *flags)
     text_list_done(&flags->files);
 }
 
-static struct error *put_from_file(struct view *view, const json_t *object)
+/* One of the first three is set. */
+struct source {
+    json_t *planned; /* By object_ref_key. */
+    struct directory *directory;
+    struct cluster *cluster;
+    struct view *view;
+    json_t *config_map;
+    json_t *namespaces;           /* Whether each is discovered, by name. */
+};
+
+static void source_done(struct source *source)
 {
-    enum kind kind;
-    if (!kind_parse(JSON_TEXT(object, "kind"), &kind) || !translator_reads(kind))
-        return NULL;
-    struct error *error = translator_put(view->translator, kind, object);
-    const struct manifest *manifest = error ? manifest_set_find(&view->manifests, object_ref_of(kind, object)) : NULL;
-    return manifest ? error_wrap(error, "%s:%u", manifest->file, manifest_line(manifest, "")) : error;
+    json_decref(source->planned);
+    directory_free(source->directory);
+    cluster_free(source->cluster);
+    json_decref(source->config_map);
+    json_decref(source->namespaces);
 }
 
-static struct error *read_files(struct view *view, const struct text_list *paths)
+static struct error *open_files(struct source *source, const struct text_list *paths)
 {
-    TRY(command_load_manifests(&view->manifests, paths));
+    TRY(command_load_manifests(&source->view->manifests, paths));
     AUTO_JSON json_t *manifests = json_array();
-    VECTOR_FOR_EACH (manifest, &view->manifests.objects)
+    VECTOR_FOR_EACH (manifest, &source->view->manifests.objects)
         json_array_append(manifests, (*manifest)->object);
     AUTO_JSON json_t *objects = NULL;
     TRY(plan_settled_cluster(manifests, &objects));
-    for (size_t i = 0; i < json_array_size(objects); i++)
-        TRY(put_from_file(view, json_array_get(objects, i)));
-    return NULL;
-}
-
-/* As in the control plane, one bad object stops nothing else. */
-static struct error *put_from_store(void *translator, enum kind kind, json_t *object)
-{
-    AUTO_ERROR struct error *error = translator_put(translator, kind, object);
-    if (error)
-        command_warn("%s", error->text);
-    return NULL;
-}
-
-static struct error *read_sandbox(struct view *view)
-{
-    AUTO_FREE char *path = NULL;
-    TRY(sandbox_find_store(&path));
-    AUTO_DIRECTORY struct directory *store = NULL;
-    TRY(directory_open(path, DIRECTORY_MUST_EXIST, &store));
-    TRY(directory_begin(store)); /* So that all kinds are of one revision. */
-    for (int kind = 0; kind < KIND_COUNT; kind++) {
-        if (translator_reads(kind))
-            TRY(directory_list(store, kind, NULL, put_from_store, view->translator));
+    source->planned = json_object();
+    for (size_t i = 0; i < json_array_size(objects); i++) {
+        AUTO_FREE char *key = object_ref_key(plan_ref_of(json_array_get(objects, i)));
+        json_object_set(source->planned, key, json_array_get(objects, i));
     }
     return NULL;
 }
 
-static struct error *read_cluster(struct view *view, const struct cluster_choice *choice,
-                                  const struct translator_settings *settings)
+static struct error *open_source(struct source *source, const struct view_flags *flags)
 {
-    AUTO_ERROR struct error *error = cluster_read(choice, settings, &view->translator);
-    if (error && error->code == ENXIO)
-        return error_new(EINVAL, "%s. Without one, give -f PATH for manifests, or --sandbox for the running sandbox",
-                         error->text);
-    return TAKE_PTR(error);
+    if (flags->files.len > 0)
+        return open_files(source, &flags->files);
+    if (flags->sandbox) {
+        AUTO_FREE char *path = NULL;
+        TRY(sandbox_find_store(&path));
+        TRY(directory_open(path, DIRECTORY_MUST_EXIST, &source->directory));
+        return directory_begin(source->directory); /* So that all kinds are of one revision. */
+    }
+    struct store_choice choice = flags->cluster;
+    choice.is_for_command = true;
+    struct error *error = cluster_open(&choice, &source->cluster);
+    if (!error || error->code != ENXIO)
+        return error;
+    AUTO_ERROR struct error *none = error;
+    return error_new(EINVAL, "%s. Without one, give -f PATH for manifests, or --sandbox for the running sandbox",
+                     none->text);
+}
+
+/* Only a cluster applies the query's fields, so `visit` checks for itself. */
+static struct error *list(struct source *source, const struct store_query *query, cluster_visit_fn *visit,
+                          void *context)
+{
+    if (source->cluster)
+        return cluster_list(source->cluster, query, visit, context);
+    if (source->directory)
+        return directory_list(source->directory, query->kind, query->namespace, visit, context);
+    const char *key;
+    json_t *object;
+    json_object_foreach (source->planned, key, object) {
+        if (text_equal(JSON_TEXT(object, "kind"), kind_info(query->kind)->name))
+            TRY(visit(context, query->kind, object));
+    }
+    return NULL;
+}
+
+static struct error *locate(const struct view *view, struct object_ref ref, struct error *error)
+{
+    const struct manifest *manifest = error ? manifest_set_find(&view->manifests, ref) : NULL;
+    return manifest ? error_wrap(error, "%s:%u", manifest->file, manifest_line(manifest, "")) : error;
+}
+
+struct search {
+    struct object_ref wanted;
+    json_t **found;
+};
+
+static struct error *keep_if_wanted(void *context, enum kind kind UNUSED, json_t *object)
+{
+    const struct search *search = context;
+    if (!*search->found && text_equal(object_name(object), search->wanted.name) &&
+        text_equal(object_namespace(object), search->wanted.namespace))
+        *search->found = json_incref(object);
+    return NULL;
+}
+
+static struct error *find_config_map(struct source *source, const char *namespace, const char *name)
+{
+    struct search search = {{KIND_CONFIG_MAP, namespace, name}, &source->config_map};
+    AUTO_FREE char *fields = xasprintf("metadata.name=%s", name);
+    return list(source, &(struct store_query){KIND_CONFIG_MAP, namespace, .fields = fields}, keep_if_wanted, &search);
+}
+
+static struct error *find_named_config(struct source *source, const char *chosen, struct translator_settings *settings)
+{
+    struct slice name = slice_of_text(chosen), namespace = {0};
+    slice_take_until(&name, '/', &namespace);
+    AUTO_FREE char *namespace_text = slice_dup(namespace), *name_text = slice_dup(name);
+    if (!object_ref_is_valid((struct object_ref){KIND_CONFIG_MAP, namespace_text, name_text}))
+        return error_new(EINVAL, "--mesh-config-map takes NAMESPACE/NAME, not \"%s\"", chosen);
+    TRY(find_config_map(source, namespace_text, name_text));
+    if (!source->config_map)
+        return error_new(EINVAL, "there is no ConfigMap %s/%s", namespace_text, name_text);
+    settings->system_namespace = settings->root_namespace = object_namespace(source->config_map);
+    return NULL;
+}
+
+/* The chart's name, and then Istio's, which is also the sandbox's. */
+static struct error *find_usual_config(struct source *source)
+{
+    AUTO_ERROR struct error *error =
+        source->directory ? NULL : find_config_map(source, SYSTEM_NAMESPACE, "lateen-mesh");
+    if (!error && !source->config_map)
+        error = find_config_map(source, SYSTEM_NAMESPACE, "istio");
+    if (error && error->code != EPERM)
+        return TAKE_PTR(error);
+    if (source->cluster && !source->config_map) /* The answer may still be right, so the user gets one. */
+        command_warn("assuming the default mesh configuration: %s",
+                     error ? error->text : SYSTEM_NAMESPACE " has no ConfigMap lateen-mesh or istio; see --mesh-config-map");
+    return NULL;
+}
+
+static struct error *start_translator(struct source *source, const char *config_name,
+                                      struct translator_settings settings)
+{
+    TRY(config_name ? find_named_config(source, config_name, &settings) : find_usual_config(source));
+    AUTO(mesh_config_release) struct mesh_config *config = NULL;
+    struct object_ref ref = object_ref_of(KIND_CONFIG_MAP, source->config_map);
+    TRY(locate(source->view, ref, mesh_config_read(source->config_map, &config)));
+    for (size_t i = 0; source->planned && i < config->ignored.len; i++)
+        command_warn("%s: %s has no effect", object_ref_to_text(ref).text, config->ignored.items[i]);
+    settings.config = config;
+    settings.omit_conditions = true;
+    source->view->translator = translator_new(&settings);
+    return NULL;
+}
+
+static bool is_discovered(struct source *source, enum kind kind, const json_t *object)
+{
+    const struct translator *translator = source->view->translator;
+    if (kind == KIND_NAMESPACE)
+        json_object_set_new(source->namespaces, object_name(object),
+                            json_boolean(translator_discovers(translator, object_name(object), object_labels(object))));
+    const json_t *known = json_object_get(source->namespaces, object_namespace(object));
+    return !kind_info(kind)->namespaced ||
+           (known ? json_is_true(known) : translator_discovers(translator, object_namespace(object), NULL));
+}
+
+static struct error *put(void *context, enum kind kind, json_t *object)
+{
+    struct source *source = context;
+    if (!is_discovered(source, kind, object))
+        return NULL;
+    AUTO_ERROR struct error *error = translator_put(source->view->translator, kind, object);
+    if (source->planned)
+        return locate(source->view, object_ref_of(kind, object), TAKE_PTR(error));
+    if (error) /* As in the control plane, one bad object stops nothing else. */
+        command_warn("%s", error->text);
+    return NULL;
+}
+
+/* As the leader would. */
+static struct error *allocate_addresses(struct source *source)
+{
+    struct translator *translator = source->view->translator;
+    for (struct stale_status stale; translator_take_stale_status(translator, &stale);) {
+        AUTO_STATUS_PATCH struct status_patch patch = translator_plan_status(translator, stale.ref, 0);
+        if (!patch.merge)
+            continue;
+        AUTO_FREE char *key = object_ref_key(stale.ref);
+        json_object_set_new(source->planned, key, patch_merge(json_object_get(source->planned, key), patch.merge));
+        TRY(put(source, stale.ref.kind, json_object_get(source->planned, key)));
+    }
+    return NULL;
 }
 
 static struct error *read_objects(struct view *view, const struct view_flags *flags,
                                   const struct translator_settings *settings)
 {
-    if (flags->files.len == 0 && !flags->sandbox)
-        return read_cluster(view, &flags->cluster, settings);
-    view->translator = translator_new(settings);
-    return flags->sandbox ? read_sandbox(view) : read_files(view, &flags->files);
+    __attribute__((cleanup(source_done))) struct source source = {.view = view, .namespaces = json_object()};
+    TRY(open_source(&source, flags));
+    TRY(start_translator(&source, flags->mesh_config_map, *settings));
+    for (int kind = 0; kind < KIND_COUNT; kind++) { /* Namespaces are the first. */
+        const struct store_query query = {.kind = kind, .fields = kind == KIND_POD ? "status.phase!=Failed" : NULL};
+        if (translator_reads(kind))
+            TRY(list(&source, &query, put, &source));
+    }
+    return source.planned ? allocate_addresses(&source) : NULL;
 }
 
 static struct error *index_resource(struct mesh_index *mesh, enum translated_type type, struct slice encoding)

@@ -1,7 +1,6 @@
 /* The mesh as a command sees it: objects from one source, translated and indexed as the roles would. */
 #pragma once
 
-#include "cli/inspect/cluster.h"
 #include "cli/store_flags.h"
 #include "kube/manifest.h"
 #include "mesh/index.h"
@@ -11,17 +10,18 @@
 struct view_flags {
     struct text_list files;
     bool sandbox;
-    struct cluster_choice cluster;
+    struct store_choice cluster;
+    const char *mesh_config_map;
     const char *output;
 };
 
 /* clang-format off */
 #define VIEW_FLAGS(flags)                                                                                              \
-    CLUSTER_FLAGS(&(flags)->cluster.store),                                                                            \
-    {"mesh-config-map", 0, "NAMESPACE/NAME", "Default: istio-system/lateen-mesh, or istio-system/istio",               \
-     .text = &(flags)->cluster.mesh_config_map},                                                                       \
+    CLUSTER_FLAGS(&(flags)->cluster),                                                                                  \
     {"filename", 'f', "PATH", "Read only these manifests: a file, a directory or -", .list = &(flags)->files},         \
     {"sandbox", 0, NULL, "Read the running sandbox", .boolean = &(flags)->sandbox},                                    \
+    {"mesh-config-map", 0, "NAMESPACE/NAME", "Default: istio-system/lateen-mesh, or istio-system/istio",               \
+     .text = &(flags)->mesh_config_map},                                                                               \
     {"output", 'o', "FORMAT", "text or json", .text = &(flags)->output}
 /* clang-format on */
 

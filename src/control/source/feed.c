@@ -66,7 +66,7 @@ static void on_changed(void *context, enum kind kind, const json_t *object)
     feed->options.counters->object_changes++;
     if (!feed->options.config->discovery_selectors || note_and_select(feed, kind, object))
         feed->options.counters->invalid_objects +=
-            log_failure(LOG_LEVEL_WARN, "translate", translator_put(feed->translator, kind, object));
+            log_failure(LOG_LEVEL_ERROR, "translate", translator_put(feed->translator, kind, object));
 }
 
 static void on_deleted(void *context, struct object_ref ref, const char *uid UNUSED)

@@ -41,6 +41,8 @@ static void take_stock(struct source *source)
         return;
     }
     timer_stop(source->begin_reading);
+    if (translator_awaits_addresses(feed_translator(source->current))) /* The leader's write is a part of the change. */
+        return;
     uint64_t revision = feed_revision(source->current);
     source->revision = revision < source->config_revision ? revision : source->config_revision;
 }

@@ -15,10 +15,10 @@ struct source *source_new(struct event_base *loop, struct store *store, const st
 void source_free(struct source *source); /* Accepts NULL. */
 
 struct source_state {
-    const struct translator *translator; /* NULL until everything has been read. */
-    const struct mesh_config *config;    /* The last good one, or NULL. */
-    const char *config_refusal;          /* Why the stored one is not in use, or NULL. */
-    uint64_t revision;                   /* Every write to the store up to here has been reported. */
+    struct translator *translator;    /* NULL until everything has been read. */
+    const struct mesh_config *config; /* The last good one, or NULL. */
+    const char *config_refusal;       /* Why the stored one is not in use, or NULL. */
+    uint64_t revision;                /* Every write to the store up to here has been reported. */
     uint64_t readings;
     struct feed_counters counters;
 };

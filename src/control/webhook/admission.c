@@ -10,6 +10,8 @@ enum { MAX_WARNINGS = 16 };
 
 static void on_notice(void *warnings, const struct notice *notice)
 {
+    if (notice->cause == NOTICE_WAYPOINT || notice->cause == NOTICE_DISPLACED) /* The object is judged alone. */
+        return;
     if (json_array_size(warnings) < MAX_WARNINGS)
         json_array_append_new(warnings, json_sprintf("%s: %s", notice->field, notice->text));
     else if (json_array_size(warnings) == MAX_WARNINGS)

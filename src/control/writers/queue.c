@@ -134,6 +134,15 @@ void write_queue_add(struct write_queue *queue, const char *name)
         entry->is_due = true;
 }
 
+void write_queue_add_afresh(struct write_queue *queue, const char *name)
+{
+    write_queue_add(queue, name);
+    struct entry *entry = map_get_text(&queue->entries, name);
+    backoff_reset(&entry->backoff);
+    if (entry->state == ENTRY_RESTING)
+        get_in_line(entry);
+}
+
 struct write_queue *write_queue_new(const struct writer_inputs *inputs, const char *action, write_fn *write,
                                     void *context)
 {

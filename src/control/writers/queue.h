@@ -15,3 +15,5 @@ struct write_queue *write_queue_new(const struct writer_inputs *inputs, const ch
 void write_queue_free(struct write_queue *queue);
 /* `write` follows from the loop. */
 void write_queue_add(struct write_queue *queue, const char *name);
+/* The same, for an object that its user has changed: earlier writes no longer slow it down. */
+void write_queue_add_afresh(struct write_queue *queue, const char *name);

@@ -16,6 +16,6 @@ struct writer_inputs {
     const struct lease *lease; /* NULL without an election. */
     struct write_counters *counters;
     /* These two can be replaced, and a writer that depends on them is then told. */
-    const struct translator *translator;
+    struct translator *translator;
     const char *roots_pem;
 };

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "control/writers/root_maps.h"
+#include "control/writers/statuses.h"
 #include "control/writers/untaint.h"
 #include "kube/lease.h"
 
@@ -15,12 +16,14 @@ struct writers {
     bool is_leading, has_resigned;
 
     struct root_maps *root_maps;
+    struct status_writer *statuses;
     struct untainter *untainter;
 };
 
 static void start_writing(struct writers *writers)
 {
     writers->root_maps = root_maps_new(&writers->inputs);
+    writers->statuses = status_writer_new(&writers->inputs);
     if (writers->inputs.settings->untaints_nodes)
         writers->untainter = untainter_new(&writers->inputs);
 }
@@ -28,6 +31,7 @@ static void start_writing(struct writers *writers)
 static void stop_writing(struct writers *writers)
 {
     root_maps_free(TAKE_PTR(writers->root_maps));
+    status_writer_free(TAKE_PTR(writers->statuses));
     untainter_free(TAKE_PTR(writers->untainter));
 }
 
@@ -58,11 +62,18 @@ static void stand_for_election(struct writers *writers)
     writers->inputs.lease = writers->lease = lease_new(writers->inputs.loop, writers->inputs.store, &options);
 }
 
-void writers_update(struct writers *writers, const struct translator *translator, const char *roots_pem)
+void writers_mesh_changed(struct writers *writers)
+{
+    if (writers->is_leading)
+        status_writer_catch_up(writers->statuses);
+}
+
+void writers_update(struct writers *writers, struct translator *translator, const char *roots_pem)
 {
     free(writers->roots_pem);
     writers->inputs.roots_pem = writers->roots_pem = xstrdup(roots_pem);
     writers->inputs.translator = translator;
+    writers_mesh_changed(writers);
     if (writers->is_leading)
         root_maps_inputs_changed(writers->root_maps);
     else if (writers->has_resigned || writers->lease)

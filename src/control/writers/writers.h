@@ -13,7 +13,8 @@ struct writers *writers_new(struct event_base *loop, struct store *store, const 
 void writers_free(struct writers *writers); /* Accepts NULL. */
 
 /* `translator` is borrowed until the next update, and `roots_pem` is copied. */
-void writers_update(struct writers *writers, const struct translator *translator, const char *roots_pem);
+void writers_update(struct writers *writers, struct translator *translator, const char *roots_pem);
+void writers_mesh_changed(struct writers *writers); /* Within the same translator. */
 /* Stops for good, and lets another replica take over at once. `done` comes within a few seconds, or from this call. */
 void writers_resign(struct writers *writers, void (*done)(void *context), void *context);
 

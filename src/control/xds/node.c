@@ -63,6 +63,7 @@ struct error *xds_node_read(const Xds__Node *node, const char *namespace, const 
         .name = slice_dup(name),
         .node_name = xstrdup(JSON_TEXT(metadata, "NODE_NAME")),
         .version = xstrdup(JSON_TEXT(metadata, "ISTIO_VERSION")),
+        .is_lateen = JSON_AT(metadata, "LATEEN_VERSION") != NULL,
     };
     return NULL;
 }

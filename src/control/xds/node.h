@@ -4,11 +4,14 @@
 #include "base/error.h"
 #include "proto/xds.pb-c.h"
 
+#include <stdbool.h>
+
 /* Any of these may be empty. They are UTF-8. */
 struct xds_node {
     char *name; /* "<pod>.<namespace>" */
     char *node_name;
     char *version;
+    bool is_lateen;
 };
 
 /* Checks `node`, which may be NULL, against the authenticated account. EACCES means that they disagree. */

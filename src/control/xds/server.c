@@ -59,6 +59,15 @@ static void on_removed(void *context, enum translated_type type, const char *nam
     catalog_remove(catalog_to_change(context, type), name);
 }
 
+static void follow_extension(struct xds_shared *shared, const char *extension)
+{
+    if (extension == shared->extension)
+        return;
+    shared->extension = extension;
+    LIST_FOR_EACH (struct xds_stream, stream, &shared->streams, link)
+        xds_stream_warn_if_limited(stream);
+}
+
 void xds_server_update(struct xds_server *server, struct translator *translator, bool is_new)
 {
     for (size_t type = 0; is_new && type < XDS_TYPE_COUNT; type++)
@@ -66,6 +75,7 @@ void xds_server_update(struct xds_server *server, struct translator *translator,
     translator_flush(translator, &(struct translator_output){on_changed, on_removed, server});
     for (size_t type = 0; is_new && type < XDS_TYPE_COUNT; type++)
         catalog_end_refill(&server->shared.catalogs[type]);
+    follow_extension(&server->shared, translator_extension_in_use(translator));
     server->has_unpushed_changes |= is_new;
     if (!timer_is_running(server->push_pause))
         push(server);
@@ -117,5 +127,7 @@ struct xds_counters xds_server_counters(const struct xds_server *server)
     struct xds_counters counters = server->shared.counters;
     counters.addresses = server->shared.catalogs[XDS_ADDRESSES].live_count;
     counters.policies = server->shared.catalogs[XDS_POLICIES].live_count;
+    LIST_FOR_EACH (struct xds_stream, stream, &server->shared.streams, link)
+        counters.limited_proxies += xds_stream_is_limited(stream);
     return counters;
 }

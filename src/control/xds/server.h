@@ -11,7 +11,7 @@ struct xds_server;
 
 struct xds_counters {
     uint64_t addresses, policies;
-    uint64_t open_streams;
+    uint64_t open_streams, limited_proxies;
     uint64_t responses, sent_resources, sent_bytes;
     uint64_t rejections;
     uint64_t refused_streams, stalled_streams;

@@ -203,10 +203,23 @@ static void on_old_age(void *context)
     finish_when_drained(context, GRPC_OK, "the stream has reached its greatest age");
 }
 
+bool xds_stream_is_limited(const struct xds_stream *stream)
+{
+    return stream->shared->extension && stream->node.name && !stream->node.is_lateen;
+}
+
+void xds_stream_warn_if_limited(const struct xds_stream *stream)
+{
+    if (xds_stream_is_limited(stream))
+        log_warn("xds", "%s on node \"%s\" is not Lateen's proxy, and does not enforce %s", stream->node.name,
+                 stream->node.node_name, stream->shared->extension);
+}
+
 static struct error *introduce(struct xds_stream *stream, const Xds__DeltaRequest *request)
 {
     TRY(xds_node_read(request->node, stream->namespace, stream->service_account, &stream->node));
     log_info("xds", "%s connected from node \"%s\"", stream->node.name, stream->node.node_name);
+    xds_stream_warn_if_limited(stream);
     grpc_call_set_timeout(stream->call, 0);
     /* Spread, so that proxies that connected together do not come back together. */
     int64_t age_ms = stream->shared->settings->max_stream_age_ms;

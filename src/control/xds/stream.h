@@ -17,6 +17,7 @@ struct xds_shared {
     struct list streams;
     struct quota quota;
     struct xds_counters counters;
+    const char *extension; /* As translator_extension_in_use. */
 };
 
 struct type_state {
@@ -46,6 +47,9 @@ void xds_stream_start(struct xds_shared *shared, struct grpc_call *call, const s
 
 /* Sends what has changed, or does so once the proxy has read what it was last sent. */
 void xds_stream_push(struct xds_stream *stream);
+/* Whether the proxy ignores a feature that is in use, and the warning that says so. */
+bool xds_stream_is_limited(const struct xds_stream *stream);
+void xds_stream_warn_if_limited(const struct xds_stream *stream);
 /* An entry for /debug/sync, or NULL if the proxy has not yet named itself. */
 json_t *xds_stream_describe(const struct xds_stream *stream);
 void xds_stream_finish(struct xds_stream *stream, enum grpc_code code, const char *message);

@@ -142,8 +142,9 @@ static const struct schema service_spec = {
                OPTIONAL("ipFamilies", SCHEMA(.type = SCHEMA_LIST, .items = ONE_OF("IPv4 IPv6"), .max = 2)),
                OPTIONAL("ipFamilyPolicy", ONE_OF("SingleStack PreferDualStack RequireDualStack")),
                OPTIONAL("externalName", &string_schema), OPTIONAL("internalTrafficPolicy", ONE_OF("Cluster Local")),
-               OPTIONAL("trafficDistribution", &string_schema), OPTIONAL("publishNotReadyAddresses", &boolean_schema)),
-    .unread = "externalIPs externalTrafficPolicy healthCheckNodePort sessionAffinity sessionAffinityConfig "
+               OPTIONAL("sessionAffinity", ONE_OF("None ClientIP")), OPTIONAL("trafficDistribution", &string_schema),
+               OPTIONAL("publishNotReadyAddresses", &boolean_schema)),
+    .unread = "externalIPs externalTrafficPolicy healthCheckNodePort sessionAffinityConfig "
               "loadBalancerIP loadBalancerClass loadBalancerSourceRanges allocateLoadBalancerNodePorts",
     .growing = true,
     .check = check_service_spec,

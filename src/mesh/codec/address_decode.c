@@ -1,3 +1,4 @@
+#include "mesh/codec/extensions.h"
 #include "mesh/codec/fields.h"
 #include "proto/workload.pb-c.h"
 
@@ -80,6 +81,15 @@ static const struct membership *decode_memberships(struct decoder *decoder, cons
     return services;
 }
 
+static bool has_extension(Workload__Extension *const *extensions, size_t count, const char *name)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (slice_is(field_slice(extensions[i]->name), name))
+            return true;
+    }
+    return false;
+}
+
 static void decode_workload_texts(struct decoder *decoder, const Workload__Workload *in, struct workload *out)
 {
     out->uid = decode_text(decoder, "uid", in->uid);
@@ -123,6 +133,10 @@ static void decode_workload(struct decoder *decoder, const Workload__Workload *i
     out->native_tunnel = in->native_tunnel != 0;
     out->unhealthy = decode_flag(decoder, "status", in->status);
     out->host_network = decode_flag(decoder, "network_mode", in->network_mode);
+    if (has_extension(in->extensions, in->n_extensions, EXTENSION_REGISTRY_ONLY))
+        out->outbound = OUTBOUND_REGISTRY_ONLY;
+    else if (has_extension(in->extensions, in->n_extensions, EXTENSION_REGISTRY_AUDIT))
+        out->outbound = OUTBOUND_AUDIT;
     if (in->application_tunnel) {
         out->application_tunnel = (struct application_tunnel){
             .present = true,
@@ -185,6 +199,7 @@ static void decode_service(struct decoder *decoder, const Workload__Service *in,
     out->canonical = in->canonical;
     out->ingress_use_waypoint = in->ingress_use_waypoint;
     out->namespace_only = in->visibility == 1;
+    out->client_affinity = has_extension(in->extensions, in->n_extensions, EXTENSION_CLIENT_AFFINITY);
 }
 
 struct error *mesh_address_decode(struct slice bytes, const char *version, int64_t received_ms,

@@ -1,4 +1,5 @@
 #include "base/text.h"
+#include "mesh/codec/extensions.h"
 #include "mesh/codec/fields.h"
 #include "proto/workload.pb-c.h"
 
@@ -38,6 +39,13 @@ static Workload__Port **encode_ports(struct arena *arena, const struct port_mapp
     return out;
 }
 
+static Workload__Extension **encode_extension(struct arena *arena, const char *name)
+{
+    Workload__Extension **out = encoder_messages(arena, &workload__extension__descriptor, 1);
+    out[0]->name = encode_text(name);
+    return out;
+}
+
 static void encode_workload_lists(struct arena *arena, const struct workload *workload, Workload__Workload *out)
 {
     out->n_addresses = workload->address_count;
@@ -74,6 +82,11 @@ static void encode_workload_options(struct arena *arena, const struct workload *
         out->application_tunnel = encoder_message(arena, &workload__application_tunnel__descriptor);
         out->application_tunnel->protocol = workload->application_tunnel.proxy_protocol;
         out->application_tunnel->port = workload->application_tunnel.port;
+    }
+    if (workload->outbound != OUTBOUND_ALLOW_ANY) {
+        out->n_extensions = 1;
+        out->extensions = encode_extension(arena, workload->outbound == OUTBOUND_AUDIT ? EXTENSION_REGISTRY_AUDIT
+                                                                                       : EXTENSION_REGISTRY_ONLY);
     }
     if (workload->has_capacity) {
         out->capacity = encoder_message(arena, &workload__capacity__descriptor);
@@ -168,6 +181,10 @@ void service_encode(const struct service *service, struct buffer *out)
     message.canonical = sealed->canonical;
     message.ingress_use_waypoint = sealed->ingress_use_waypoint;
     message.visibility = sealed->namespace_only;
+    if (sealed->client_affinity) {
+        message.n_extensions = 1;
+        message.extensions = encode_extension(&arena, EXTENSION_CLIENT_AFFINITY);
+    }
     encode_service_lists(&arena, sealed, &message);
 
     Workload__Address address = WORKLOAD__ADDRESS__INIT;

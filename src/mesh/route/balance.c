@@ -1,7 +1,10 @@
 #include "mesh/route/balance.h"
 
+#include "base/hash.h"
 #include "base/random.h"
 #include "base/text.h"
+
+#include <math.h>
 
 /* Blind picks before a draw falls back on reading every endpoint. */
 enum { QUICK_PICKS = 16 };
@@ -157,4 +160,31 @@ const struct endpoint *balance_draw(const struct balance *balance, uint64_t *gen
     while ((endpoint = candidates_next(&candidates)) && ticket >= endpoint->workload->capacity)
         ticket -= endpoint->workload->capacity;
     return endpoint;
+}
+
+/* Weighted rendezvous hashing: the pair seeds an exponential variate whose rate is the capacity, and the least wins.
+ * Changing this moves every client during an upgrade. */
+static double waiting_time(uint64_t client, const struct workload *endpoint)
+{
+    uint8_t pair[16];
+    store_be(pair, 8, client);
+    store_be(pair + 8, 8, hash_stable(slice_of_text(endpoint->uid)));
+    double uniform = (double)((hash_stable(slice_of(pair, sizeof(pair))) >> 11) + 1) * 0x1p-53;
+    return -log(uniform) / endpoint->capacity;
+}
+
+const struct endpoint *balance_by_client(const struct balance *balance)
+{
+    uint64_t client = hash_stable(ip_addr_slice(&balance->request->client_ip));
+    struct candidates candidates = balance_candidates(balance);
+    const struct endpoint *best = NULL;
+    double least = INFINITY;
+    for (const struct endpoint *endpoint; (endpoint = candidates_next(&candidates));) {
+        double time = waiting_time(client, endpoint->workload);
+        if (time < least) {
+            least = time;
+            best = endpoint;
+        }
+    }
+    return best;
 }

@@ -29,6 +29,9 @@ struct candidates balance_candidates(const struct balance *balance);
 const struct endpoint *candidates_next(struct candidates *candidates); /* NULL at the end. */
 /* One of the candidates, in proportion to its capacity, or NULL. */
 const struct endpoint *balance_draw(const struct balance *balance, uint64_t *generator);
+/* The same, but always the same one for one client address, in any process. A client moves only if its endpoint stops
+ * being a candidate, or to one that has just become one. */
+const struct endpoint *balance_by_client(const struct balance *balance);
 
 /* 0 if the port leads nowhere on this endpoint. */
 uint16_t balance_target_port(const struct balance *balance, const struct endpoint *endpoint);

@@ -23,6 +23,12 @@ struct hop {
     struct ip_addr wanted; /* The address to use if the workload has it, and else the family to prefer. */
 };
 
+/* Rather than a prediction of what kube-proxy or a waypoint does. */
+static bool is_proxied(const struct route_request *request)
+{
+    return !request->uncaptured && !request->from_waypoint;
+}
+
 static void arrive(struct walk *walk, const struct route *route)
 {
     if (walk->list)
@@ -107,12 +113,15 @@ static void go_to_service(struct walk *walk, struct route route, struct hop hop)
 {
     const struct balance balance = {&walk->request, hop.service, mesh_endpoints(walk->mesh, hop.service), hop.port,
                                     hop.role};
-    struct candidates all = walk->every_branch ? balance_candidates(&balance) : (struct candidates){0};
-    const struct endpoint *endpoint =
-        walk->every_branch ? candidates_next(&all) : balance_draw(&balance, &walk->generator);
+    bool sticks = hop.service->client_affinity && is_proxied(&walk->request);
+    bool branches = walk->every_branch && !sticks;
+    struct candidates all = branches ? balance_candidates(&balance) : (struct candidates){0};
+    const struct endpoint *endpoint = branches ? candidates_next(&all)
+                                      : sticks ? balance_by_client(&balance)
+                                               : balance_draw(&balance, &walk->generator);
     if (!endpoint)
         refuse(walk, &route, reason_for_no_endpoint(balance));
-    for (; endpoint; endpoint = walk->every_branch ? candidates_next(&all) : NULL) {
+    for (; endpoint; endpoint = branches ? candidates_next(&all) : NULL) {
         hop.workload = endpoint->workload;
         hop.port = balance_target_port(&balance, endpoint);
         go_to_workload(walk, route, &hop);
@@ -155,13 +164,20 @@ static bool go_to_service_waypoint(struct walk *walk, struct route route)
     return true;
 }
 
+static bool is_of_kubernetes(const struct service *service, const void *context UNUSED)
+{
+    return service_is_of_kubernetes(service);
+}
+
 /* A workload's address is the workload's, even inside a service's range. A service that lists that very address (a
  * ServiceEntry for a VM, say) takes its own ports, except from its waypoint, which would loop. */
 static const struct service *addressed_service(const struct walk *walk, const struct workload *workload)
 {
     const struct route_request *request = &walk->request;
     const struct ip_addr *ip = &request->destination.ip;
-    const struct service *service = mesh_service_at(walk->mesh, request->network, ip, request->client->namespace);
+    struct service_search search = {request->client->namespace,
+                                    .accepts = request->uncaptured ? is_of_kubernetes : NULL};
+    const struct service *service = mesh_search_services_at(walk->mesh, request->network, ip, &search);
     if (!service || !workload)
         return service;
     bool claimed = service_has_address(service, request->network, ip) &&
@@ -178,6 +194,37 @@ static bool dials_the_proxy(const struct route_request *request)
             workload_has_address(request->client, ip));
 }
 
+static bool passes_port(const struct service *service, const void *port)
+{
+    return service->balancing.mode == BALANCING_PASSTHROUGH &&
+           (service->port_count == 0 || service_port(service, *(const uint16_t *)port));
+}
+
+/* Of an address that is to be dialled as it is. The mesh answers for every port of its own workloads and of pods; for
+ * anything else, some service must list the port, so that an entry for a web site does not open the rest of its host.
+ */
+static bool is_registered(const struct walk *walk, const struct workload *workload)
+{
+    const struct route_request *request = &walk->request;
+    const char *namespace = request->client->namespace;
+    struct service_search search = {namespace, .accepts = passes_port, .context = &request->destination.port};
+    return (workload && (workload->hbone || workload_is_pod(workload))) ||
+           mesh_has_endpoint_at(walk->mesh, request->network, &request->destination, namespace) ||
+           mesh_search_services_at(walk->mesh, request->network, &request->destination.ip, &search);
+}
+
+static void go_as_dialled(struct walk *walk, struct route route, const struct hop *hop)
+{
+    enum outbound_policy policy = is_proxied(&walk->request) ? walk->request.client->outbound : OUTBOUND_ALLOW_ANY;
+    route.audited = policy != OUTBOUND_ALLOW_ANY && !is_registered(walk, hop->workload);
+    if (route.audited && policy == OUTBOUND_REGISTRY_ONLY)
+        refuse(walk, &route, ROUTE_UNREGISTERED);
+    else if (hop->workload)
+        dial(walk, route, hop);
+    else
+        pass_through(walk, route);
+}
+
 static void start(struct walk *walk)
 {
     const struct route_request *request = &walk->request;
@@ -188,17 +235,15 @@ static void start(struct walk *walk)
     const struct workload *workload = mesh_workload_at(walk->mesh, request->network, &request->destination.ip);
     struct route route = {.service = addressed_service(walk, workload)};
     struct hop hop = {HOP_DESTINATION, workload, route.service, request->destination.port, request->destination.ip};
-    if (route.service && !request->skip_waypoints && go_to_service_waypoint(walk, route))
+    if (route.service && is_proxied(request) && go_to_service_waypoint(walk, route))
         return;
     if (route.service && route.service->balancing.mode != BALANCING_PASSTHROUGH)
         go_to_service(walk, route, hop);
-    else if (!workload)
-        pass_through(walk, route);
-    else if (workload->waypoint && !request->skip_waypoints &&
+    else if (workload && workload->waypoint && is_proxied(request) &&
              !mesh_gateway_includes(walk->mesh, workload->waypoint, request->client, &request->client_ip))
         go_to_gateway(walk, route, workload->waypoint, HOP_WAYPOINT);
     else
-        dial(walk, route, &hop);
+        go_as_dialled(walk, route, &hop);
 }
 
 static struct walk new_walk(const struct mesh_index *mesh, const struct route_request *request)

@@ -67,6 +67,8 @@ const char *route_refusal_text(enum route_refusal refusal)
         return "the destination is on another network, which has no usable gateway";
     case ROUTE_REMOTE_WORKLOAD:
         return "another network can be reached only through a service";
+    case ROUTE_UNREGISTERED:
+        return "outboundTrafficPolicy is REGISTRY_ONLY, and no pod, Service or ServiceEntry has this address and port";
     case ROUTE_ALREADY_TRIED:
         return "every endpoint has been tried";
     }

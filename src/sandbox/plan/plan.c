@@ -107,7 +107,8 @@ static void add_other_manifests(struct planner *planner)
         if (plan_find(planner->plan, plan_ref_of(*manifest)))
             continue;
         json_t *object = planner_add(planner, json_deep_copy(*manifest));
-        if (!planner->imagined)
+        /* No controller runs here that would give a Gateway its address. */
+        if (!planner->imagined && plan_ref_of(object).kind != KIND_GATEWAY)
             json_object_del(object, "status");
     }
 }
@@ -157,6 +158,7 @@ static struct error *planner_run(struct planner *planner, const json_t *manifest
     TRY(planner_draft_pods(planner));
     TRY(planner_add_services(planner));
     TRY(planner_place_pods(planner));
+    planner_mirror_endpoints(planner);
     add_other_manifests(planner);
     return NULL;
 }

@@ -54,3 +54,4 @@ struct error *planner_draft_pods(struct planner *planner) MUST_USE;
 
 bool service_requires_ipv6(const json_t *service);
 struct error *planner_add_services(struct planner *planner) MUST_USE;
+void planner_mirror_endpoints(struct planner *planner);

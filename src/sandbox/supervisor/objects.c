@@ -54,6 +54,11 @@ static struct error *store_planned(struct directory *store, const json_t *object
 {
     struct object_ref ref = plan_ref_of(object);
     TRY(directory_apply(store, ref.kind, object));
+    if (ref.kind == KIND_GATEWAY) {
+        AUTO_JSON json_t *addresses =
+            json_pack("{s{sO?}}", "status", "addresses", JSON_AT(object, "status", "addresses"));
+        return directory_patch(store, ref, addresses);
+    }
     if (!is_new || !JSON_AT(object, "status"))
         return NULL;
     AUTO_JSON json_t *patch = ref.kind == KIND_POD ? json_pack("{s{ss}}", "status", "phase", "Pending")

@@ -3,6 +3,8 @@
 #include "mesh/codec.h"
 #include "translate/policy/rules.h"
 #include "translate/policy/stand_in.h"
+#include "translate/policy/targets.h"
+#include "translate/status.h"
 
 #define DRY_RUN_ANNOTATION "istio.io/dry-run"
 
@@ -47,15 +49,12 @@ bool authorization_origin(const struct policy_record *record, struct policy_posi
 static bool is_for_proxies(const json_t *spec, struct policy_record *record)
 {
     const char *action = JSON_TEXT(spec, "action");
-    if (JSON_AT(spec, "targetRef") || json_array_size(JSON_AT(spec, "targetRefs")) > 0)
-        record_note(&record->base, NOTICE_NOT_ENFORCED,
-                    JSON_AT(spec, "targetRef") ? "spec.targetRef" : "spec.targetRefs",
-                    "a policy with targets is for a waypoint, and is not enforced; use a selector for pods");
-    else if (text_equal(action, "AUDIT") || text_equal(action, "CUSTOM"))
-        record_note(&record->base, NOTICE_NOT_ENFORCED, "spec.action",
-                    "the proxy has only the actions ALLOW and DENY, so the policy is not enforced");
-    else
+    if (targets_read(record, spec))
+        return false;
+    if (!text_equal(action, "AUDIT") && !text_equal(action, "CUSTOM"))
         return true;
+    record_note(&record->base, NOTICE_NOT_ENFORCED, "spec.action",
+                "the proxy has only the actions ALLOW and DENY, so the policy is not enforced");
     return false;
 }
 
@@ -87,7 +86,8 @@ static bool compile(const struct translator *translator, const json_t *object, c
     }
     record->authorization = authorization;
     record->enforced = true;
-    return rules_compile(record, JSON_AT(spec, "rules"), &authorization->policy, &authorization->provenance);
+    return rules_compile(translator, record, JSON_AT(spec, "rules"), &authorization->policy,
+                         &authorization->provenance);
 }
 
 static struct error *authorization_read(const struct translator *translator, struct scope *scope, const json_t *object,
@@ -135,4 +135,28 @@ static void authorization_replace(struct translator *translator, struct scope *s
     }
 }
 
-const struct reader_of_kind authorization_reader = {authorization_read, record_name, .replace = authorization_replace};
+static void authorization_notices(const struct translator *translator, const void *record, notice_fn *visit,
+                                  void *context)
+{
+    policy_record_notices(record, visit, context);
+    targets_notices(translator, record, visit, context);
+}
+
+static void authorization_conditions(const struct translator *translator, const void *source, json_t *conditions)
+{
+    const struct policy_record *record = source;
+    if (record->target_count > 0) {
+        targets_add_condition(translator, record, conditions);
+        return;
+    }
+    bool as_written = record->enforced;
+    VECTOR_FOR_EACH (notice, &record->base.notices)
+        as_written &= notice->cause == NOTICE_DRY_RUN;
+    AUTO_FREE char *text = conditions_describe_notices(translator, &record->base);
+    conditions_add(conditions, CONDITION_PROXY_ACCEPTED, record->enforced, as_written ? "Accepted" : "UnsupportedValue",
+                   text_or(text, "the node proxies enforce the policy"));
+}
+
+const struct reader_of_kind authorization_reader = {authorization_read, record_name, authorization_replace,
+                                                    .notices = authorization_notices,
+                                                    .conditions = authorization_conditions};

@@ -6,8 +6,6 @@
 
 extern const struct reader_of_kind authorization_reader;
 
-struct policy_keys VECTOR_BODY(const char *);
-
 /* Adds the policies that select a workload, and sorts `out`. The proxy finds those without a selector by itself. */
 void authorizations_of_workload(const struct translator *translator, const struct workload_record *workload,
                                 struct policy_keys *out);

@@ -2,6 +2,7 @@
 
 #include "mesh/codec.h"
 #include "translate/policy/stand_in.h"
+#include "translate/status.h"
 
 #define STRICT_POLICY_NAME "istio_converted_static_strict"
 #define MODE_FIELD "spec.mtls.mode"
@@ -19,7 +20,6 @@ struct peer_modes {
     enum mtls_mode mode;
     const struct port_mode *ports; /* Ascending, and none inherited. */
     size_t port_count;
-    const char *displaces; /* The notice for those that it displaces. */
 };
 
 static const struct policy_value any_identity = {.kind = VALUE_PRESENT};
@@ -83,14 +83,6 @@ const char *peer_policy_of_workload(const struct translator *translator, const s
     if (own && has_exceptions(own, strict))
         return resource_name(own->resource);
     return strict ? resource_name(translator->strict_policy) : NULL;
-}
-
-const char *peer_displacement(const struct policy_record *record, const struct workload_record *workload)
-{
-    const struct policy_record *winner = record->base.scope->peer_default;
-    if (record->selector.count > 0)
-        winner = workload ? workload_level(workload) : NULL;
-    return record->enforced && winner && winner != record ? winner->peer->displaces : NULL;
 }
 
 bool peer_strict_origin(const struct translator *translator, const struct workload_record *workload, uint16_t port,
@@ -236,8 +228,6 @@ static bool compile(const struct translator *translator, const json_t *object, c
     peer->created_ms = record->valid ? object_created_ms(object) : INT64_MIN;
     peer->mode = read_mode(JSON_AT(spec, "mtls"));
     read_ports(&record->base.arena, JSON_AT(spec, "portLevelMtls"), peer);
-    peer->displaces = arena_printf(&record->base.arena, "only the oldest policy at each level counts, and that is %s",
-                                   record->base.name);
     record->peer = peer;
     record->enforced = true;
     return true;
@@ -262,8 +252,15 @@ static void touch_inheritors(const struct scope *scope)
         resource_touch(record->resource);
 }
 
+static char *default_topic(const struct scope *scope)
+{
+    return object_ref_key((struct object_ref){KIND_PEER_AUTHENTICATION, scope->name, ""});
+}
+
 static void choose_default(struct translator *translator, struct scope *scope)
 {
+    AUTO_FREE char *topic = default_topic(scope);
+    ledger_notify(translator->ledger, topic);
     enum mtls_mode before = mode_of(scope->peer_default);
     scope->peer_default = NULL;
     MAP_FOR_EACH (struct policy_record, record, &scope->records[KIND_PEER_AUTHENTICATION]) {
@@ -305,4 +302,28 @@ static void peer_replace(struct translator *translator, struct scope *scope, voi
         policy_record_free(old);
 }
 
-const struct reader_of_kind peer_reader = {peer_read, record_name, .replace = peer_replace};
+void peer_notices(const struct policy_record *record, const struct workload_record *workload, notice_fn *visit,
+                  void *context)
+{
+    policy_record_notices(record, visit, context);
+    const struct policy_record *winner = record->base.scope->peer_default;
+    if (record->selector.count > 0)
+        winner = workload ? workload_level(workload) : NULL;
+    if (!record->enforced || !winner || winner == record)
+        return;
+    AUTO_FREE char *text = xasprintf("only the oldest policy at each level counts, and that is %s", winner->base.name);
+    visit(context, &(struct notice){record_ref(&record->base), NOTICE_NOT_ENFORCED, "spec", text});
+}
+
+static void own_notices(const struct translator *translator, const void *source, notice_fn *visit, void *context)
+{
+    const struct policy_record *record = source;
+    if (is_namespace_wide(record)) {
+        AUTO_FREE char *topic = default_topic(record->base.scope);
+        ledger_depend(translator->ledger, topic);
+    }
+    peer_notices(record, NULL, visit, context);
+}
+
+const struct reader_of_kind peer_reader = {peer_read, record_name, peer_replace, .notices = own_notices,
+                                           .conditions = conditions_add_warning};

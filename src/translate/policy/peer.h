@@ -13,9 +13,9 @@ extern const struct reader_of_kind peer_reader;
 
 /* The key of the policy that makes a workload strict, or NULL. */
 const char *peer_policy_of_workload(const struct translator *translator, const struct workload_record *workload);
-/* The text of a notice if another counts in place of `record`, or else NULL. Without a workload, only namespace-wide
- * ones are compared. */
-const char *peer_displacement(const struct policy_record *record, const struct workload_record *workload);
+/* With one for another that counts in its place. Without a workload, only namespace-wide ones are compared. */
+void peer_notices(const struct policy_record *record, const struct workload_record *workload, notice_fn *visit,
+                  void *context);
 
 /* As translator_policy_origin and translator_strict_origin. */
 bool peer_converted_origin(const struct translator *translator, const struct policy_record *record,

@@ -6,11 +6,12 @@ void policy_record_free(struct policy_record *record)
     record_free(record);
 }
 
-bool policy_field_is_valid(enum kind kind, const char *field, const json_t *value)
+void policy_record_notices(const struct policy_record *record, notice_fn *visit, void *context)
 {
-    AUTO_JSON json_t *spec = json_object();
-    json_object_set(spec, field, (json_t *)value);
-    return spec_is_valid(kind, spec, NULL);
+    const struct fault *refusal = &record->refusal;
+    if (refusal->cause)
+        visit(context, &(struct notice){record_ref(&record->base), NOTICE_INVALID, refusal->field, refusal->cause});
+    record_notices(NULL, record, visit, context);
 }
 
 static struct policy_record *policy_record_new(enum kind kind, const struct scope *scope, const json_t *object,
@@ -39,15 +40,26 @@ static struct error *refuse(struct policy_record *in_force, const struct fault *
     return fault_to_error(&in_force->refusal, record_ref(&in_force->base));
 }
 
+static char *describe_stand_in(const struct translator *translator, const struct policy_record *record,
+                               const json_t *spec, const char *effect)
+{
+    if (!record->enforced)
+        return xstrdup("until this is mended, it has no effect");
+    bool selects =
+        record->selector.count > 0 || (record->base.kind == KIND_AUTHORIZATION_POLICY && JSON_AT(spec, "selector"));
+    const char *wide =
+        cluster_is_root(translator, record->base.scope) ? "EVERY POD OF THE MESH" : "every pod of its namespace";
+    return xasprintf("until this is mended, %s, for %s", effect, selects ? "the pods with its readable labels" : wide);
+}
+
 struct error *policy_record_read(const struct policy_kind *kind, const struct translator *translator,
                                  const struct scope *scope, const json_t *object, struct policy_record *old,
                                  void **ret_record)
 {
-    const json_t *spec = JSON_AT(object, "spec"), *revision = JSON_AT(object, "metadata", "labels", "istio.io/rev");
-    if (revision && !text_equal(json_text(revision), translator->settings.revision)) {
+    const json_t *spec = JSON_AT(object, "spec");
+    if (cluster_is_foreign(translator, object)) {
         *ret_record = policy_record_new(kind->kind, scope, object, spec);
-        record_note(*ret_record, NOTICE_NOT_ENFORCED, "metadata.labels.istio.io/rev",
-                    "the policy is for another revision of the control plane, and is not enforced");
+        record_note_if_foreign(translator, *ret_record, object);
         return NULL;
     }
     AUTO_FAULT struct fault fault = {0};
@@ -60,12 +72,14 @@ struct error *policy_record_read(const struct policy_kind *kind, const struct tr
     if (old && old->valid)
         return refuse(old, &fault, "the last valid version stays in force");
 
-    const char *effect = NULL;
-    struct policy_record *record = NULL;
-    for (enum salvage salvage = SALVAGE_VALID_PARTS; !record; salvage = SALVAGE_NOTHING) {
-        AUTO_JSON json_t *stand_in = kind->stand_in(spec, salvage, &effect);
-        record = compile(kind, translator, scope, object, stand_in, false);
+    for (enum salvage salvage = SALVAGE_VALID_PARTS;; salvage = SALVAGE_NOTHING) {
+        const char *effect = NULL;
+        AUTO_JSON json_t *stand_in = kind->stand_in(spec, cluster_is_root(translator, scope), salvage, &effect);
+        *ret_record = stand_in ? compile(kind, translator, scope, object, stand_in, false)
+                               : policy_record_new(kind->kind, scope, object, spec);
+        if (!*ret_record)
+            continue;
+        AUTO_FREE char *text = describe_stand_in(translator, *ret_record, stand_in, effect);
+        return refuse(*ret_record, &fault, text);
     }
-    *ret_record = record;
-    return refuse(record, &fault, record->enforced ? effect : "the policy would not be enforced in any case");
 }

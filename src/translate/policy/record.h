@@ -8,6 +8,7 @@
 
 struct authorization;
 struct peer_modes;
+struct policy_target;
 
 struct policy_record {
     struct record base;
@@ -16,6 +17,8 @@ struct policy_record {
     bool enforced;
     bool valid;           /* Otherwise it stands in for an invalid object, or for one of another revision. */
     struct fault refusal; /* Why the latest version was not taken. */
+    struct policy_target *targets;
+    uint32_t target_count;
     union {
         const struct authorization *authorization;
         const struct peer_modes *peer;
@@ -30,15 +33,15 @@ struct policy_kind {
     bool (*compile)(const struct translator *translator, const json_t *object, const json_t *spec,
                     struct policy_record *record);
     /* A spec that lets nothing through which the invalid one might have refused, and a phrase that says what it does.
-     */
-    json_t *(*stand_in)(const json_t *spec, enum salvage salvage, const char **ret_effect);
+     * NULL if it would have refused nothing. */
+    json_t *(*stand_in)(const json_t *spec, bool in_root, enum salvage salvage, const char **ret_effect);
 };
 
 /* As the members of struct reader_of_kind. */
 struct error *policy_record_read(const struct policy_kind *kind, const struct translator *translator,
                                  const struct scope *scope, const json_t *object, struct policy_record *old,
                                  void **ret_record) MUST_USE;
+/* Those that follow from the object alone. */
+void policy_record_notices(const struct policy_record *record, notice_fn *visit, void *context);
 
 void policy_record_free(struct policy_record *record);
-/* Whether a spec with nothing but this field would be valid. */
-bool policy_field_is_valid(enum kind kind, const char *field, const json_t *value);

@@ -45,6 +45,7 @@ struct compiler {
     VECTOR(struct policy_rule) rules;
     VECTOR(struct provenance) origins;
     size_t encoded_size;
+    bool strict;
 };
 
 static struct policy_value text_value(struct arena *arena, enum policy_value_kind kind, struct slice text)
@@ -141,7 +142,7 @@ static void add_values(struct compiler *compiler, struct item *item, const struc
     item->enforceable = true;
 }
 
-static bool needs_http(const char *name)
+bool rules_field_needs_http(const char *name)
 {
     for (size_t i = 0; i < ARRAY_LEN(fields); i++) {
         if (text_equal(name, fields[i].any_of) || text_equal(name, fields[i].none_of))
@@ -159,7 +160,7 @@ static void read_item(struct compiler *compiler, json_t *json, struct item *item
     const char *name;
     json_t *values;
     json_object_foreach (json, name, values) {
-        if (!item->http_path && json_array_size(values) > 0 && needs_http(name))
+        if (!item->http_path && json_array_size(values) > 0 && rules_field_needs_http(name))
             item->http_path = arena_printf(compiler->arena, "%s.%s", item->path, name);
     }
 }
@@ -224,9 +225,35 @@ static bool is_enforceable(const struct section *section)
     return false;
 }
 
-/* As in Istio, a DENY loses its HTTP fields, and an item that has no other never matches. */
-static void check_deny(struct compiler *compiler, const struct sections *sections)
+static const struct item *find_http_only(const struct section *section)
 {
+    for (size_t i = 0; i < section->count; i++) {
+        if (!section->items[i].enforceable)
+            return &section->items[i];
+    }
+    return NULL;
+}
+
+/* For strictPolicy: any connection could carry the request that is to be denied, so such a section always matches. */
+static void drop_http_only(struct compiler *compiler, struct sections *sections)
+{
+    size_t kept = 0;
+    VECTOR_FOR_EACH (section, sections) {
+        const struct item *item = find_http_only(section);
+        if (item)
+            record_note(&compiler->record->base, NOTICE_HTTP_IN_DENY, item->http_path,
+                        "only a waypoint can match this, so strictPolicy takes it to match every connection");
+        else
+            sections->items[kept++] = *section;
+    }
+    sections->len = kept;
+}
+
+/* As in Istio, a DENY loses its HTTP fields, and an item that has no other never matches. */
+static void check_deny(struct compiler *compiler, struct sections *sections)
+{
+    if (compiler->strict)
+        drop_http_only(compiler, sections);
     VECTOR_FOR_EACH (section, sections) {
         if (!is_enforceable(section)) {
             record_note(&compiler->record->base, NOTICE_HTTP_ONLY_DENY, section->items[0].http_path,
@@ -329,10 +356,13 @@ static bool compile_rule(struct compiler *compiler, const json_t *rule, size_t i
     return add_rules(compiler, path, &sections);
 }
 
-bool rules_compile(struct policy_record *record, const json_t *rules, struct policy *policy,
-                   struct provenance *ret_provenance)
+bool rules_compile(const struct translator *translator, struct policy_record *record, const json_t *rules,
+                   struct policy *policy, struct provenance *ret_provenance)
 {
-    struct compiler compiler = {.record = record, .arena = &record->base.arena, .policy = policy};
+    struct compiler compiler = {.record = record,
+                                .arena = &record->base.arena,
+                                .policy = policy,
+                                .strict = translator->settings.config->strict_policy};
     bool fits = true;
     for (size_t i = 0; fits && i < json_array_size(rules); i++)
         fits = json_is_null(json_array_get(rules, i)) || compile_rule(&compiler, json_array_get(rules, i), i);

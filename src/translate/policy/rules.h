@@ -14,6 +14,8 @@ struct provenance {
 
 /* Sets the rules of `policy`, whose action and namespace are set already. All goes into the record's arena, and the
  * record gets a notice for each field that cannot be enforced as written. `rules` is valid, but that a rule or a
- * condition may be null, and is then left out. Fails if the result is too large to send. */
-bool rules_compile(struct policy_record *record, const json_t *rules, struct policy *policy,
-                   struct provenance *ret_provenance);
+ * condition may be null and a list empty, and these are left out. Fails if the result is too large to send. */
+bool rules_compile(const struct translator *translator, struct policy_record *record, const json_t *rules,
+                   struct policy *policy, struct provenance *ret_provenance);
+/* Of a field of a source or an operation. */
+bool rules_field_needs_http(const char *name);

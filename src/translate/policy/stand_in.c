@@ -1,94 +1,214 @@
+/* Two rules hold throughout. A guess may narrow what is refused to what was evidently meant, but never grants. And what
+ * cannot be read counts as whatever refuses most. */
 #include "translate/policy/stand_in.h"
 
-static void keep_if_valid(enum kind kind, const json_t *spec, const char *field, json_t *stand_in)
+#include "kube/schema/formats.h"
+#include "translate/policy/rules.h"
+
+static bool field_is_valid(const char *field, const json_t *value)
 {
-    json_t *value = JSON_AT(spec, field);
-    if (value && policy_field_is_valid(kind, field, value))
-        json_object_set(stand_in, field, value);
+    AUTO_JSON json_t *spec = json_pack("{s:O?}", field, value);
+    return spec_is_valid(KIND_AUTHORIZATION_POLICY, spec, NULL);
 }
 
-static bool rule_is_valid(json_t *rule)
+static bool rule_is_valid(const json_t *rule)
 {
     AUTO_JSON json_t *rules = json_pack("[O]", rule);
-    return policy_field_is_valid(KIND_AUTHORIZATION_POLICY, "rules", rules);
+    return field_is_valid("rules", rules);
 }
 
-static bool part_is_valid(const char *name, json_t *list)
+/* Whether a value, or any within it, is as the predicate says. */
+static bool holds_any(const json_t *value, bool (*predicate)(const json_t *leaf))
 {
-    AUTO_JSON json_t *rule = json_pack("{s:O?}", name, list);
-    return rule_is_valid(rule);
+    const char *key;
+    json_t *member;
+    bool found = value && !json_is_object(value) && !json_is_array(value) && predicate(value);
+    json_object_foreach ((json_t *)value, key, member)
+        found = found || holds_any(member, predicate);
+    for (size_t i = 0; i < json_array_size(value); i++)
+        found = found || holds_any(json_array_get(value, i), predicate);
+    return found;
 }
 
-/* The parts of a rule must all match, so without its invalid ones it matches all that it could have. */
+static bool is_word(const json_t *value, const char *word)
+{
+    return slice_is_ignoring_case(slice_of_text(json_text(value)), word);
+}
+
+/* Labels must all match, so without the unreadable ones a selector covers all that it could have. NULL for none. */
+static json_t *readable_selector(const json_t *selector)
+{
+    json_t *written = JSON_AT(selector, "matchLabels") ? JSON_AT(selector, "matchLabels") : JSON_AT(selector, "labels");
+    AUTO_JSON json_t *labels = json_object();
+    const char *key;
+    json_t *value;
+    json_object_foreach (written ? written : (json_t *)selector, key, value) {
+        bool is_field = !written && words_include("matchLabels labels matchExpressions", key);
+        if (!is_field && json_is_string(value) && !format_label_key(key) && !format_label_value(json_text(value)))
+            json_object_set(labels, key, value);
+    }
+    return json_object_size(labels) > 0 ? json_pack("{s:O}", "matchLabels", labels) : NULL;
+}
+
+static void hoist_from(json_t *holder, json_t *spec, const char *fields)
+{
+    struct slice rest = slice_of_text(fields), field;
+    while (slice_take_field(&rest, ' ', &field)) {
+        AUTO_FREE char *name = slice_dup(field);
+        if (json_object_get(holder, name) && !json_object_get(spec, name)) {
+            json_object_set(spec, name, json_object_get(holder, name));
+            json_object_del(holder, name);
+        }
+    }
+}
+
+/* Also takes fields of the spec back from where too much indentation has put them. */
+static json_t *guess_spec(enum kind kind, const json_t *spec)
+{
+    AUTO_JSON json_t *flat = spec_mend(kind, spec);
+    hoist_from(JSON_AT(flat, "selector"), flat, "action rules mtls portLevelMtls");
+    hoist_from(JSON_AT(flat, "mtls"), flat, "selector portLevelMtls");
+    for (size_t i = 0; i < json_array_size(JSON_AT(flat, "rules")); i++)
+        hoist_from(json_array_get(JSON_AT(flat, "rules"), i), flat, "action selector targetRef targetRefs");
+    return spec_mend(kind, flat);
+}
+
+/* A source or an operation with only its valid fields, which must all match. NULL if none that counts is left. */
+static json_t *widen_item(const json_t *item, const char *list, const char *name)
+{
+    AUTO_JSON json_t *kept = json_object();
+    bool is_enforceable = false;
+    const char *field;
+    json_t *fields = json_object_size(item) == 1 ? JSON_AT(item, name) : NULL, *values;
+    json_object_foreach (fields, field, values) {
+        AUTO_JSON json_t *alone = json_pack("{s:[{s:{s:O}}]}", list, name, field, values);
+        if (!rule_is_valid(alone))
+            continue;
+        json_object_set(kept, field, values);
+        is_enforceable |= !rules_field_needs_http(field);
+    }
+    bool is_whole = fields && json_object_size(kept) > 0 && json_object_size(kept) == json_object_size(fields);
+    return is_enforceable || is_whole ? json_pack("{s:O}", name, kept) : NULL;
+}
+
+/* NULL if it could match anything. */
+static json_t *widen_list(const json_t *rule, const char *list, const char *name)
+{
+    AUTO_JSON json_t *wider = json_array();
+    for (size_t i = 0; i < json_array_size(JSON_AT(rule, list)); i++) {
+        json_t *item = widen_item(json_array_get(JSON_AT(rule, list), i), list, name);
+        if (!item)
+            return NULL;
+        json_array_append_new(wider, item);
+    }
+    return TAKE_PTR(wider);
+}
+
+/* The parts of a rule must all match, so without its invalid ones it matches all that it could have. Nulls keep the
+ * other conditions at their indexes. */
 static json_t *widen_rule(const json_t *rule)
 {
-    json_t *wider = json_object(), *conditions = json_array();
-    static const char *const lists[] = {"from", "to"};
-    for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
-        if (part_is_valid(lists[i], JSON_AT(rule, lists[i])))
-            json_object_set(wider, lists[i], JSON_AT(rule, lists[i]));
-    }
+    json_t *conditions = json_array(), *given = JSON_AT(rule, "when"), *condition;
     size_t i;
-    json_t *given = JSON_AT(rule, "when"), *condition;
     json_array_foreach (given, i, condition) {
-        AUTO_JSON json_t *alone = json_pack("[O]", condition);
-        json_array_append(conditions, part_is_valid("when", alone) ? condition : json_null());
+        AUTO_JSON json_t *alone = json_pack("{s:[O]}", "when", condition);
+        json_array_append(conditions, rule_is_valid(alone) ? condition : json_null());
     }
-    json_object_set_new(wider, "when", conditions);
-    return wider;
+    return json_pack("{s:o*, s:o*, s:o}", "from", widen_list(rule, "from", "source"), "to",
+                     widen_list(rule, "to", "operation"), "when", conditions);
 }
 
-/* Nulls keep the other rules at their indexes. */
-static json_t *salvage_rules(json_t *rules, bool denies)
+/* Such a field could be a rule that has slipped out of the list. */
+static bool has_stray_structure(const json_t *spec)
 {
-    json_t *salvaged = json_array(), *rule;
+    const char *name;
+    json_t *value;
+    json_object_foreach ((json_t *)spec, name, value) {
+        if (!words_include("selector rules targetRef targetRefs provider", name) &&
+            (json_is_object(value) || json_is_array(value)))
+            return true;
+    }
+    return false;
+}
+
+static json_t *denying_rules(const json_t *guess, enum salvage salvage, const char **ret_effect)
+{
+    if (salvage == SALVAGE_NOTHING || has_stray_structure(guess)) {
+        *ret_effect = "it denies everything";
+        return json_pack("[{}]");
+    }
+    json_t *rules = json_array(), *given = JSON_AT(guess, "rules"), *rule;
     size_t i;
-    json_array_foreach (rules, i, rule) {
-        if (rule_is_valid(rule))
-            json_array_append(salvaged, rule);
-        else
-            json_array_append_new(salvaged, denies ? widen_rule(rule) : json_null());
-    }
-    return salvaged;
+    json_array_foreach (given, i, rule)
+        json_array_append_new(rules, widen_rule(rule));
+    *ret_effect = json_array_size(rules) > 0 ? "its rules deny without their unreadable parts" : "it denies nothing";
+    return rules;
 }
 
-static bool only_rules_are_invalid(const json_t *spec)
+/* Whether all but the rules is valid as it is written, and so certain. */
+static bool is_certain(const json_t *spec, const json_t *guess)
 {
-    const json_t *rules = JSON_AT(spec, "rules");
-    AUTO_JSON json_t *mended = json_copy((json_t *)spec);
-    json_object_set_new(mended, "rules", json_pack("[{}]"));
-    return (!rules || json_is_array(rules)) && spec_is_valid(KIND_AUTHORIZATION_POLICY, mended, NULL);
+    AUTO_JSON json_t *written = json_copy((json_t *)spec), *guessed = json_copy((json_t *)guess);
+    json_object_del(written, "rules");
+    json_object_del(guessed, "rules");
+    return json_is_array(JSON_AT(spec, "rules")) && json_equal(written, guessed) &&
+           spec_is_valid(KIND_AUTHORIZATION_POLICY, written, NULL);
 }
 
-json_t *authorization_stand_in(const json_t *spec, enum salvage salvage, const char **ret_effect)
+static json_t *allowing_rules(const json_t *spec, const json_t *guess, enum salvage salvage, const char **ret_effect)
 {
-    const char *action = JSON_TEXT(spec, "action");
-    if (salvage == SALVAGE_VALID_PARTS && only_rules_are_invalid(spec)) {
-        bool denies = text_equal(action, "DENY");
-        *ret_effect = denies ? "until this is mended, the rules deny without their invalid parts"
-                             : "until this is mended, the invalid rules allow nothing";
-        json_t *stand_in = must_allocate(json_copy((json_t *)spec));
-        json_object_set_new(stand_in, "rules", salvage_rules(JSON_AT(spec, "rules"), denies));
-        return stand_in;
+    json_t *rules = json_array(), *rule;
+    json_t *given = salvage == SALVAGE_VALID_PARTS && is_certain(spec, guess) ? JSON_AT(spec, "rules") : NULL;
+    *ret_effect = "it allows nothing";
+    size_t i;
+    json_array_foreach (given, i, rule) {
+        bool is_valid = rule_is_valid(rule);
+        json_array_append(rules, is_valid ? rule : json_null());
+        if (is_valid)
+            *ret_effect = "only its valid rules allow anything";
     }
-    /* Without a clear action, it may have been meant to deny. */
-    bool denies = !text_equal(action, "ALLOW") && !text_equal(action, "AUDIT") && !text_equal(action, "CUSTOM");
-    json_t *stand_in = must_allocate(denies ? json_pack("{s:s, s:[{}]}", "action", "DENY", "rules")
-                                            : json_pack("{s:s}", "action", action));
-    keep_if_valid(KIND_AUTHORIZATION_POLICY, spec, "selector", stand_in);
-    if (!JSON_AT(spec, "selector")) {
-        keep_if_valid(KIND_AUTHORIZATION_POLICY, spec, "targetRef", stand_in);
-        keep_if_valid(KIND_AUTHORIZATION_POLICY, spec, "targetRefs", stand_in);
-    }
-    *ret_effect = denies ? "until this is mended, the policy denies everything in its scope"
-                         : "until this is mended, the policy allows nothing in its scope";
-    return stand_in;
+    return rules;
 }
 
-json_t *peer_stand_in(const json_t *spec, enum salvage salvage UNUSED, const char **ret_effect)
+static bool says_deny(const json_t *leaf)
 {
-    json_t *stand_in = must_allocate(json_pack("{s:{s:s}}", "mtls", "mode", "STRICT"));
-    keep_if_valid(KIND_PEER_AUTHENTICATION, spec, "selector", stand_in);
-    *ret_effect = "until this is mended, the policy is STRICT on every port in its scope";
-    return stand_in;
+    return is_word(leaf, "DENY");
+}
+
+json_t *authorization_stand_in(const json_t *spec, bool in_root UNUSED, enum salvage salvage, const char **ret_effect)
+{
+    AUTO_JSON json_t *guess = guess_spec(KIND_AUTHORIZATION_POLICY, spec);
+    const json_t *action = json_object_get(guess, "action");
+    bool has_targets = JSON_AT(guess, "targetRef") || json_array_size(JSON_AT(guess, "targetRefs")) > 0;
+    if (is_word(action, "AUDIT") || is_word(action, "CUSTOM") || (has_targets && !json_object_get(guess, "selector")))
+        return NULL;
+    bool allows = action ? is_word(action, "ALLOW") : json_is_object(guess) && !holds_any(guess, says_deny);
+    /* With an action that could be either, both what the rules match and what they do not may be meant to be refused.
+     */
+    json_t *rules = allows ? allowing_rules(spec, guess, salvage, ret_effect)
+                           : denying_rules(guess, says_deny(action) ? salvage : SALVAGE_NOTHING, ret_effect);
+    json_t *written = JSON_AT(spec, "selector"); /* An empty one selects nothing, which is never to be guessed. */
+    json_t *selector = written && field_is_valid("selector", written) ? json_incref(written)
+                                                                      : readable_selector(JSON_AT(guess, "selector"));
+    return must_allocate(
+        json_pack("{s:s, s:o, s:o*}", "action", allows ? "ALLOW" : "DENY", "rules", rules, "selector", selector));
+}
+
+static bool could_be_strict(const json_t *leaf)
+{
+    return !is_word(leaf, "PERMISSIVE") && !is_word(leaf, "DISABLE") && !is_word(leaf, "UNSET");
+}
+
+json_t *peer_stand_in(const json_t *spec, bool in_root, enum salvage salvage UNUSED, const char **ret_effect)
+{
+    AUTO_JSON json_t *guess = guess_spec(KIND_PEER_AUTHENTICATION, spec);
+    AUTO_JSON json_t *selector = json_incref(JSON_AT(guess, "selector"));
+    json_object_del(guess, "selector");
+    /* A selector has no effect in the root namespace, and a mode that is not STRICT could only loosen another. */
+    bool has_bad_selector = selector && !field_is_valid("selector", selector);
+    if ((in_root && has_bad_selector) || !holds_any(guess, could_be_strict))
+        return NULL;
+    *ret_effect = "it is STRICT on every port";
+    return must_allocate(
+        json_pack("{s:{s:s}, s:o*}", "mtls", "mode", "STRICT", "selector", readable_selector(selector)));
 }

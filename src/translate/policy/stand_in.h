@@ -3,5 +3,6 @@
 
 #include "translate/policy/record.h"
 
-json_t *authorization_stand_in(const json_t *spec, enum salvage salvage, const char **ret_effect) ALLOCATES;
-json_t *peer_stand_in(const json_t *spec, enum salvage salvage, const char **ret_effect) ALLOCATES;
+json_t *authorization_stand_in(const json_t *spec, bool in_root, enum salvage salvage, const char **ret_effect)
+    MUST_USE;
+json_t *peer_stand_in(const json_t *spec, bool in_root, enum salvage salvage, const char **ret_effect) MUST_USE;

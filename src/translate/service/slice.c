@@ -69,7 +69,7 @@ static struct membership membership_in(const struct service_record *service, con
         if (target != 0)
             ports[count++] = (struct port_mapping){.service_port = port->mapping.service_port, .target_port = target};
     }
-    return (struct membership){service_key(service), ports, count};
+    return (struct membership){host_key(service->hosts), ports, count};
 }
 
 static int compare_services(const struct slice_record *a, const struct slice_record *b)
@@ -94,7 +94,7 @@ static bool is_selected(const struct translator *translator, const struct slice_
 }
 
 void slices_of_pod(const struct translator *translator, const struct workload_record *pod, const char *name,
-                   const char *uid, struct arena *arena, struct memberships *out)
+                   const char *uid, struct workload_draft *draft)
 {
     AUTO_VECTOR struct slice_list slices = {0};
     MULTIMAP_FOR_EACH (link, &translator->slices_by_pod, hash_pod(pod->scope->name, name)) {
@@ -110,7 +110,7 @@ void slices_of_pod(const struct translator *translator, const struct workload_re
             end++;
         const struct service_record *service = cluster_consult(translator, service_of(slices.items[first]));
         if (service)
-            VECTOR_PUSH(out, membership_in(service, slices.items + first, end - first, arena));
+            VECTOR_PUSH(&draft->services, membership_in(service, slices.items + first, end - first, &draft->arena));
     }
 }
 
@@ -289,4 +289,5 @@ static void slice_touch(const void *record)
         resource_touch(slice->addresses[i].resource);
 }
 
-const struct reader_of_kind slice_reader = {slice_read, record_name, slice_replace, .touch = slice_touch};
+const struct reader_of_kind slice_reader = {slice_read, record_name, slice_replace, slice_touch,
+                                            .notices = record_notices};

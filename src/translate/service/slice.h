@@ -5,6 +5,6 @@
 
 extern const struct reader_of_kind slice_reader;
 
-/* Adds the Services that list a pod in a slice but do not select it. The lists of ports go into `arena`. */
+/* Adds the Services that list a pod in a slice but do not select it. */
 void slices_of_pod(const struct translator *translator, const struct workload_record *pod, const char *name,
-                   const char *uid, struct arena *arena, struct memberships *out);
+                   const char *uid, struct workload_draft *draft);

@@ -4,8 +4,6 @@
 #include "translate/places.h"
 #include "translate/service/slice.h"
 
-enum { MAX_POD_IPS = 2 }; /* One of each family. */
-
 struct pod {
     struct arena arena;
     struct workload_record workload;
@@ -15,7 +13,7 @@ struct pod {
     const char *node;
     const char *service_account;
     const char *workload_name;
-    struct ip_addr ips[MAX_POD_IPS];
+    struct ip_addr ips[FAMILY_COUNT];
     uint8_t ip_count; /* None once it has finished, since another pod may have them by then. */
     bool healthy;
     bool host_network;
@@ -66,7 +64,7 @@ static bool read_ips(const json_t *status, struct pod *pod)
 {
     const json_t *ips = JSON_AT(status, "podIPs");
     for (size_t i = 0; i < json_array_size(ips); i++) {
-        if (i == MAX_POD_IPS ||
+        if (i == FAMILY_COUNT ||
             !ip_addr_parse(slice_of_text(JSON_TEXT(json_array_get(ips, i), "ip")), &pod->ips[pod->ip_count++]))
             return false;
     }
@@ -153,6 +151,31 @@ static void read_named_ports(const json_t *spec, struct pod *pod)
     pod->workload.port_count = (uint32_t)found.len;
 }
 
+static bool describe(const struct translator *translator, const struct workload_record *record,
+                     struct workload_draft *draft)
+{
+    const struct pod *pod = CONTAINER_OF(record, struct pod, workload);
+    if (pod->ip_count == 0)
+        return false;
+    draft->workload = (struct workload){
+        .name = pod->name,
+        .workload_name = pod->workload_name,
+        .service_account = pod->service_account,
+        .node = pod->node,
+        .network = local_network(translator),
+        .locality = node_locality(translator, pod->node),
+        .addresses = pod->ips,
+        .address_count = pod->ip_count,
+        .unhealthy = !pod->healthy,
+        .host_network = pod->host_network,
+        /* Also before it is marked as captured, which can be after its first connection. */
+        .outbound = translator->settings.config->outbound,
+    };
+    services_of_workload(translator, record, draft);
+    slices_of_pod(translator, record, pod->name, pod->uid, draft);
+    return true;
+}
+
 static struct error *pod_read(const struct translator *translator UNUSED, struct scope *scope, const json_t *object,
                               void *old UNUSED, void **ret_record)
 {
@@ -170,37 +193,14 @@ static struct error *pod_read(const struct translator *translator UNUSED, struct
     pod->healthy = is_ready(object) && !JSON_AT(object, "metadata", "deletionTimestamp");
     pod->host_network = json_is_true(JSON_AT(spec, "hostNetwork"));
     pod->workload.scope = scope;
+    pod->workload.kind = KIND_POD;
+    pod->workload.describe = describe;
+    pod->workload.waypoint = waypoint_wish_read(&pod->arena, object_labels(object), NULL);
     pod->workload.captured = text_equal(object_annotation(object, REDIRECTION_ANNOTATION), "enabled");
     read_named_ports(spec, pod);
-    label_index_add(&scope->labels, &pod->workload.selectable, JSON_AT(object, "metadata", "labels"));
+    label_index_add(&scope->labels, &pod->workload.selectable, object_labels(object));
     *ret_record = TAKE_PTR(pod);
     return NULL;
-}
-
-static bool pod_encode(const struct translator *translator, const void *source, struct buffer *out)
-{
-    const struct pod *pod = source;
-    if (pod->ip_count == 0)
-        return false;
-    AUTO_ARENA struct arena scratch = {0};
-    AUTO_VECTOR struct memberships listed = {0};
-    slices_of_pod(translator, &pod->workload, pod->name, pod->uid, &scratch, &listed);
-    struct workload draft = {
-        .services = listed.items,
-        .service_count = (uint32_t)listed.len,
-        .name = pod->name,
-        .workload_name = pod->workload_name,
-        .service_account = pod->service_account,
-        .node = pod->node,
-        .network = local_network(translator),
-        .locality = node_locality(translator, pod->node),
-        .addresses = pod->ips,
-        .address_count = pod->ip_count,
-        .unhealthy = !pod->healthy,
-        .host_network = pod->host_network,
-    };
-    workload_record_encode(translator, &pod->workload, draft, out);
-    return true;
 }
 
 static void pod_replace(struct translator *translator, struct scope *scope, void *old_record, void *fresh_record)
@@ -208,14 +208,12 @@ static void pod_replace(struct translator *translator, struct scope *scope, void
     struct pod *old = old_record, *fresh = fresh_record;
     if (fresh) {
         AUTO_FREE char *uid = xasprintf("%s//Pod/%s/%s", translator->settings.cluster_id, scope->name, fresh->name);
-        fresh->workload.selectable.resource =
-            ledger_claim(translator->ledger, TRANSLATED_WORKLOAD, uid, pod_encode, fresh);
+        workload_record_claim(translator, &fresh->workload, uid);
         if (*fresh->node)
             groups_join(&translator->pods_by_node, &fresh->on_node, fresh->node);
     }
     if (old) {
-        resource_release(old->workload.selectable.resource, old);
-        label_index_remove(&scope->labels, &old->workload.selectable);
+        workload_record_release(scope, &old->workload);
         groups_leave(&translator->pods_by_node, &old->on_node);
         arena_done(&old->arena);
         free(old);
@@ -227,4 +225,10 @@ static const char *pod_name(const void *record)
     return ((const struct pod *)record)->name;
 }
 
-const struct reader_of_kind pod_reader = {pod_read, pod_name, pod_replace, .touch = pod_touch};
+static void pod_notices(const struct translator *translator, const void *record, notice_fn *visit, void *context)
+{
+    const struct pod *pod = record;
+    workload_record_notices(translator, &pod->workload, pod->name, visit, context);
+}
+
+const struct reader_of_kind pod_reader = {pod_read, pod_name, pod_replace, pod_touch, .notices = pod_notices};

@@ -3,7 +3,8 @@
 #include "mesh/codec.h"
 #include "translate/policy/authorization.h"
 #include "translate/policy/peer.h"
-#include "translate/service/service.h"
+#include "translate/service/hosts.h"
+#include "translate/waypoint/outcome.h"
 
 uint16_t named_port_find(const struct named_port *ports, uint32_t count, const char *name)
 {
@@ -34,37 +35,102 @@ static bool speaks_hbone_itself(const struct selectable *workload)
     return false;
 }
 
-void workload_record_encode(const struct translator *translator, const struct workload_record *workload,
-                            struct workload draft, struct buffer *out)
+static void add_identity(const struct translator *translator, const struct workload_record *record,
+                         struct workload *workload)
 {
     static const char *const name_keys[] = {"service.istio.io/canonical-name", "app.kubernetes.io/name", "app"};
     static const char *const revision_keys[] = {"service.istio.io/canonical-revision", "app.kubernetes.io/version",
                                                 "version"};
-    const struct selectable *labels = &workload->selectable;
-    draft.uid = resource_name(labels->resource);
-    draft.namespace = workload->scope->name;
-    draft.type = WORKLOAD_POD;
-    draft.cluster_id = translator->settings.cluster_id;
-    draft.trust_domain = translator->settings.trust_domain;
-    draft.canonical_name = first_label(labels, name_keys, draft.workload_name);
-    draft.canonical_revision = first_label(labels, revision_keys, "latest");
-    draft.native_tunnel = speaks_hbone_itself(labels);
-    draft.hbone = workload->captured || draft.native_tunnel;
+    const struct selectable *labels = &record->selectable;
+    workload->uid = resource_name(labels->resource);
+    workload->namespace = record->scope->name;
+    workload->type = WORKLOAD_POD;
+    workload->cluster_id = translator->settings.cluster_id;
+    workload->trust_domain = translator->settings.trust_domain;
+    workload->canonical_name = first_label(labels, name_keys, workload->workload_name);
+    workload->canonical_revision = first_label(labels, revision_keys, "latest");
+    workload->native_tunnel = speaks_hbone_itself(labels);
+    workload->hbone = record->captured || workload->native_tunnel;
+}
 
-    AUTO_ARENA struct arena scratch = {0};
-    AUTO_VECTOR struct memberships services = {0};
-    for (uint32_t i = 0; i < draft.service_count; i++)
-        VECTOR_PUSH(&services, draft.services[i]);
-    services_of_workload(workload, &scratch, &services);
-    draft.services = services.items;
-    draft.service_count = (uint32_t)services.len;
+/* For strictPolicy: closes the ports that a service without its waypoint leads to. */
+static void deny_unbound_services(const struct translator *translator, struct workload_draft *draft)
+{
+    AUTO_VECTOR struct policy_keys denials = {0};
+    VECTOR_FOR_EACH (membership, &draft->services) {
+        const struct service_record *service = host_winner(translator, membership->service_key)->service;
+        cluster_consult(translator, record_ref(&service->base));
+        cluster_consult(translator, (struct object_ref){KIND_NAMESPACE, NULL, service->base.scope->name});
+        if (!service_binding(translator, service).refuses)
+            continue;
+        for (uint32_t i = 0; i < membership->port_count; i++)
+            VECTOR_PUSH(&denials, binding_require_denial(translator, membership->ports[i].target_port));
+    }
+    VECTOR_SORT(&denials, text_compare_indirect);
+    VECTOR_FOR_EACH (key, &denials) {
+        if (key == denials.items || *key != key[-1])
+            VECTOR_PUSH(&draft->policies, *key);
+    }
+}
 
-    AUTO_VECTOR struct policy_keys policies = {0};
-    authorizations_of_workload(translator, workload, &policies);
-    const char *peer_policy = peer_policy_of_workload(translator, workload);
+static void add_policies_and_waypoint(const struct translator *translator, const struct workload_record *record,
+                                      struct workload_draft *draft)
+{
+    authorizations_of_workload(translator, record, &draft->policies);
+    const char *peer_policy = peer_policy_of_workload(translator, record);
     if (peer_policy)
-        VECTOR_PUSH(&policies, peer_policy);
-    draft.policies = policies.items;
-    draft.policy_count = (uint32_t)policies.len;
-    workload_encode(&draft, out);
+        VECTOR_PUSH(&draft->policies, peer_policy);
+    struct binding binding = waypoint_bind_workload(translator, record->scope, record->waypoint);
+    draft->workload.waypoint = binding_address(&binding, record->scope, &draft->arena);
+    draft->workload.application_tunnel = binding.tunnel;
+    if (binding.refuses)
+        VECTOR_PUSH(&draft->policies, binding_require_denial(translator, 0));
+    else if (translator->settings.config->strict_policy)
+        deny_unbound_services(translator, draft);
+}
+
+static void draft_done(struct workload_draft *draft)
+{
+    VECTOR_DONE(&draft->services);
+    VECTOR_DONE(&draft->policies);
+    arena_done(&draft->arena);
+}
+
+static bool encode(const struct translator *translator, const void *source, struct buffer *out)
+{
+    const struct workload_record *record = source;
+    __attribute__((cleanup(draft_done))) struct workload_draft draft = {0};
+    if (!record->describe(translator, record, &draft))
+        return false;
+    add_identity(translator, record, &draft.workload);
+    add_policies_and_waypoint(translator, record, &draft);
+    draft.workload.services = draft.services.items;
+    draft.workload.service_count = (uint32_t)draft.services.len;
+    draft.workload.policies = draft.policies.items;
+    draft.workload.policy_count = (uint32_t)draft.policies.len;
+    workload_encode(&draft.workload, out);
+    return true;
+}
+
+void workload_record_claim(struct translator *translator, struct workload_record *record, const char *uid)
+{
+    record->selectable.resource = ledger_claim(translator->ledger, TRANSLATED_WORKLOAD, uid, encode, record);
+}
+
+void workload_record_release(struct scope *scope, struct workload_record *record)
+{
+    resource_release(record->selectable.resource, record);
+    label_index_remove(&scope->labels, &record->selectable);
+}
+
+const struct workload_record *workload_record_find(const struct translator *translator, const char *uid)
+{
+    return ledger_source(translator->ledger, TRANSLATED_WORKLOAD, uid, encode);
+}
+
+void workload_record_notices(const struct translator *translator, const struct workload_record *record,
+                             const char *name, notice_fn *visit, void *context)
+{
+    struct binding binding = waypoint_bind_workload(translator, record->scope, record->waypoint);
+    binding_notices(&binding, (struct object_ref){record->kind, record->scope->name, name}, visit, context);
 }

@@ -1,8 +1,10 @@
-/* What all workloads have in common, whichever kind of object they come from. */
+/* What pods, WorkloadEntries and the endpoints of ServiceEntries have in common. */
 #pragma once
 
 #include "mesh/model.h"
 #include "translate/cluster.h"
+
+struct waypoint_wish;
 
 struct named_port {
     const char *name;
@@ -11,16 +13,35 @@ struct named_port {
 
 uint16_t named_port_find(const struct named_port *ports, uint32_t count, const char *name); /* Or 0. */
 
+struct policy_keys VECTOR_BODY(const char *);
+
+/* A workload on its way to being encoded. */
+struct workload_draft {
+    struct workload workload;
+    VECTOR(struct membership) services;
+    struct policy_keys policies;
+    struct arena arena;
+};
+
 /* A record that gives a workload embeds one of these. */
 struct workload_record {
     struct selectable selectable;
     const struct scope *scope;
+    /* Starts the draft with what only its kind knows; the rest follows from the labels and the mesh. Fails if there is
+     * no workload for now. */
+    bool (*describe)(const struct translator *translator, const struct workload_record *record,
+                     struct workload_draft *draft);
+    const struct waypoint_wish *waypoint;
     const struct named_port *ports;
     uint32_t port_count;
+    enum kind kind : 8;
     bool captured; /* The node agent says so. */
 };
 
-/* Completes `draft` with what follows from the workload's labels and from the mesh: its canonical name, its tunnel,
- * further services, and its policies. Then encodes it. */
-void workload_record_encode(const struct translator *translator, const struct workload_record *workload,
-                            struct workload draft, struct buffer *out);
+void workload_record_claim(struct translator *translator, struct workload_record *record, const char *uid);
+/* Also takes its labels out of the index. */
+void workload_record_release(struct scope *scope, struct workload_record *record);
+const struct workload_record *workload_record_find(const struct translator *translator, const char *uid); /* Or NULL. */
+/* Of its waypoint. `name` is that of its object. */
+void workload_record_notices(const struct translator *translator, const struct workload_record *record,
+                             const char *name, notice_fn *visit, void *context);

@@ -6,6 +6,7 @@ programs = [
   'clock',
   'environment',
   'file',
+  'groups',
   'json',
   'list',
   'log',

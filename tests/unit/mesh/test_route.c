@@ -203,7 +203,7 @@ TEST(test_service_waypoints)
     assert_routes("10.96.0.1:99", "hbone 10.0.0.2:15008 10.96.0.1:99");
     assert_routes("10.0.0.1:80", "hbone 10.0.0.1:15008 10.0.0.1:80");
     struct route_request outsider = request_from(mesh, "client", "10.96.0.1:80");
-    outsider.skip_waypoints = true;
+    outsider.from_waypoint = true;
     assert_routes_for(mesh, outsider, "hbone 10.0.0.1:15008 10.0.0.1:80");
 
     SERVICE("cart", VIP("fd96::1"), .waypoint = GATEWAY(BY_IP("10.96.0.2")));
@@ -321,6 +321,104 @@ TEST(test_server_identities)
     }
 }
 
+TEST(test_a_client_outside_the_mesh_knows_only_services)
+{
+    MESH_WITH_CLIENT;
+    SERVICE("cart.shop.svc.cluster.local", .name = "cart", VIP("10.96.0.1"), PORT(80, 80));
+    SERVICE("api.example.com", .name = "api", VIP("240.240.0.1"), PORT(80, 80));
+    WORKLOAD("a", AT("10.0.0.1"),
+             MEMBERSHIPS({.service_key = "shop/cart.shop.svc.cluster.local"}, {.service_key = "shop/api.example.com"}));
+    struct route_request request = request_from(mesh, "client", "10.96.0.1:80");
+    request.uncaptured = true;
+    assert_routes_for(mesh, request, "tcp 10.0.0.1:80");
+    request.destination = ip_and_port("240.240.0.1:80");
+    assert_routes_for(mesh, request, "tcp 240.240.0.1:80");
+}
+
+TEST(test_registry_only)
+{
+    static const struct {
+        const char *destination;
+        bool is_registered;
+    } cases[] = {
+        {"10.0.0.1:22", true},   {"10.0.0.2:22", true},       {"10.0.0.3:80", true},     {"10.0.0.3:22", false},
+        {"10.0.0.4:80", true},   {"10.0.0.4:22", false},      {"192.0.2.1:443", true},   {"192.0.2.1:25", true},
+        {"192.0.2.1:22", false}, {"192.0.3.1:443", false},    {"198.51.100.1:22", true}, {"203.0.113.1:22", false},
+        {"10.96.0.1:80", true},  {"[2001:db8::1]:80", false},
+    };
+    NEW_MESH;
+    POD("client", AT("10.0.0.100"), .outbound = OUTBOUND_REGISTRY_ONLY);
+    POD("audited", AT("10.0.0.101"), .outbound = OUTBOUND_AUDIT);
+    POD("meshed", AT("10.0.0.1"));
+    WORKLOAD("plain", AT("10.0.0.2"), .uid = "Kubernetes//Pod/shop/plain");
+    WORKLOAD("on-host", AT("10.0.0.3"), .host_network = true, MEMBER_OF(CART));
+    WORKLOAD("entry", AT("10.0.0.4"), MEMBER_OF(CART));
+    SERVICE("cart", VIP("10.96.0.1"), PORT(80, 80));
+    SERVICE("web", VIP("192.0.2.0/24"), PORT(443, 443), .balancing.mode = BALANCING_PASSTHROUGH);
+    SERVICE("mail", VIP("192.0.2.0/24"), PORT(25, 25), .balancing.mode = BALANCING_PASSTHROUGH);
+    SERVICE("any-port", VIP("198.51.100.1"), .balancing.mode = BALANCING_PASSTHROUGH);
+    SERVICE("hidden", VIP("203.0.113.1"), .namespace = "bank", .namespace_only = true,
+            .balancing.mode = BALANCING_PASSTHROUGH);
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        struct route_request request = request_from(mesh, "client", cases[i].destination);
+        struct route enforced = route_outbound(mesh, &request);
+        request = request_from(mesh, "audited", cases[i].destination);
+        struct route audited = route_outbound(mesh, &request);
+        if (enforced.refusal != (cases[i].is_registered ? ROUTE_NOT_REFUSED : ROUTE_UNREGISTERED) || enforced.audited ||
+            audited.refusal || audited.audited == cases[i].is_registered)
+            fail_msg("%s: %s", cases[i].destination, route_refusal_text(enforced.refusal));
+    }
+}
+
+enum { STICKY_CLIENTS = 1200 };
+
+/* The last byte of the address that each of many clients is sent to. */
+static void find_choices(const struct mesh_index *mesh, const struct workload *failed, uint8_t choices[STICKY_CLIENTS])
+{
+    struct route_request request = request_from(mesh, "client", "10.96.0.1:80");
+    request.avoid = &failed;
+    request.avoid_count = failed != NULL;
+    for (size_t i = 0; i < STICKY_CLIENTS; i++) {
+        store_be(request.client_ip.bytes + 2, 2, 0x1000 + i);
+        request.random = random_u64();
+        choices[i] = route_outbound(mesh, &request).next_hop.ip.bytes[3];
+    }
+}
+
+TEST(test_affinity_moves_only_the_clients_that_it_must)
+{
+    MESH_WITH_CLIENT;
+    SERVICE("cart", VIP("10.96.0.1"), PORT(80, 80), .client_affinity = true);
+    const struct workload *first = WORKLOAD("a", AT("10.0.0.1"), MEMBER_OF(CART));
+    WORKLOAD("b", AT("10.0.0.2"), MEMBER_OF(CART));
+    WORKLOAD("heavy", AT("10.0.0.3"), MEMBER_OF(CART), WEIGHT(4));
+    uint8_t before[STICKY_CLIENTS], retried[STICKY_CLIENTS], grown[STICKY_CLIENTS], shrunk[STICKY_CLIENTS];
+    find_choices(mesh, NULL, before);
+    find_choices(mesh, first, retried);
+    WORKLOAD("new", AT("10.0.0.4"), MEMBER_OF(CART));
+    find_choices(mesh, NULL, grown);
+    mesh_remove_address(mesh, "new");
+    mesh_remove_address(mesh, "a");
+    find_choices(mesh, NULL, shrunk);
+
+    size_t counts[4] = {0};
+    for (size_t i = 0; i < STICKY_CLIENTS; i++) {
+        counts[before[i]]++;
+        assert_true(grown[i] == before[i] || grown[i] == 4);
+        assert_true(before[i] == 1 ? shrunk[i] != 1 : shrunk[i] == before[i]);
+        assert_int_equal(retried[i], shrunk[i]);
+    }
+    assert_in_range(counts[1], 150, 250);
+    assert_in_range(counts[3], 730, 870);
+    /* Proxies of different releases must agree. */
+    assert_memory_equal(before, "\2\2\3\2\3\3\1\3\3\3\3\3", 12);
+    AUTO_VECTOR struct route_list all = {0};
+    struct route_request request = request_from(mesh, "client", "10.96.0.1:80");
+    route_outbound_all(mesh, &request, &all);
+    assert_int_equal(all.len, 1);
+    assert_ptr_equal(all.items[0].workload, route_outbound(mesh, &request).workload);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -338,6 +436,9 @@ int main(void)
         cmocka_unit_test(test_an_address_of_both_a_workload_and_a_service),
         cmocka_unit_test(test_other_networks),
         cmocka_unit_test(test_server_identities),
+        cmocka_unit_test(test_a_client_outside_the_mesh_knows_only_services),
+        cmocka_unit_test(test_registry_only),
+        cmocka_unit_test(test_affinity_moves_only_the_clients_that_it_must),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

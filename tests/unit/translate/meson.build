@@ -1,2 +1,2 @@
-programs = ['incremental', 'mesh_config', 'policies', 'slices', 'workloads']
+programs = ['entries', 'incremental', 'mesh_config', 'policies', 'slices', 'status', 'waypoints', 'workloads']
 support = files('../kube/support.c', 'mirror.c')

@@ -7,6 +7,13 @@ struct mirror mirror_new(const struct translator_settings *settings)
     return (struct mirror){translator_new(settings), mesh_index_new(), json_object(), {0}};
 }
 
+struct mirror mirror_with_config(const char *mesh_config)
+{
+    AUTO(mesh_config_release) struct mesh_config *config = NULL;
+    assert_ok(mesh_config_parse(slice_of_text(mesh_config), &config));
+    return mirror_new(&(struct translator_settings){.config = config});
+}
+
 void mirror_done(struct mirror *mirror)
 {
     translator_free(mirror->translator);
@@ -124,4 +131,43 @@ void assert_members(const struct mirror *mirror, const char *service_key, const 
     json_object_foreach (endpoints, uid, endpoint)
         json_object_set(members, strrchr(uid, '/') + 1, JSON_AT(endpoint, "port"));
     assert_json(members, expected_yaml);
+}
+
+void assert_service(const struct mirror *mirror, const char *key, const char *expected_yaml)
+{
+    assert_fields(service_to_json(mirror->mesh, must_allocate((void *)mesh_service(mirror->mesh, key))), expected_yaml);
+}
+
+static void describe_notice(void *out, const struct notice *notice)
+{
+    buffer_printf(out, "%s: %s\n", notice->field, notice->text);
+}
+
+void assert_object_notices(const struct mirror *mirror, enum kind kind, const char *name, const char *expected)
+{
+    AUTO_JSON json_t *object = make_object(kind, name, "");
+    AUTO_BUFFER struct buffer notices = {0};
+    translator_object_notices(mirror->translator, object_ref_of(kind, object), describe_notice, &notices);
+    if (*expected ? !strstr(buffer_text(&notices), expected) : notices.len > 0)
+        fail_msg("expected \"%s\" of %s, not \"%s\"", expected, name, buffer_text(&notices));
+}
+
+json_t *mirror_plan_status(struct mirror *mirror, enum kind kind, const char *name)
+{
+    AUTO_JSON json_t *object = make_object(kind, name, "");
+    AUTO_STATUS_PATCH struct status_patch patch =
+        translator_plan_status(mirror->translator, object_ref_of(kind, object), 0);
+    return json_incref(patch.merge);
+}
+
+void assert_conditions(struct mirror *mirror, enum kind kind, const char *name, const char *expected_yaml)
+{
+    AUTO_JSON json_t *merge = mirror_plan_status(mirror, kind, name);
+    AUTO_JSON json_t *brief = json_object();
+    size_t i;
+    json_t *conditions = JSON_AT(merge, "status", "conditions"), *condition;
+    json_array_foreach (conditions, i, condition)
+        json_object_set_new(brief, JSON_TEXT(condition, "type"),
+                            json_sprintf("%s %s", JSON_TEXT(condition, "status"), JSON_TEXT(condition, "reason")));
+    assert_json(brief, expected_yaml);
 }

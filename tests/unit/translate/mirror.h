@@ -14,6 +14,7 @@ struct mirror {
 };
 
 struct mirror mirror_new(const struct translator_settings *settings);
+struct mirror mirror_with_config(const char *mesh_config);
 void mirror_done(struct mirror *mirror);
 #define AUTO_MIRROR __attribute__((cleanup(mirror_done)))
 
@@ -33,3 +34,11 @@ const struct workload *mirror_pod(const struct mirror *mirror, const char *name)
 void assert_fields(json_t *actual, const char *expected_yaml);
 /* A service's endpoints, by the last part of their uids, with their ports: "{a: {80: 8080}}". */
 void assert_members(const struct mirror *mirror, const char *service_key, const char *expected_yaml);
+void assert_service(const struct mirror *mirror, const char *key, const char *expected_yaml);
+/* Some notice, as "field: text", holds `expected`. With "", there is none. */
+void assert_object_notices(const struct mirror *mirror, enum kind kind, const char *name, const char *expected);
+
+/* The merge patch, which the caller owns, or NULL. */
+json_t *mirror_plan_status(struct mirror *mirror, enum kind kind, const char *name);
+/* Those that would be written, as "{type: True Reason}". */
+void assert_conditions(struct mirror *mirror, enum kind kind, const char *name, const char *expected_yaml);

@@ -4,6 +4,7 @@
 #include "mesh/authorize.h"
 
 #define SERVER "{metadata: {labels: {app: a}}, status: {podIP: 10.0.0.1}}"
+#define SERVER_UID "Kubernetes//Pod/shop/server"
 #define SELECTED "selector: {matchLabels: {app: a}}"
 #define SOURCE(fields) "from: [source: {" fields "}]"
 #define OPERATION(fields) "to: [operation: {" fields "}]"
@@ -53,7 +54,7 @@ static void add_notice(void *out, const struct notice *notice)
 static void assert_notices(const struct mirror *mirror, const char *expected)
 {
     AUTO_BUFFER struct buffer notices = {0};
-    translator_pod_notices(mirror->translator, "shop", "server", add_notice, &notices);
+    translator_policy_notices(mirror->translator, SERVER_UID, add_notice, &notices);
     assert_string_equal(buffer_text(&notices), expected);
 }
 
@@ -108,7 +109,7 @@ TEST(test_what_the_proxy_cannot_enforce_is_reported)
         {DENY(SOURCE("namespaces: ['shop, bank']")), "abcpABCP", "never spec.rules[0].from[0].source"},
         {"spec: {action: AUDIT}", "abcpABCP", "ignored spec.action"},
         {"spec: {selector: {}}", "abcpABCP", "ignored spec.selector"},
-        {"spec: {targetRefs: [{kind: Service, name: s}]}", "abcpABCP", "ignored spec.targetRefs"},
+        {"spec: {targetRefs: [{kind: Service, name: s}]}", "abcpABCP", ""}, /* Not about this pod. */
         {"spec: {selector: {matchLabels: {app: other}}, action: AUDIT}", "abcpABCP", ""},
         {"metadata: {labels: {istio.io/rev: canary}}", "abcpABCP", "ignored metadata.labels.istio.io/rev"},
         {"metadata: {labels: {istio.io/rev: default}}", "", ""},
@@ -123,35 +124,115 @@ TEST(test_an_invalid_policy_fails_closed)
     static const char *const authorizations[][3] = {
         {ALLOW(SOURCE("principal: [x]") ", " SOURCE("namespaces: [bank]")), "bB",
          "invalid spec.rules[0].from[0].source.principal"},
-        {DENY("{" SOURCE("principal: [x]") ", " OPERATION("ports: ['80']") "}"), "ABCP",
-         "invalid spec.rules[0].from[0].source.principal"},
+        {DENY("{" SOURCE("caller: [x]") ", " OPERATION("ports: ['80']") "}"), "ABCP",
+         "invalid spec.rules[0].from[0].source.caller"},
         {DENY("when: [{key: x, values: [x]}, {key: source.namespace, values: [shop]}]"), "bpBP",
          "invalid spec.rules[0].when[0].key"},
         {DENY("null"), "", "invalid spec.rules[0]"},
         {"spec: {acton: DENY, rules: [{}]}", "", "invalid spec.acton"},
         {"spec: {action: ALLOW, selectr: {}, rules: [{}]}", "", "invalid spec.selectr"},
         {"spec: text", "", "invalid spec"},
+        /* Slips with one reading narrow a denial, */
+        {DENY(OPERATION("port: 80")), "ABCP", "invalid spec.rules[0].to[0].operation.port"},
+        {DENY(SOURCE("namespaces: [bank], colour: [red]")), "acpACP", "invalid spec.rules[0].from[0].source.colour"},
+        {"spec: {action: deny, note: text, rules: [" OPERATION("ports: ['80']") "]}", "ABCP", "invalid spec.note"},
+        {"spec: {rules: [" OPERATION("ports: ['80']") ", {action: DENY, " SOURCE("namespaces: [bank]") "}]}", "ACP",
+         "invalid spec.rules[1].action"},
+        {"spec: {action: DENY}", "abcpABCP", "invalid spec.rules"},
+        /* but never grant, */
+        {ALLOW(OPERATION("ports: [80]")), "", "invalid spec.rules[0].to[0].operation.ports[0]"},
+        {"spec: {action: allow, rules: [{}]}", "", "invalid spec.action"},
+        {"spec: {rules: [{}, {selector: {matchLabels: {app: a}}}]}", "", "invalid spec.rules[1].selector"},
+        /* and what cannot be read denies. */
+        {DENY(SOURCE("ipBlocks: [x], requestPrincipals: ['*']")), "",
+         "invalid spec.rules[0].from[0].source.ipBlocks[0]"},
+        {"spec: {action: BLOCK, rules: [" OPERATION("ports: ['80']") "]}", "", "invalid spec.action"},
+        {"spec: {effect: deny, rules: [" OPERATION("ports: ['80']") "]}", "", "invalid spec.effect"},
+        {"spec: {action: DENY, rules: [" OPERATION("ports: ['80']") "], from: []}", "", "invalid spec.from"},
     };
     static const char *const peers[][3] = {
         {"spec: {mtls: {mode: strict}}", "abcABC", "invalid spec.mtls.mode"},
-        {"spec: {selector: {labels: {}}, mtls: {mode: PERMISSIVE}}", "abcABC", "invalid spec.selector.labels"},
+        {"spec: {selector: {labels: {}}, mtls: {mode: STRICT}}", "abcABC", "invalid spec.selector.labels"},
+        {"spec: {mtls: {mode: }}", "abcABC", "invalid spec.mtls.mode"},
+        {"spec: {mtls: {mode: permissive}}", "abcpABCP", "invalid spec.mtls.mode"},
     };
     AUTO_MIRROR struct mirror mirror = mirror_with_server();
     check_policies(KIND_PEER_AUTHENTICATION, peers, ARRAY_LEN(peers));
     check_policies(KIND_AUTHORIZATION_POLICY, authorizations, ARRAY_LEN(authorizations));
 
     assert_fails(mirror_try(&mirror, KIND_AUTHORIZATION_POLICY, "shop/p",
-                            "spec: {action: deny, selector: {matchLabels: {app: b}}}"),
+                            "spec: {action: block, selector: {matchLabels: {app: b}}}"),
                  "spec.action");
     assert_admitted(&mirror, "abcpABCP", "a stand-in for other pods");
-    assert_fails(mirror_try(&mirror, KIND_AUTHORIZATION_POLICY, "shop/p", "spec: {action: deny, " SELECTED "}"),
-                 "denies everything in its scope");
+    assert_fails(mirror_try(&mirror, KIND_AUTHORIZATION_POLICY, "shop/p", "spec: {action: block, " SELECTED "}"),
+                 "denies everything, for the pods with its readable labels");
     assert_admitted(&mirror, "", "the stand-in");
     mirror_put(&mirror, KIND_AUTHORIZATION_POLICY, "shop/p", ALLOW(OPERATION("ports: ['80']")));
     assert_fails(mirror_try(&mirror, KIND_AUTHORIZATION_POLICY, "shop/p", ALLOW("too: []")),
                  "AuthorizationPolicy shop/p: spec.rules[0].too: unknown field; did you mean to? (the last valid");
     assert_admitted(&mirror, "abcp", "the last valid version");
     assert_notices(&mirror, "invalid spec.rules[0].too");
+}
+
+TEST(test_a_stand_in_in_the_root_namespace_keeps_to_its_readable_labels)
+{
+    static const char *const cases[][3] = {
+        {"spec: {selectr: {matchLabels: {app: b}}}", "abcpABCP", "readable labels"},
+        {"spec: {selector: {app: b}}", "abcpABCP", "readable labels"},
+        {"spec: {selector: {labels: {app: b}}}", "abcpABCP", "readable labels"},
+        {"spec: {selector: {matchLabels: {app: b, tier: '*'}}}", "abcpABCP", "readable labels"},
+        {"spec: {selector: {matchLabels: {app: a, tier: '*'}}, rules: [{}]}", "", "readable labels"},
+        {"spec: {targetRefs: [kind: Gateway]}", "abcpABCP", "it has no effect"},
+        {"spec: {action: CUSTOM}", "abcpABCP", "it has no effect"},
+        {"spec: {selector: {matchLabels: {app: '*'}}}", "", "it allows nothing, for EVERY POD OF THE MESH"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        AUTO_MIRROR struct mirror mirror = mirror_with_server();
+        assert_fails(mirror_try(&mirror, KIND_AUTHORIZATION_POLICY, "istio-system/p", cases[i][0]), cases[i][2]);
+        assert_admitted(&mirror, cases[i][1], cases[i][0]);
+    }
+    AUTO_MIRROR struct mirror mirror = mirror_with_server();
+    assert_fails(
+        mirror_try(&mirror, KIND_PEER_AUTHENTICATION, "istio-system/p", "spec: {selector: x, mtls: {mode: STRICT}}"),
+        "it has no effect");
+}
+
+TEST(test_a_stand_in_loosens_no_other_policy)
+{
+    AUTO_MIRROR struct mirror mirror = mirror_with_server();
+    mirror_put(&mirror, KIND_PEER_AUTHENTICATION, "shop/z", "spec: {mtls: {mode: STRICT}}");
+    assert_fails(mirror_try(&mirror, KIND_PEER_AUTHENTICATION, "shop/a", "spec: {mtls: {mode: disable}}"), "no effect");
+    assert_admitted(&mirror, "abcABC", "beside a valid PeerAuthentication");
+    mirror_put(&mirror, KIND_AUTHORIZATION_POLICY, "shop/z", ALLOW(OPERATION("ports: ['80']")));
+    assert_fails(
+        mirror_try(&mirror, KIND_AUTHORIZATION_POLICY, "istio-system/a", "spec: {selector: {app: a}, rules: [{}]}"),
+        "allows nothing");
+    assert_admitted(&mirror, "abc", "beside a valid ALLOW");
+}
+
+TEST(test_strict_policy_denies_what_only_a_waypoint_could_tell_apart)
+{
+    static const char *const cases[][2] = {
+        {DENY(OPERATION("paths: [/a]")), ""},
+        {DENY("{" OPERATION("paths: [/a]") ", " SOURCE("namespaces: [bank]") "}"), "acpACP"},
+        {DENY("{" OPERATION("ports: ['80']") ", when: [{key: connection.sni, values: [a]}]}"), "ABCP"},
+    };
+    AUTO_MIRROR struct mirror mirror = mirror_with_config("strictPolicy: true");
+    mirror_put(&mirror, KIND_POD, "shop/server", SERVER);
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        mirror_put(&mirror, KIND_AUTHORIZATION_POLICY, "shop/p", cases[i][0]);
+        assert_admitted(&mirror, cases[i][1], cases[i][0]);
+        assert_object_notices(&mirror, KIND_AUTHORIZATION_POLICY, "shop/p", "strictPolicy takes it to match");
+    }
+}
+
+TEST(test_two_strict_ports_make_two_rules)
+{
+    AUTO_MIRROR struct mirror mirror = mirror_with_server();
+    mirror_put(&mirror, KIND_PEER_AUTHENTICATION, "shop/w",
+               "spec: {" SELECTED ", portLevelMtls: {80: {mode: STRICT}, 90: {mode: STRICT}}}");
+    assert_admitted(&mirror, "abcABC", "both ports");
+    assert_int_equal(mesh_policy(mirror.mesh, "shop/converted_peer_authentication_w")->rule_count, 2);
 }
 
 TEST(test_a_policy_that_grows_too_large_is_refused)
@@ -207,7 +288,7 @@ TEST(test_peer_authentication_at_every_level)
         AUTO_FREE char *what = xasprintf("mix %d", mix);
         assert_admitted(&mirror, expected, what);
         struct origin origin;
-        assert_int_equal(translator_strict_origin(mirror.translator, "shop", "server", 80, &origin), on_80 == modes[2]);
+        assert_int_equal(translator_strict_origin(mirror.translator, SERVER_UID, 80, &origin), on_80 == modes[2]);
     }
 }
 
@@ -263,6 +344,10 @@ int main(void)
         cmocka_unit_test(test_rules),
         cmocka_unit_test(test_what_the_proxy_cannot_enforce_is_reported),
         cmocka_unit_test(test_an_invalid_policy_fails_closed),
+        cmocka_unit_test(test_a_stand_in_in_the_root_namespace_keeps_to_its_readable_labels),
+        cmocka_unit_test(test_a_stand_in_loosens_no_other_policy),
+        cmocka_unit_test(test_strict_policy_denies_what_only_a_waypoint_could_tell_apart),
+        cmocka_unit_test(test_two_strict_ports_make_two_rules),
         cmocka_unit_test(test_a_policy_that_grows_too_large_is_refused),
         cmocka_unit_test(test_scopes),
         cmocka_unit_test(test_peer_authentication_at_every_level),

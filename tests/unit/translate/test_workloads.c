@@ -4,11 +4,6 @@
 #define CART "shop/cart.shop.svc.cluster.local"
 #define POD_A "Kubernetes//Pod/shop/a"
 
-static void assert_cart(const struct mirror *mirror, const char *expected_yaml)
-{
-    assert_fields(service_to_json(mirror->mesh, mesh_service(mirror->mesh, CART)), expected_yaml);
-}
-
 #define OWNED(kind, name, labels)                                                                                      \
     "{metadata: {generateName: x, labels: {" labels "}, ownerReferences: [{kind: " kind ", name: " name                \
     ", controller: true}]}, " RUNNING "}"
@@ -69,6 +64,37 @@ TEST(test_the_life_of_a_pod_as_the_mesh_and_the_ca_see_it)
     assert_false(translator_node_runs(mirror.translator, "n1", "shop", "default"));
 }
 
+TEST(test_enrolment_is_the_agents_word_and_pods_may_share_a_node)
+{
+    AUTO_MIRROR struct mirror mirror = mirror_new(NULL);
+    mirror_put(&mirror, KIND_NAMESPACE, "shop", "metadata: {labels: {istio.io/dataplane-mode: ambient}}");
+    mirror_put(&mirror, KIND_POD, "shop/a", "{spec: {hostNetwork: true}, " RUNNING "}");
+    mirror_put(&mirror, KIND_POD, "shop/b", "{spec: {hostNetwork: true}, " RUNNING "}");
+    for (const char *const *name = (const char *const[]){"shop/a", "shop/b", NULL}; *name; name++)
+        assert_fields(workload_to_json(mirror_pod(&mirror, *name)),
+                      "{protocol: TCP, networkMode: HostNetwork, workloadIps: [10.0.0.1]}");
+}
+
+TEST(test_features_that_travel_as_extensions)
+{
+    static const char *const cases[][3] = {
+        {"outboundTrafficPolicy: {mode: ALLOW_ANY, audit: true}", "outboundTrafficPolicy: null", NULL},
+        {"outboundTrafficPolicy: {mode: REGISTRY_ONLY}", "outboundTrafficPolicy: RegistryOnly",
+         "outboundTrafficPolicy"},
+        {"outboundTrafficPolicy: {mode: REGISTRY_ONLY, audit: true}", "outboundTrafficPolicy: Audit",
+         "outboundTrafficPolicy"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        AUTO_MIRROR struct mirror mirror = mirror_with_config(cases[i][0]);
+        mirror_put(&mirror, KIND_POD, "shop/a", RUNNING);
+        assert_fields(workload_to_json(mirror_pod(&mirror, "shop/a")), cases[i][1]);
+        mirror_put(&mirror, KIND_SERVICE, "shop/cart", "spec: {sessionAffinity: ClientIP}");
+        assert_non_null(strstr(translator_extension_in_use(mirror.translator), "sessionAffinity"));
+        mirror_put(&mirror, KIND_SERVICE, "shop/cart", "");
+        assert_true(text_equal(translator_extension_in_use(mirror.translator), cases[i][2]));
+    }
+}
+
 TEST(test_settings_and_places)
 {
     AUTO_MIRROR struct mirror mirror =
@@ -97,11 +123,14 @@ TEST(test_services)
          "loadBalancer: {mode: Strict, routingPreferences: [Node], healthPolicy: OnlyHealthy}"},
         {"spec: {trafficDistribution: PreferSameZone, publishNotReadyAddresses: true}",
          "loadBalancer: {mode: Failover, routingPreferences: [Network, Region, Zone], healthPolicy: AllowAll}"},
+        {"spec: {trafficDistribution: PreferSameZone}",
+         "loadBalancer: {mode: Failover, routingPreferences: [Network, Region, Zone], healthPolicy: OnlyHealthy}"},
+        {"spec: {sessionAffinity: ClientIP}", "sessionAffinity: ClientIP"},
     };
     AUTO_MIRROR struct mirror mirror = mirror_new(NULL);
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         mirror_put(&mirror, KIND_SERVICE, "shop/cart", cases[i][0]);
-        assert_cart(&mirror, cases[i][1]);
+        assert_service(&mirror, CART, cases[i][1]);
     }
     assert_fails(mirror_try(&mirror, KIND_SERVICE, "shop/cart", "spec: {ports: [port: 65536]}"), "spec.ports");
     assert_string_equal(mirror_put(&mirror, KIND_SERVICE, "shop/cart", "spec: {type: ExternalName}"), "-" CART " ");
@@ -116,7 +145,7 @@ TEST(test_a_namespace_lends_its_traffic_distribution)
     assert_int_equal(mesh_service(mirror.mesh, CART)->balancing.preference_count, 5);
     mirror_put(&mirror, KIND_SERVICE, "shop/cart",
                "metadata: {annotations: {networking.istio.io/traffic-distribution: x}}");
-    assert_cart(&mirror, "loadBalancer: null");
+    assert_service(&mirror, CART, "loadBalancer: null");
 }
 
 TEST(test_application_protocols)
@@ -159,6 +188,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_pods),
         cmocka_unit_test(test_the_life_of_a_pod_as_the_mesh_and_the_ca_see_it),
+        cmocka_unit_test(test_enrolment_is_the_agents_word_and_pods_may_share_a_node),
+        cmocka_unit_test(test_features_that_travel_as_extensions),
         cmocka_unit_test(test_settings_and_places),
         cmocka_unit_test(test_services),
         cmocka_unit_test(test_a_namespace_lends_its_traffic_distribution),

@@ -21,6 +21,7 @@ struct dialling {
     const struct workload *failed[MAX_ENDPOINTS_TRIED]; /* Held. */
     size_t failed_count;
     unsigned attempts;
+    bool was_audited;
     uint64_t random;        /* Stays while the connection is parked, so that it waits for one host name only. */
     uint64_t turn;          /* Among a host name's addresses. */
     size_t other_addresses; /* Of that host name, beside the one being tried. */
@@ -178,6 +179,20 @@ static void follow(struct connection *connection, struct route *route)
     outbound_await_stream(connection);
 }
 
+/* At once, since an access log may be off, and a connection may stay open for longer than an audit lasts. */
+static void report_unregistered(struct connection *connection, const struct workload *client, const struct route *route)
+{
+    struct telemetry *telemetry = connection->shard->worker->datapath->telemetry;
+    if (route->refusal == ROUTE_UNREGISTERED)
+        telemetry_count(telemetry, EVENT_UNREGISTERED_REFUSED);
+    if (!route->audited || connection->dialling->was_audited)
+        return;
+    connection->dialling->was_audited = true;
+    telemetry_count(telemetry, EVENT_UNREGISTERED_AUDITED);
+    telemetry_log(telemetry, LOG_LEVEL_WARN, "audit", "REGISTRY_ONLY would refuse %s/%s -> %s", client->namespace,
+                  client->name, ip_port_to_text(&connection->target).text);
+}
+
 void outbound_route(struct connection *connection)
 {
     const struct mesh_index *mesh;
@@ -204,6 +219,7 @@ void outbound_route(struct connection *connection)
         .avoid_count = connection->dialling->failed_count,
     };
     struct route route = route_outbound(mesh, &request);
+    report_unregistered(connection, client, &route);
     if (route.refusal == ROUTE_NOT_REFUSED) {
         traffic_set_route(&connection->traffic, client, route.workload, route.service);
         route_hold(&route);

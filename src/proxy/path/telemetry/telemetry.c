@@ -14,6 +14,9 @@ static const struct metric revoked = {"istio_crl_policy_rejections", METRIC_COUN
 static const struct metric limits = {"lateen_limit_refusals", METRIC_COUNTER, "Times that a limit was met."};
 static const struct metric unrouted = {"lateen_connections_unrouted", METRIC_COUNTER,
                                        "Connections that were refused before they had a route."};
+static const struct metric unregistered = {
+    "lateen_connections_unregistered", METRIC_COUNTER,
+    "Connections to addresses that the mesh does not know, under REGISTRY_ONLY."};
 static const struct metric retries = {"lateen_connection_retries", METRIC_COUNTER,
                                       "Outbound attempts that failed and were made again."};
 static const struct metric missing = {"lateen_connections_missing_policy", METRIC_COUNTER,
@@ -41,6 +44,8 @@ static const struct {
     [EVENT_HANDSHAKE_QUOTA] = {&limits, "limit=\"handshakes\""},
     [EVENT_ACCEPT_FAILED] = {&limits, "limit=\"descriptors\""},
     [EVENT_NOT_ROUTED] = {&unrouted, NULL},
+    [EVENT_UNREGISTERED_REFUSED] = {&unregistered, "action=\"refused\""},
+    [EVENT_UNREGISTERED_AUDITED] = {&unregistered, "action=\"audited\""},
     [EVENT_RETRY] = {&retries, NULL},
     [EVENT_POLICY_MISSING] = {&missing, NULL},
     [EVENT_LOG_DROPPED] = {&dropped, NULL},

@@ -1,0 +1,16 @@
+/* Which of the Services and ServiceEntries that claim a host name has it. Each answer is consulted: see cluster.h. */
+#pragma once
+
+#include "translate/service/service.h"
+
+/* Sets its resource, which `encode` gives from the resource's name. */
+void host_claim(struct translator *translator, struct service_host *host, resource_encode_fn *encode);
+void host_withdraw(struct translator *translator, struct service_host *host);
+
+/* Within a namespace, by the resource's name. May be NULL. */
+const struct service_host *host_winner(const struct translator *translator, const char *key);
+bool host_is_won(const struct translator *translator, const struct service_host *host);
+/* Of the winners in all namespaces, the one that clients in the others get. */
+bool host_is_canonical(const struct translator *translator, const struct service_host *host);
+
+enum visibility service_visibility(const struct translator *translator, const struct service_record *service);
