@@ -120,7 +120,8 @@ def test_a_drain_lasts_as_long_as_its_connections(sandbox):
     pid, node = sandbox.pid("proxy", "node2"), sandbox.node("node2")
     assert node.http(15000, "/quitquitquit", "POST") == (200, "shutdown now\n")
     os.kill(pid, signal.SIGTERM)  # As the kubelet does after a preStop hook.
-    assert node.http(15021, "/healthz/ready") == (500, "not ready, pending: shutdown\n")
+    for route in "/healthz/ready", "/healthz/serving":
+        assert node.http(15021, route) == (500, "not ready, pending: shutdown\n")
     sandbox.apply(policy("later", to_ports(81), action="DENY"))
     assert_reset(other_pair[0])
     assert_talks(*pair)

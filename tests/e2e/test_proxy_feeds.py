@@ -56,8 +56,17 @@ def test_no_pod_is_taken_before_both_kinds_of_resource_are_accepted(rig):
     assert stream.send(POLICY) is None
     rig.agent.accept()
     assert rig.readiness() == (500, "not ready, pending: node agent\n")
+    assert rig.home.http(15021, "/healthz/serving") == rig.readiness()
     assert rig.agent.end_snapshot() == ""
     assert rig.readiness() == READY
+
+
+def test_a_proxy_that_has_lost_its_agent_is_unready_but_still_serving(rig):
+    rig.start_up()
+    assert rig.home.http(15021, "/healthz/serving") == READY
+    rig.agent.hang_up()
+    wait_until(lambda: rig.readiness() == (500, "not ready, pending: node agent\n"), "the loss to be noticed")
+    assert rig.home.http(15021, "/healthz/serving") == READY
 
 
 def test_a_new_stream_reports_the_versions_that_were_accepted(rig):

@@ -18,6 +18,7 @@ struct admin {
     void (*on_quit)(void *context);
     void *context;
     struct http_server *servers[PORT_COUNT];
+    bool has_been_ready; /* As far as /healthz/serving has been asked. */
 };
 
 static void serve_index(void *context UNUSED, struct http_request *request)
@@ -120,13 +121,28 @@ static const char *find_pending(const struct proxy_parts *parts)
     return pods_count_pending(parts->pods) > 0 ? "pods that failed to start" : NULL;
 }
 
-static void serve_readiness(void *context, struct http_request *request)
+static void reply_readiness(struct http_request *request, const char *pending)
 {
-    const char *pending = find_pending(((const struct admin *)context)->parts);
     if (pending)
         http_reply_text(request, 500, "not ready, pending: %s\n", pending);
     else
         http_reply_text(request, 200, "ready\n");
+}
+
+static void serve_readiness(void *context, struct http_request *request)
+{
+    reply_readiness(request, find_pending(((const struct admin *)context)->parts));
+}
+
+/* A DaemonSet that is being updated deletes an unready pod at once, without waiting for its successor. So a proxy that
+ * carries its node's traffic must not look unready because the agent is being updated too. */
+static void serve_serving(void *context, struct http_request *request)
+{
+    struct admin *admin = context;
+    const char *pending = find_pending(admin->parts);
+    admin->has_been_ready = admin->has_been_ready || !pending;
+    bool has_the_node = admin->has_been_ready && admin->parts->zds && !admin->parts->draining;
+    reply_readiness(request, has_the_node ? NULL : pending);
 }
 
 static struct error *listen_on(struct http_server *server, const char *address)
@@ -156,7 +172,10 @@ struct error *admin_new(struct event_base *loop, const struct proxy_parts *parts
         {"/metrics", HTTP_METHOD_GET, serve_metrics},
         {"/stats/prometheus", HTTP_METHOD_GET, serve_metrics},
     };
-    static const struct http_route readiness_routes[] = {{"/healthz/ready", HTTP_METHOD_GET, serve_readiness}};
+    static const struct http_route readiness_routes[] = {
+        {"/healthz/ready", HTTP_METHOD_GET, serve_readiness},
+        {"/healthz/serving", HTTP_METHOD_GET, serve_serving},
+    };
     const struct proxy_settings *settings = parts->settings;
     const struct {
         const char *name;

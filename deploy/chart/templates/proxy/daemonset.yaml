@@ -43,7 +43,7 @@ spec:
             - {name: health, containerPort: 15021, protocol: TCP}
           # No liveness probe: a restart by mistake would end every connection on the node.
           readinessProbe:
-            httpGet: {path: /healthz/ready, port: health}
+            httpGet: {path: /healthz/serving, port: health}
             periodSeconds: 2
             timeoutSeconds: 5
           resources: {{- toYaml ($proxy.resources | default dict) | nindent 12 }}
