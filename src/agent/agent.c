@@ -245,8 +245,12 @@ static struct error *clean_node(struct agent *agent)
     if (agent->departure_kind == DEPARTURE_HAND_OVER)
         return NULL;
     log_failure(LOG_LEVEL_ERROR, "agent", capture_remove_node_table());
-    /* Pods that are still captured can be freed with the plugin's `break-glass`. */
-    return agent->installer && !agent->failure ? installer_uninstall(agent->installer) : NULL;
+    if (!agent->installer)
+        return NULL;
+    /* Pods that are still captured need the plugin's `break-glass`. Multus too remembers how each pod started. */
+    bool still_needed =
+        agent->failure || departure_runtime_remembers(agent->departure) || installer_is_behind_multus(agent->installer);
+    return still_needed ? installer_withdraw(agent->installer) : installer_uninstall(agent->installer);
 }
 
 static void agent_done(struct agent *agent)

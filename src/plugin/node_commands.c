@@ -25,7 +25,7 @@ static const char help[] =
     "Example:\n"
     "  sudo /opt/cni/bin/" PLUGIN_NAME " break-glass\n";
 
-/* Beside the program, so that it lasts exactly as long. NULL if the program cannot find itself. */
+/* Beside the program, where the agent sees it and a reboot keeps it. NULL if the program cannot find itself. */
 static char *glass_path(void)
 {
     char self[PATH_MAX] = {0};

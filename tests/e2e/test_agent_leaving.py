@@ -11,7 +11,8 @@ from harness import lateen, wait_until
 from traffic import accept, assert_talks, connected_pair
 
 PRIMARY = {"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "ptp"}]}
-NODE = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node1", "labels": {"mesh": "lateen"}}}
+NODE = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node1", "labels": {"mesh": "lateen"}},
+        "status": {"nodeInfo": {"containerRuntimeVersion": "containerd://2.0.0"}}}
 DAEMON_SET = manifests.deployment("istio-system/lateen-agent") | {"kind": "DaemonSet"}
 DAEMON_SET["spec"]["template"]["spec"]["nodeSelector"] = NODE["metadata"]["labels"]
 
@@ -101,6 +102,31 @@ def test_hand_over_keeps_the_pods_captured(node):
     node.stop_agent()
     assert files(node) == ["10-pods.conflist", "lateen-cni"] and pod.ip in node.rules()
     assert is_captured(pod) and pod.annotation() == "enabled" and pod.uid in proxy.pods
+
+
+def test_node_that_cannot_be_read_keeps_its_mark_but_not_its_old_labels(node):
+    """Neither mistake is safe: each would release the pods."""
+    for labels, annotations, change in [
+        ({}, {}, lambda: None),
+        ({"mesh": "lateen"}, {"lateen/keep-capture": "true"}, lambda: node.store.delete(DAEMON_SET)),
+    ]:
+        node.store.put(NODE | {"metadata": {"name": "node1", "labels": labels, "annotations": annotations}})
+        start_agent(node)
+        node.connect_proxy()
+        pod = node.new_pod(f"web{len(labels)}").show_process().start()
+        node.store.delete(NODE)
+        change()
+        node.stop_agent()
+        assert is_captured(pod)
+
+
+@pytest.mark.parametrize("runtime, chained", [("cri-o://1.34.0", "true"), ("containerd://2.0.0", "false")])
+def test_plugin_stays_for_whatever_ends_pods_with_their_first_configuration(node, runtime, chained):
+    node.store.change(NODE, lambda it: it["status"]["nodeInfo"].update(containerRuntimeVersion=runtime))
+    start_agent(node, CHAINED_CNI_PLUGIN=chained)
+    node.store.delete(DAEMON_SET)
+    node.stop_agent()
+    assert files(node) == ["10-pods.conflist", "lateen-cni"]
 
 
 def test_retire_agents_deletes_the_daemon_set_and_may_be_repeated(node):

@@ -132,9 +132,9 @@ def test_what_vanishes_from_a_pod_comes_back(node, proxy):
         return pod.exec("sh", "-c", "nft list ruleset; for v in -4 -6; do ip $v rule; ip $v route show table all; done"
                         " | grep 100").stdout
 
-    damages = ["nft flush ruleset", "nft flush chain inet lateen outbound", "nft insert rule inet lateen inbound accept",
-               "nft 'add table inet lateen { flags dormant; }'", "ip rule delete priority 32764",
-               "ip -6 route flush table 100"]
+    damages = ["nft flush ruleset", "nft flush chain inet lateen outbound",
+               "nft insert rule inet lateen inbound accept", "nft 'add table inet lateen { flags dormant; }'",
+               "ip rule delete priority 32764", "ip -6 route flush table 100"]
     pods = [node.new_pod(f"pod{i}").show_process().start() for i in range(len(damages))]
     whole = state(pods[0])
     for pod, damage in zip(pods, damages):

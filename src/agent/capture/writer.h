@@ -34,6 +34,6 @@ struct rule_write *rule_writer_start(struct rule_writer *writer, const struct ru
 /* The rules may have been written already. Accepts NULL. */
 void rule_write_cancel(struct rule_write *write);
 
-/* Whether a pod still has what a write left there. It starts no program, and takes some tens of microseconds. */
+/* Whether a pod still has what a write left there. It starts no program. */
 struct error *rule_writer_check(const struct rule_writer *writer, int netns_fd, uint64_t fingerprint, bool *ret_intact)
     MUST_USE;

@@ -185,3 +185,11 @@ struct error *cni_directory_clean(const char *directory)
     TRY(read_files(directory, &files));
     return remove_entries(&files, NULL, &(bool){false});
 }
+
+bool cni_directory_has_multus(const char *directory)
+{
+    AUTO_CONF_FILES struct conf_files files = {0};
+    error_free(read_files(directory, &files));
+    AUTO_ERROR struct error *found = check_no_multus(&files);
+    return found != NULL;
+}

@@ -26,3 +26,4 @@ struct cni_placement {
 struct error *cni_directory_install(const struct cni_placement *placement, const json_t *entry, bool *wrote) MUST_USE;
 /* Undoes that, whatever the mode was. */
 struct error *cni_directory_clean(const char *directory) MUST_USE;
+bool cni_directory_has_multus(const char *directory);

@@ -195,6 +195,12 @@ struct error *installer_uninstall(struct installer *installer)
     return file_remove(installer->program_path);
 }
 
+bool installer_is_behind_multus(const struct installer *installer)
+{
+    const struct cni_placement *placement = &installer->settings->placement;
+    return placement->mode == CNI_MODE_MULTUS || cni_directory_has_multus(placement->directory);
+}
+
 const char *installer_why_unready(const struct installer *installer)
 {
     if (installer->glass_broken)

@@ -32,6 +32,8 @@ struct error *installer_withdraw(struct installer *installer) MUST_USE;
 /* The same, and then the program. */
 struct error *installer_uninstall(struct installer *installer) MUST_USE;
 
+bool installer_is_behind_multus(const struct installer *installer);
+
 /* NULL when every new pod goes through the plugin; otherwise the reason. Borrowed until the loop runs again. */
 const char *installer_why_unready(const struct installer *installer);
 void installer_write_metrics(const struct installer *installer, struct buffer *out);

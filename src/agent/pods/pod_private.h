@@ -46,7 +46,7 @@ static inline struct object_text pod_name(const struct pod *pod)
 }
 
 /* pod.c */
-void pod_wake(void *pod);
+void pod_wake(void *context); /* This and pod_audit are timers' callbacks, and take the pod. */
 enum pod_annotation pod_annotation_of(const json_t *object);
 /* Takes ownership of `network`, in place of any that the pod had. */
 void pod_replace_network(struct pod *pod, struct pod_network *network);
@@ -60,6 +60,6 @@ void pod_save_network(struct pod *pod);
 void pod_close_netns(struct pod *pod);
 
 /* audit.c */
-void pod_audit(void *pod);
+void pod_audit(void *context);
 /* Capture rules have been written; tells the operator if the pod should have had them already. */
 void pod_report_capture(struct pod *pod, bool had_rules);

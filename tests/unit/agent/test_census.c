@@ -22,6 +22,8 @@ TEST(test_the_cgroups_of_each_version_driver_and_runtime)
          UID, ID},
         {"v2, CRI-O", "0::/kubepods.slice/kubepods-pod" UID_ ".slice/crio-" ID ".scope/container\n", UID, ID},
         {"seen from a cgroup namespace", "0::/../../pod" UID "/" ID "\n", UID, ID},
+        {"the same, with systemd", "0::/../../kubepods-burstable-pod" UID_ ".slice/cri-containerd-" ID ".scope", UID,
+         ID},
         {"kind", "0::/kubelet.slice/kubelet-kubepods-pod" UID_ ".slice/cri-containerd-" ID ".scope\n", UID, ID},
         {"drivers that differ", "3:pids:/system.slice/containerd.service/kubepods-pod" UID_ ".slice:cri-containerd:" ID,
          UID, ID},
