@@ -24,4 +24,4 @@ base_sources = files(
   'text.c',
   'thread.c',
 )
-library_sources += base_sources
+library_sources += base_sources + files('crash.c')

@@ -3,6 +3,7 @@
 #include "agent/agent.h"
 #include "base/log.h"
 #include "base/plugin_protocol.h"
+#include "cli/harden.h"
 #include "cli/store_flags.h"
 #include "net/loop.h"
 
@@ -76,5 +77,6 @@ int command_agent(int argc, char **argv)
     agent_settings_complete(&settings);
     struct error *error = error_wrap(log_filter_add(log_level), "--log-level");
     log_set_style(log_json ? LOG_STYLE_JSON : LOG_STYLE_TEXT);
+    harden(HARDENED_AGENT);
     return command_failed(error ? error : run(&store, &settings));
 }

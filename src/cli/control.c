@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/spiffe.h"
+#include "cli/harden.h"
 #include "cli/store_flags.h"
 #include "kube/validate.h"
 
@@ -274,5 +275,6 @@ int command_control(int argc, char **argv)
         return exit_code;
     AUTO_ARENA struct arena arena = {0};
     struct error *error = complete_settings(&settings, &options, &arena);
+    harden(HARDENED_CONTROL);
     return error ? command_refused_input(error) : command_failed(control_run(&settings));
 }

@@ -6,6 +6,7 @@ library_sources += files(
   'agent.c',
   'command.c',
   'control.c',
+  'harden.c',
   'manifests.c',
   'proxy.c',
   'retire_agents.c',

@@ -1,5 +1,6 @@
 #include "proxy/proxy.h"
 #include "cli/command.h"
+#include "cli/harden.h"
 #include "proxy/settings/workers.h"
 
 int command_proxy(int argc, char **argv)
@@ -39,5 +40,6 @@ int command_proxy(int argc, char **argv)
 
     AUTO_PROXY_SETTINGS struct proxy_settings settings = {0};
     struct error *error = proxy_settings_read(&given, &settings);
+    harden(HARDENED_PROXY);
     return error ? command_refused_input(error) : command_failed(proxy_run(&settings));
 }

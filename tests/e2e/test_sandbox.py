@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from confinement import assert_roles_are_confined
 from harness import LATEEN, LATEEN_CNI, PATIENCE, Sandbox, lateen, wait_until
 from manifests import OUTSIDE, deployment, namespace, peer_authentication, pod, policy, service
 from traffic import accept, assert_refused, assert_talks, background, connected_pair
@@ -88,6 +89,10 @@ def test_status(cluster):
     assert {replica.node for replica in cluster.pods("web")} == {"node1", "node2"}
     rows = [line.split() for line in cluster.lateen("sandbox", "status").stdout.splitlines()]
     assert ["default", "client", "node1", "10.244.1.2,fd00:10:244:1::2", "client", "yes"] in rows
+
+
+def test_roles_are_confined(cluster):
+    assert_roles_are_confined(cluster.status())
 
 
 def test_exec_passes_streams_status_and_surroundings(cluster, tmp_path):
@@ -418,6 +423,7 @@ def test_an_unprivileged_user(copied_build):
     try:
         status = json.loads(run("status", "-o", "json"))
         assert [entry["meshed"] for entry in status["pods"]] == [True, True]
+        assert_roles_are_confined(status)
         server = subprocess.Popen([copied_build / "lateen", "sandbox", "exec", "default/server", "--", "python3", "-c",
                                    NAME_SERVER, "80"], **options)
         server.stdout.readline()

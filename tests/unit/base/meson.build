@@ -4,6 +4,7 @@ programs = [
   'base64',
   'buffer',
   'clock',
+  'crash',
   'environment',
   'file',
   'groups',

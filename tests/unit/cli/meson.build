@@ -1,1 +1,1 @@
-programs = ['command']
+programs = ['command', 'harden']
