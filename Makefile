@@ -2,6 +2,9 @@
 
 PYTHON := /usr/bin/python3
 SANITIZE := -Db_sanitize=address,undefined -Db_lundef=false -Doptimization=1 -Dtests=true
+# Each kind of instrumentation brings false warnings of its own.
+INSTRUMENT := -Db_lundef=false -Dwerror=false
+FUZZ_SECONDS := 300
 # The last has the Helm and kubectl that the lab installs, for a machine with none of its own.
 export PATH := $(PATH):/usr/sbin:/sbin:$(or $(KUBE_LAB_HOME),/var/cache/kube-lab)/tools/bin
 
@@ -12,7 +15,7 @@ NAMESPACE := istio-system
 RENDER = helm template lateen deploy/chart --namespace $(NAMESPACE) --no-hooks $(HELM_FLAGS) \
 	$(if $(REGISTRY),--set image.repository=$(REGISTRY:/=)/lateen)
 
-.PHONY: all sanitized test test-cluster demo bench image push manifests lint format clean
+.PHONY: all sanitized test test-cluster test-threads coverage fuzz demo bench image push manifests lint format clean
 .NOTPARALLEL:
 
 all: packages-build build/build.ninja
@@ -27,6 +30,19 @@ test: packages-test sanitized
 test-cluster: packages-test packages-image sanitized
 	@$(if $(LATEEN_IMAGE),,tests/cluster/lab/kube-lab check && tests/cluster/lab/kube-lab deps)
 	@LATEEN_BUILD=build/sanitize $(PYTHON) -m pytest tests/cluster $(PYTEST_FLAGS)
+
+test-threads: packages-test build/threads/build.ninja
+	@ninja -C build/threads lateen lateen-cni store-driver store-tool
+	@LATEEN_BUILD=build/threads $(PYTHON) -m pytest $(or $(PYTEST_FLAGS),tests/e2e)
+
+coverage: packages-test packages-coverage build/coverage/build.ninja
+	@ninja -C build/coverage
+	@find build/coverage -name '*.gcda' -delete
+	@$(PYTHON) scripts/run_tests.py build/coverage
+	@scripts/check-coverage build/coverage
+
+fuzz: packages-fuzz build/fuzz/build.ninja
+	@scripts/fuzz build/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 demo: packages-demo all
 	@examples/shop/demo build/lateen
@@ -71,3 +87,13 @@ build/build.ninja:
 
 build/sanitize/build.ninja:
 	meson setup build/sanitize $(SANITIZE)
+
+build/threads/build.ninja:
+	meson setup build/threads $(INSTRUMENT) -Doptimization=1 -Db_sanitize=thread -Dtests=true
+
+build/coverage/build.ninja:
+	meson setup build/coverage $(INSTRUMENT) -Doptimization=0 -Db_coverage=true -Dc_args=-fprofile-update=atomic -Dtests=true
+
+build/fuzz/build.ninja:
+	CC=clang meson setup build/fuzz $(INSTRUMENT) -Doptimization=1 -Db_sanitize=address,undefined \
+		-Dc_args=-fsanitize=fuzzer-no-link -Dfuzz=true

@@ -100,7 +100,8 @@ lateen = declare_dependency(
   dependencies: libraries,
 )
 
-executable('lateen', cli_main, dependencies: lateen, install: true)
+# A crash report names the build by its ID, and takes its unwinder from libgcc.
+executable('lateen', cli_main, dependencies: lateen, link_args: ['-Wl,--build-id', '-static-libgcc'], install: true)
 
 # The plugin runs on the host, whatever its C library, so it is static. The sanitizers need dynamic linking.
 executable(
@@ -123,4 +124,7 @@ if get_option('tests')
   executable('store-driver', 'tests/e2e/store_driver.c', dependencies: lateen)
   executable('store-tool', 'tests/e2e/store_tool.c', dependencies: lateen)
   shared_module('clock-step', 'tests/e2e/clock_step.c', override_options: ['b_sanitize=none'])
+endif
+if get_option('tests') or get_option('fuzz')
+  subdir('tests/fuzz')
 endif

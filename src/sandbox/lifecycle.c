@@ -59,7 +59,7 @@ static struct error *with_remedy(struct error *cause)
     const char *remedy = cause ? remedy_for(cause->code) : NULL;
     if (!remedy)
         return cause;
-    AUTO_ERROR struct error *owned = cause;
+    AUTO_ERROR struct error *owned UNUSED = cause;
     return error_new(EPERM, "%s\n%s", cause->text, remedy);
 }
 

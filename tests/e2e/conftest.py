@@ -30,6 +30,7 @@ def pytest_configure(config):
     # Beside ASan, GCC's UBSan ignores log_path. It aborts instead, and ASan reports the abort with its stack.
     os.environ["ASAN_OPTIONS"] = f"log_path={reports}/report:log_exe_name=1:handle_abort=1"
     os.environ["UBSAN_OPTIONS"] = f"log_path={reports}/report:print_stacktrace=1:abort_on_error=1"
+    os.environ["TSAN_OPTIONS"] = f"log_path={reports}/report:log_exe_name=1:atexit_sleep_ms=0"
 
 
 def take_sanitizer_reports(config):

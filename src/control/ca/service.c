@@ -200,8 +200,8 @@ struct ca_service *ca_service_new(struct event_base *loop, const struct control_
                                   const struct keeper *keeper)
 {
     struct ca_service *service = NEW(struct ca_service);
-    *service =
-        (struct ca_service){.loop = loop, .settings = settings, .keeper = keeper, .quota = {settings, call_limits}};
+    *service = (struct ca_service){
+        .loop = loop, .settings = settings, .keeper = keeper, .quota = {.settings = settings, .limits = call_limits}};
     list_init(&service->waiting);
     return service;
 }

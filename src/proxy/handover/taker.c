@@ -45,7 +45,7 @@ static void make_room_for_descriptors(int fd, size_t count)
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
         return;
-    AUTO_CLOSE int highest =
+    AUTO_CLOSE int highest UNUSED =
         fcntl(fd, F_DUPFD_CLOEXEC, (int)min_size(count + count / 4 + SPARE_DESCRIPTORS, limit.rlim_cur - 1));
 }
 

@@ -1,0 +1,83 @@
+#include "fuzz.h"
+
+#include "base/file.h"
+#include "base/log.h"
+
+#include <limits.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <unistd.h>
+
+/* Any directory will do that exists everywhere and that the run needs for nothing else. */
+#define SCRATCH "/dev/shm"
+
+void fuzz_fail(const char *file, int line, const char *what)
+{
+    fprintf(stderr, "%s:%d: failed: %s\n", file, line, what);
+    abort();
+}
+
+void fuzz_check_ok(const char *file, int line, struct error *error)
+{
+    if (error)
+        fuzz_fail(file, line, error->text);
+}
+
+bool succeeds(struct error *error)
+{
+    bool ok = !error;
+    CHECK(ok || error->text[0] != '\0');
+    error_free(error);
+    return ok;
+}
+
+void step_done(struct step *step)
+{
+    free((void *)step->data.data);
+    *step = (struct step){0};
+}
+
+bool take_step(struct slice *script, struct step *step)
+{
+    uint16_t len;
+    step_done(step);
+    if (!slice_take_u8(script, &step->action) || !slice_take_be16(script, &len))
+        return false;
+    struct slice data = slice_take_at_most(script, len);
+    step->data = slice_of(data.len > 0 ? xmemdup(data.data, data.len) : NULL, data.len);
+    return true;
+}
+
+const char *fuzz_path(const char *name)
+{
+    static char path[PATH_MAX];
+    snprintf(path, sizeof(path), SCRATCH "/%s", name);
+    return path;
+}
+
+static void isolate(void)
+{
+    AUTO_FREE char *users = xasprintf("0 %u 1", geteuid()), *groups = xasprintf("0 %u 1", getegid());
+    CHECK(unshare(CLONE_NEWUSER | CLONE_NEWNET | CLONE_NEWNS) == 0);
+    CHECK_OK(file_write_existing("/proc/self/setgroups", SLICE_LITERAL("deny")));
+    CHECK_OK(file_write_existing("/proc/self/uid_map", slice_of_text(users)));
+    CHECK_OK(file_write_existing("/proc/self/gid_map", slice_of_text(groups)));
+    CHECK(mount("scratch", SCRATCH, "tmpfs", 0, NULL) == 0);
+}
+
+#pragma weak fuzz_needs_isolation
+
+int LLVMFuzzerInitialize(int *argc UNUSED, char ***argv UNUSED)
+{
+    CHECK_OK(log_filter_add("off"));
+    if (&fuzz_needs_isolation)
+        isolate();
+    return 0;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
+{
+    fuzz(slice_of(data, len));
+    return 0;
+}

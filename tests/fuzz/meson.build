@@ -1,0 +1,25 @@
+foreach target : [
+  'admission',
+  'api_body',
+  'cni',
+  'dns',
+  'grpc',
+  'h2',
+  'handover',
+  'headers',
+  'kubeconfig',
+  'manifest',
+  'records',
+  'revocations',
+  'xds_resource',
+  'xds_response',
+  'zds_client',
+  'zds_server',
+]
+  if get_option('fuzz')
+    executable(target, target + '.c', 'fuzz.c', dependencies: lateen, link_args: '-fsanitize=fuzzer')
+  else
+    replay = executable(target, target + '.c', 'fuzz.c', 'replay.c', dependencies: lateen)
+    test('corpus-' + target, replay, args: meson.current_source_dir() / 'corpus' / target, suite: 'fuzz', timeout: 120)
+  endif
+endforeach
