@@ -146,14 +146,16 @@ def test_the_api_server_accepts_what_a_platform_adds(mesh, platform):
     assert "lateen-platform" in [item["metadata"]["labels"]["app.kubernetes.io/name"] for item in applied]
 
 
-def test_an_upgrade_of_every_part_refuses_no_connection_and_sends_no_plaintext(lab, mesh, namespace):
+def test_an_upgrade_of_every_part_costs_no_connection_and_sends_no_plaintext(lab, mesh, namespace):
     client, server = start_pair(lab, namespace)
     wait_for_tunnel(lab, client, server)
     roles = "control", "agent", "proxy"
     old = {each.name for role in roles for each in lab.role_pods(role)}
     tap = Wiretap(lab.node(client.node), server)
+    kept = connected_pair(lab.inside(client), lab.inside(server))
     with connecting_throughout(lab, client, server):
         lab.install(log={"json": True})
+    assert_talks(*kept)
     assert is_only_hbone(tap.take_streams())
     for role in roles:
         new = lab.role_pods(role)
