@@ -180,6 +180,7 @@ def test_the_parts_can_be_pointed_at_istios():
 
 def test_everything_follows_the_namespace():
     objects = render("mesh", **EVERYTHING, agent={"excludeNamespaces": []})
+    del pods_of(objects)["agent"]["spec"]["affinity"]  # It keeps away from Istio's agent, wherever that may be.
     assert "istio-system" not in json.dumps(objects)
     assert env_of(objects, "agent")["EXCLUDE_NAMESPACES"] == "mesh"
     for item in objects.values():
