@@ -1,4 +1,4 @@
-"""What Istio's user documentation says that policies mean. It reads the manifests, and knows nothing of the wire format."""
+"""What Istio's user documentation says that policies mean. It reads manifests, and knows no wire format."""
 
 import ipaddress
 from typing import NamedTuple
@@ -55,6 +55,10 @@ def value_matches(field, value, connection, home):
     return ipaddress.ip_address(address) in ipaddress.ip_network(value, strict=False)
 
 
+def negated(field):
+    return f"not{field[0].upper()}{field[1:]}"
+
+
 def plain_name(field):
     return field[3].lower() + field[4:] if field.startswith("not") else field
 
@@ -71,21 +75,23 @@ def item_matches(item, connection, home):
 
 def alternatives_of(rule):
     """Lists of items. One item of each list must match."""
-    lists = [[each[key] for each in rule[part]] for part, key in (("from", "source"), ("to", "operation")) if part in rule]
+    parts = {"from": "source", "to": "operation"}
+    lists = [[each[key] for each in rule[part]] for part, key in parts.items() if part in rule]
     for condition in rule.get("when", []):
         field = CONDITIONS.get(condition["key"], "http")
-        names = {"values": field, "notValues": f"not{field[0].upper()}{field[1:]}"}
+        names = {"values": field, "notValues": negated(field)}
         lists.append([{name: condition[key] for key, name in names.items() if key in condition}])
     return lists
 
 
 def policy_matches(policy, connection):
     """On TCP, an ALLOW rule with an HTTP field never matches, and a DENY rule goes without that field."""
+    home, allows = policy["metadata"]["namespace"], policy["spec"]["action"] == "ALLOW"
     for rule in policy["spec"].get("rules", []):
         lists = alternatives_of(rule)
-        if policy["spec"]["action"] == "ALLOW" and any(needs_http(f) for items in lists for item in items for f in item):
+        if allows and any(needs_http(field) for items in lists for item in items for field in item):
             continue
-        if all(any(item_matches(item, connection, policy["metadata"]["namespace"]) for item in items) for items in lists):
+        if all(any(item_matches(item, connection, home) for item in items) for items in lists):
             return True
     return False
 

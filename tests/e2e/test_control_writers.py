@@ -7,7 +7,7 @@ import pytest
 
 from bare_control import Control, Store, config_map, running_pod
 from harness import wait_until
-from manifests import namespace
+from manifests import namespace, policy, service, service_entry
 from pki import Authority
 
 STARTUP_TAINT = {"key": "cni.istio.io/not-ready", "effect": "NoSchedule"}
@@ -113,3 +113,39 @@ def test_a_node_loses_its_taint_once_its_agent_is_ready(store):
         store.put(agent("istio-system/starting", "waiting"))
         wait_until(lambda: taints("waiting") == [OTHER_TAINT], "the second node")
     assert not store.get("Lease", "lateen-control")
+
+
+def test_statuses_are_written_once_and_taken_back(store):
+    def status(kind, name):
+        return store.get(kind, name, "shop").get("status", {})
+
+    def reasons(kind, name):
+        return [condition["reason"] for condition in status(kind, name).get("conditions", [])]
+
+    unbound = service("shop/cart", 80)
+    unbound["metadata"]["labels"] = {"istio.io/use-waypoint": "absent"}
+    store.put(namespace("shop"), unbound, policy("shop/p", {"to": [{"operation": {"paths": ["/"]}}]}, action="DENY"),
+              *(service_entry(f"shop/{name}", f"{name}.example.com", 80, resolution="DNS") for name in "ab"))
+    with Control(store, PILOT_IP_AUTOALLOCATE_IPV4_PREFIX="240.1.0.0/24"):
+        wait_until(lambda: reasons("Service", "cart") == ["WaypointIsNotReady"], "the Service's condition")
+        wait_until(lambda: reasons("AuthorizationPolicy", "p") == ["UnsupportedValue"], "the policy's condition")
+        wait_until(lambda: all(status("ServiceEntry", name) for name in "ab"), "addresses")
+    written = [store.get("ServiceEntry", name, "shop") for name in "ab"]
+    assert {each["status"]["addresses"][0]["value"] for each in written} == {"240.1.0.1", "240.1.0.2"}
+
+    with Control(store):
+        store.put({**unbound, "metadata": service("shop/cart", 80)["metadata"], "status": status("Service", "cart")})
+        wait_until(lambda: reasons("Service", "cart") == [], "the condition to go")
+    assert [store.get("ServiceEntry", name, "shop") for name in "ab"] == written
+
+
+def test_a_proxy_that_cannot_enforce_affinity_is_reported(store, capfd):
+    sticky = service("shop/cart", 80)
+    sticky["spec"]["sessionAffinity"] = "ClientIP"
+    proxy = running_pod("istio-system/proxy", node="node1", account="lateen-proxy")
+    store.put(namespace("shop"), sticky, *proxy)
+    with Control(store) as control:
+        for metadata in {}, {"LATEEN_VERSION": "1"}:
+            control.stream(store.token("istio-system/proxy"), **metadata).sync()
+        assert control.metric("limited_proxies") == 1
+    assert capfd.readouterr().err.count("does not enforce sessionAffinity") == 1

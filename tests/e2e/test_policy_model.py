@@ -56,7 +56,8 @@ def test_every_mix_of_peer_authentication_modes(mesh_mode):
             if not own_mode:
                 del own["spec"]["mtls"]
             if any(port_modes):
-                own["spec"]["portLevelMtls"] = {str(port): {"mode": mode} for port, mode in zip(PORTS, port_modes) if mode}
+                by_port = {str(port): {"mode": mode} for port, mode in zip(PORTS, port_modes) if mode}
+                own["spec"]["portLevelMtls"] = by_port
             authentications += [own] if own_mode or any(port_modes) else []
     for port in PORTS:
         expected = {name_of(each): not model.requires_mtls(authentications, each, port) for each in servers}
@@ -65,7 +66,7 @@ def test_every_mix_of_peer_authentication_modes(mesh_mode):
 
 
 VALUES = {
-    "principals": ["*", "cluster.local/ns/shop/sa/web", "cluster.local/ns/shop*", "*/sa/web", "*admin", "other/ns/a/sa/b"],
+    "principals": ["*", "cluster.local/ns/shop/sa/web", "cluster.local/ns/shop*", "*/sa/web", "*admin", "other/*"],
     "namespaces": ["*", "shop", "shop*", "*ping", "bank"],
     "serviceAccounts": ["web", "shop/web-admin", "shopping/web"],
     "ipBlocks": ["10.1.0.1", "10.1.0.0/24", "10.1.9.9/16", "10.2.0.0/16", "::/0"],
@@ -89,7 +90,7 @@ class Author:
         names = self.random.sample(fields * 2, self.random.randint(1, 2))
         if self.with_http and self.random.random() < 0.15:
             names[0] = http_field
-        return {self.random.choice([name, name, f"not{name[0].upper()}{name[1:]}"]): self.values(name) for name in names}
+        return {self.random.choice([name, name, model.negated(name)]): self.values(name) for name in names}
 
     def source(self):
         identities = self.random.choice([["principals", "namespaces"]] * 2 + [["serviceAccounts"]])
@@ -130,11 +131,10 @@ def test_generated_authorization_policies(seed):
     seen = []
     for client, port in itertools.product(CLIENTS, PORTS):
         identity = ("", "") if client is CLIENTS[-1] else (client["metadata"]["namespace"], client["metadata"]["name"])
-        expected = {
-            name_of(server): model.authorizes(
-                policies, server, model.Connection(*identity, client["status"]["podIP"], server["status"]["podIP"], port))
-            for server in servers
-        }
+        expected = {}
+        for server in servers:
+            connection = model.Connection(*identity, client["status"]["podIP"], server["status"]["podIP"], port)
+            expected[name_of(server)] = model.authorizes(policies, server, connection)
         assert verdicts(client, port, servers, [*policies, mesh_settings(strictPolicy=author.with_http)]) == expected
         seen += expected.values()
     assert 0.2 < sum(seen) / len(seen) < 0.8, "the policies are too alike to show much"

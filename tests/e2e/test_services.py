@@ -177,7 +177,8 @@ def test_strict_policy_refuses_what_istio_lets_through(mesh):
     egress = service_entry("egress", "egress.example.com", 7010, resolution="STATIC", endpoints=[{"address": NODE2}])
     for bound in guarded, egress:
         bound["metadata"]["labels"] = {"istio.io/use-waypoint": "absent"}
-    mesh.add(guarded, egress, policy("no-admin", {"to": [{"operation": {"paths": ["/admin"]}}]}, action="DENY", app="near"))
+    no_admin = policy("no-admin", {"to": [{"operation": {"paths": ["/admin"]}}]}, action="DENY", app="near")
+    mesh.add(guarded, egress, no_admin)
     client = mesh.pod("client")
     listeners = {"near": mesh.pod("near").listen(7010), "far": mesh.pod("far").listen(7010),
                  "host": mesh.node("node2").listen(7010)}

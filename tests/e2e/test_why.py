@@ -284,7 +284,8 @@ def test_behind_a_waypoint_the_server_sees_the_waypoints_identity():
     assert [note.get("name") for note in outcome["notes"]] == ["read-only", None]
 
     for account, allowed in ("slices/default", False), ("waypoints/gate", True):
-        (outcome,) = why_with_interop("orders.waypoints:80", policy("waypoints/p", from_accounts(account), app="orders"))
+        only = policy("waypoints/p", from_accounts(account), app="orders")
+        (outcome,) = why_with_interop("orders.waypoints:80", only)
         assert outcome["allowed"] == allowed
     (outcome,) = why_with_interop("orders.waypoints:80", policy("waypoints/nobody", app="gate"))
     assert not outcome["allowed"] and outcome["endpoints"][0]["name"] == "gate"
