@@ -194,6 +194,10 @@ static struct error *read_type(struct document *document)
     if (text_is_empty(document->kind) || text_is_empty(document->api_version))
         return source_error(document->file, root->line, "the object has no %s",
                             text_is_empty(document->kind) ? "kind" : "apiVersion");
+    for (const char *at = document->kind; *at; at++) { /* Such a one could pass for a kind that Lateen skips. */
+        if ((uint8_t)*at > '~')
+            return source_error(document->file, source_line(root, "kind"), "the kind must be written in ASCII");
+    }
     return NULL;
 }
 

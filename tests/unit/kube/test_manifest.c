@@ -83,6 +83,7 @@ TEST(test_errors_name_the_file_the_line_and_the_object)
         {"{apiVersion: v1, kind: List, items: {}}", "items: must be a list"},
         {"apiVersion: v1\nkind: Pod\napiVersion: a.io/v1\nkind: Other\n", "in:4: duplicate key \"kind\""},
         {"apiVersion: security.istio.io/v1\nkind: AuthorisationPolicy", "in:2: unknown kind"},
+        {"apiVersion: networking.istio.io/v1\nkind: \uff33erviceEntry", "in:2: the kind must be written in ASCII"},
         {"apiVersion: security.istio.io/v1\nkind: Policy", "in:2: security.istio.io has no kind \"Policy\""},
         {"apiVersion: security.istio.io/v2\nkind: PeerAuthentication", "in:1: the apiVersion of PeerAuthentication"},
         {"apiVersion: security.isto.io/v1\nkind: PeerAuthentication", "the apiVersion of"},
