@@ -166,6 +166,8 @@ static void write_service_metrics(const struct control *control, struct buffer *
         {{"lateen_control_shed_connections", METRIC_COUNTER, "Connections closed at the limit."},
          grpc.shed_connections},
         {{"lateen_control_failed_handshakes", METRIC_COUNTER, "TLS handshakes that failed."}, grpc.failed_handshakes},
+        {{"lateen_control_protocol_violations", METRIC_COUNTER, "Connections that broke a rule or a limit of HTTP/2."},
+         grpc.violations},
     };
     write_readings(out, all, ARRAY_LEN(all));
 }

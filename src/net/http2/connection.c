@@ -12,6 +12,13 @@ enum {
     MAX_QUEUED_FRAMES = 10000,
 };
 
+void http2_connection_note_violation(struct http2_connection *connection)
+{
+    if (connection->options->violations && !connection->has_violated)
+        (*connection->options->violations)++;
+    connection->has_violated = true;
+}
+
 static void note_failure(struct http2_connection *connection, struct error *error)
 {
     if (connection->failure)
@@ -40,10 +47,12 @@ static struct error *receive(struct http2_connection *connection)
         connection->last_heard_ms = clock_monotonic_ms();
         connection->ping_is_unanswered = false;
         ssize_t result = nghttp2_session_mem_recv(connection->session, record, (size_t)len);
-        if (result < 0)
-            return error_new(EPROTO, "HTTP/2: %s", nghttp2_strerror((int)result));
-        if (nghttp2_session_get_outbound_queue_size(connection->session) > MAX_QUEUED_FRAMES)
-            return error_new(EPROTO, "HTTP/2: the peer sends requests and does not read the answers");
+        if (result < 0 || nghttp2_session_get_outbound_queue_size(connection->session) > MAX_QUEUED_FRAMES) {
+            http2_connection_note_violation(connection);
+            return error_new(EPROTO, "HTTP/2: %s",
+                             result < 0 ? nghttp2_strerror((int)result)
+                                        : "the peer sends requests and does not read the answers");
+        }
     }
     return NULL;
 }
@@ -155,6 +164,7 @@ static void on_wake(void *context)
 
 static void on_headers_late(void *context)
 {
+    http2_connection_note_violation(context);
     http2_connection_fail(context, error_new(ETIMEDOUT, "the peer took too long over a header block"));
 }
 

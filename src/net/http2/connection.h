@@ -24,6 +24,7 @@ struct http2_connection_options {
     int64_t header_timeout_ms;
     int64_t idle_timeout_ms; /* Zero means none. */
     int64_t ping_after_ms;
+    uint64_t *violations; /* May be NULL. Counts the connections that break a rule or a limit of HTTP/2. */
     void (*on_request)(void *owner, struct http2_stream *stream);
     /* May be NULL. Whether no stream has a user; this can come from inside any call. */
     void (*on_idle_changed)(void *owner, bool idle);
@@ -49,6 +50,9 @@ struct http2_connection {
 
     struct timer *wake, *header_deadline, *idle_deadline, *liveness;
     int64_t last_heard_ms;
+    int64_t budget_since_ms;
+    uint32_t idle_frames; /* Received since then, less one for each DATA frame either way. */
+    bool has_violated;
     bool ping_is_unanswered;
     bool is_retired;
     bool is_running; /* Its callbacks are on the stack. */
@@ -91,6 +95,7 @@ struct http2_connection *http2_connection_new(struct event_base *loop, const str
 void http2_connection_start(struct http2_connection *connection, SSL *tls); /* Takes `tls`. */
 /* Takes `error`, and ends the connection from the loop. */
 void http2_connection_fail(struct http2_connection *connection, struct error *error);
+void http2_connection_note_violation(struct http2_connection *connection);
 /* Sends what it can without waiting, and frees the connection. The owner is not called again. */
 void http2_connection_close(struct http2_connection *connection);
 /* The connection ends after its last stream. */

@@ -29,6 +29,7 @@ struct http2_server_counters {
     uint64_t open_connections;
     uint64_t shed_connections; /* Refused or closed at the limit. */
     uint64_t failed_handshakes;
+    uint64_t violations; /* Connections that broke a rule or a limit of HTTP/2. */
 };
 
 /* Takes `listening_fd`. */
