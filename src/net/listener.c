@@ -6,9 +6,10 @@
 
 #include <event2/listener.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 
-enum { SHED_LOG_INTERVAL_MS = 10000 };
+enum { SHED_LOG_INTERVAL_MS = 10000, STUCK_PAUSE_MS = 20 };
 
 /* Given up for a moment when descriptors run out, so that a waiting connection can be accepted and closed. */
 static struct {
@@ -26,10 +27,12 @@ static void keep_spare_locked(void)
 static void shed_connection(struct evconnlistener *listener, void *unused UNUSED)
 {
     int cause = errno;
+    bool stuck = cause == ENOMEM || cause == ENOBUFS;
     pthread_mutex_lock(&spare.lock);
     if (cause == EMFILE || cause == ENFILE) {
         close_fd(&spare.fd);
         int shed = accept4(evconnlistener_get_fd(listener), NULL, NULL, SOCK_CLOEXEC);
+        stuck = shed < 0 && errno != EAGAIN;
         close_fd(&shed);
         keep_spare_locked();
     }
@@ -39,6 +42,9 @@ static void shed_connection(struct evconnlistener *listener, void *unused UNUSED
         log_failure(LOG_LEVEL_WARN, "net", error_from_errno(cause, "accept a connection"));
     }
     pthread_mutex_unlock(&spare.lock);
+    /* As when another thread has taken the spare. The connection is still queued, so the loop comes straight back. */
+    if (stuck)
+        poll(NULL, 0, STUCK_PAUSE_MS);
 }
 
 void listener_shed_when_exhausted(struct evconnlistener *listener)
