@@ -15,7 +15,7 @@ NAMESPACE := istio-system
 RENDER = helm template lateen deploy/chart --namespace $(NAMESPACE) --no-hooks $(HELM_FLAGS) \
 	$(if $(REGISTRY),--set image.repository=$(REGISTRY:/=)/lateen)
 
-.PHONY: all sanitized test test-cluster test-threads coverage fuzz demo bench image push manifests lint format clean
+.PHONY: all sanitized test test-cluster test-threads coverage fuzz demo bench soak image push manifests lint format clean
 .NOTPARALLEL:
 
 all: packages-build build/build.ninja
@@ -50,6 +50,10 @@ demo: packages-demo all
 bench: packages-bench all
 	@ninja -C build bench/lateen-load
 	@PYTHONPATH=tests/e2e $(PYTHON) bench/run.py $(BENCH_FLAGS)
+
+soak: packages-bench all
+	@ninja -C build bench/lateen-load
+	@PYTHONPATH=tests/e2e $(PYTHON) bench/soak.py $(if $(MINUTES),--minutes $(MINUTES))
 
 image: packages-image
 	@deploy/image/make-archive localhost/lateen:$(VERSION) $(ARCHIVE) $(if $(FROM),--from $(FROM),--compile $(ARCHES))

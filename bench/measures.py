@@ -7,12 +7,13 @@ import time
 from pathlib import Path
 from typing import Any, Callable, NamedTuple
 
-from harness import BUILD, PATIENCE
+from harness import PATIENCE
+from streaming import LOAD, streaming
 from subjects import BULK_PORT, ECHO_PORT, Route, wait_for_listener
 
-LOAD = BUILD / "bench/lateen-load"
 REQUEST_SIZE = 1024
 CONNECTIONS = 64
+STREAMS, RESTARTS = 2000, 20
 
 Figures = dict[str, float]
 
@@ -34,6 +35,9 @@ FIGURES = {
     "round_trip_p99": Figure("Round trip, p99", "us"),
     "added_round_trip_median": Figure("Added round trip, median", "us", less_direct="round_trip_median"),
     "added_round_trip_p99": Figure("Added round trip, p99", "us", less_direct="round_trip_p99"),
+    "calm_pause": Figure(f"Longest wait for an echo, {STREAMS} connections", "ms"),
+    "restart_pause": Figure(f"The same through {RESTARTS} restarts of each proxy", "ms"),
+    "restart_open": Figure("Longest wait of a new connection meanwhile", "ms"),
 }
 
 
@@ -109,4 +113,21 @@ def round_trip(route: Route, seconds: int) -> Figures:
     return {"round_trip_median": report["median_us"], "round_trip_p99": report["p99_us"]}
 
 
-LOADS: dict[str, Callable[[Route, int], Figures]] = {"bulk": bulk, "requests": requests, "round-trip": round_trip}
+def restarts(route: Route, seconds: int) -> Figures:
+    if not route.restart:
+        return {}
+    with streaming(route.client, route.host, STREAMS) as calm:
+        time.sleep(seconds)
+    with streaming(route.client, route.host, STREAMS) as report:
+        for _ in range(RESTARTS):
+            route.proxies = route.restart()
+    return {"calm_pause": calm["longest_pause_ms"], "restart_pause": report["longest_pause_ms"],
+            "restart_open": report["longest_open_ms"]}
+
+
+LOADS: dict[str, Callable[[Route, int], Figures]] = {
+    "bulk": bulk,
+    "requests": requests,
+    "round-trip": round_trip,
+    "restarts": restarts,
+}

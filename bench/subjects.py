@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Callable
 
 import pki
+import streaming
 from harness import Host, Pod, Sandbox, wait_until
 from manifests import OUTSIDE, peer_authentication, pod
 
 # A route carries each of these ports of the server's pod.
-BULK_PORT, ECHO_PORT = PORTS = 5201, 7000
+BULK_PORT, ECHO_PORT = PORTS = 5201, streaming.PORT
 
 CIPHER = "TLS_AES_256_GCM_SHA384"  # Lateen's first choice.
 TLS_PORT_OFFSET = 10000
@@ -27,6 +28,7 @@ class Route:
     server: Pod
     host: str  # What the client dials.
     proxies: list[int] = field(default_factory=list)  # The processes whose CPU is charged to the subject.
+    restart: Callable[[], list[int]] | None = None  # If its connections outlive that. Returns the new proxies.
 
 
 def wait_for_listener(host: Host, port: int) -> None:
@@ -42,8 +44,16 @@ def meshed(sandbox: Sandbox, workers: int, proxy: Path | None = None) -> Route:
     sandbox.env["ZTUNNEL_WORKER_THREADS"] = str(workers)
     # Under STRICT, traffic that missed the tunnel would fail, where it might otherwise look fast.
     sandbox.up(pod("client", "node1"), pod("server", "node2"), peer_authentication("strict", "STRICT"), proxy=proxy)
-    proxies = [sandbox.pid("proxy", node) for node in ("node1", "node2")]
-    return Route(sandbox.pod("client"), server := sandbox.pod("server"), server.ip, proxies)
+
+    def proxies() -> list[int]:
+        return [sandbox.pid("proxy", node) for node in ("node1", "node2")]
+
+    def restart() -> list[int]:
+        sandbox.restart("proxy")
+        return proxies()
+
+    server = sandbox.pod("server")
+    return Route(sandbox.pod("client"), server, server.ip, proxies(), None if proxy else restart)
 
 
 def haproxy_with(buffer_size: int) -> Callable[[Sandbox, int], Route]:
