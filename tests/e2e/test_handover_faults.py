@@ -171,6 +171,7 @@ def test_the_giver_serves_again_when_its_successor_goes(mesh):
     def is_ready():
         return mesh.node(NODE).http(15021, "/healthz/ready")[0] == 200
 
+    mesh.restart("proxy")  # A newcomer of another test would listen again where that test told it to.
     old, lost = mesh.pid("proxy"), new_pair(mesh)
     with Line.to(socket_path(mesh, NODE)) as line:
         line.take_through("C")
