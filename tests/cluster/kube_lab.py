@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import socket
+import subprocess
 import tempfile
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -70,6 +71,13 @@ class Place(harness.Host):
     def exec(self, *argv, **options):
         """Runs a program of this machine with that network, such as nft."""
         return run("nsenter", f"--net={self._netns}", *argv, **options)
+
+    def spawn(self, *argv, **options):
+        """Starts one, which lasts until the test ends."""
+        argv = ["nsenter", f"--net={self._netns}", *map(str, argv)]
+        child = self._held.enter_context(subprocess.Popen(argv, **options))
+        self._held.callback(child.kill)
+        return child
 
 
 class Node(Place):
