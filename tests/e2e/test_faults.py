@@ -1,6 +1,8 @@
 """Roles die, networks fail and resources run out. Nothing is let through, and nothing is left behind."""
 
+import base64
 import contextlib
+import json
 import os
 import queue
 import resource
@@ -8,9 +10,13 @@ import signal
 import socket
 import ssl
 import time
+from pathlib import Path
 
 import pytest
+from cryptography import x509
 
+import pki
+from bare_control import Store
 from handover_peer import socket_path
 from harness import LATEEN, Sandbox, receive, wait_until
 from hbone_peer import HBONE_PORT
@@ -156,6 +162,27 @@ def test_an_address_that_passes_at_once_to_another_identity_inherits_no_tunnel(s
         newer = mesh.client.connect(mesh.one.ip, 80)
         assert_talks(newer, answer(mesh.accept_tunnel(listener, "two")))
         assert_talks(older, stream)
+
+
+def test_the_root_changes_under_traffic(sandbox):
+    """The sandbox gives a proxy the roots only when it starts, so each step has a hand-over too."""
+    def has_renewed(node):
+        (held,) = json.loads(sandbox.node(node).http(15000, "/config_dump")[1])["certificates"]
+        leaf = x509.load_pem_x509_certificate(base64.b64decode(held["certChain"][0]["pem"]))
+        return len(held["rootCerts"]) == len(roots) and issuer.name in leaf.issuer.rfc4514_string()
+
+    old, new = pki.Authority(), pki.Authority()
+    sandbox.env["POOL_MAX_STREAMS_PER_CONNECTION"] = "1"  # So that new connections keep shaking hands.
+    sandbox.up(old.cacerts(), pod("client", "node1"), pod("server", "node2"))
+    store = Store(Path(sandbox.status()["directory"], "store"))
+    start_echo(server := sandbox.pod("server"))
+    with streaming(sandbox.pod("client"), server.ip, 2):
+        for issuer, roots in (old, [old, new]), (new, [new, old]), (new, [new]):
+            sandbox.apply(issuer.cacerts(roots="".join(each.root for each in roots)))
+            wait_until(lambda: store.published_roots().count("BEGIN") == len(roots), "the roots to be published")
+            sandbox.restart("proxy")
+            assert has_renewed("node1") and has_renewed("node2")
+            assert_talks(*connected_pair(sandbox.pod("client"), server))
 
 
 def cpu_seconds(pid):
