@@ -105,13 +105,16 @@ static void hand_over(struct rig *rig)
     AUTO_ARENA struct arena arena = {0};
     struct h2_session restored;
     CHECK_OK(h2_restore(&restored, rig->session.is_client, h2_save(&rig->session, &arena)));
-    for (struct model *model = rig->models; model < rig->models + STREAMS; model++) {
-        if (model->open)
-            CHECK_OK(h2_restore_stream(&restored, &model->stream, h2_save_stream(&model->stream, &arena)));
-    }
     CHECK(restored.reader.phase == rig->session.reader.phase && restored.reader.left == rig->session.reader.left);
+    const Handover__Stream *saved[STREAMS];
+    for (size_t i = 0; i < STREAMS; i++)
+        saved[i] = h2_save_stream(&rig->models[i].stream, &arena);
     h2_done(&rig->session);
     rig->session = restored;
+    for (size_t i = 0; i < STREAMS; i++) {
+        if (rig->models[i].open)
+            CHECK_OK(h2_restore_stream(&rig->session, &rig->models[i].stream, saved[i]));
+    }
 }
 
 static void perform(struct rig *rig, const struct step *step)
