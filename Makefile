@@ -32,7 +32,7 @@ test-cluster: packages-test packages-image sanitized
 	@LATEEN_BUILD=build/sanitize $(PYTHON) -m pytest tests/cluster $(PYTEST_FLAGS)
 
 test-threads: packages-test build/threads/build.ninja
-	@ninja -C build/threads lateen lateen-cni store-driver store-tool
+	@ninja -C build/threads
 	@LATEEN_BUILD=build/threads $(PYTHON) -m pytest $(or $(PYTEST_FLAGS),tests/e2e)
 
 coverage: packages-test packages-coverage build/coverage/build.ninja

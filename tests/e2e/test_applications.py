@@ -278,7 +278,9 @@ def test_connections_share_tunnels_until_those_are_full(mesh):
 
 
 def resident_bytes(pid):
-    return int(re.search(r"VmRSS:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
+    """Without the four bytes of shadow that ThreadSanitizer keeps for each."""
+    resident = int(re.search(r"VmRSS:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
+    return resident // 5 if "libtsan" in Path(f"/proc/{pid}/maps").read_text() else resident
 
 
 def send_until_stalled(senders, data):
