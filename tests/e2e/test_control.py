@@ -165,7 +165,7 @@ def test_the_sync_report_follows_acks_and_nacks(control, store, token):
     wait_until(lambda: state() == [("node1", "proxy.istio-system", True, False)])
     revision = store.put(policy("first"))
     response = stream.receive(ack=False)
-    assert control.sync_report()["storeRevision"] == revision
+    assert control.sync_report()["storeRevision"] >= revision  # It writes its Lease too.
     assert state()[0][2:] == (False, False)
     stream.send(POLICY, (6, response.nonce), (7, encode((2, "default/first: no"))))
     wait_until(lambda: state()[0][2:] == (False, True))
