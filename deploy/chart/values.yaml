@@ -11,6 +11,8 @@ image:
 
 # gke, k3d, k3s, microk8s, minikube or openshift. Others, such as kind and EKS, need none.
 platform: ""
+# For the agent and the proxy, where SELinux is enforced: usually spc_t.
+seLinuxType: ""
 revision: ""
 clusterName: Kubernetes
 clusterDomain: cluster.local
@@ -63,6 +65,7 @@ agent:
   healthPort: 15013
   metricsPort: 15014
   uninstallHook: true
+  uninstallTimeout: 2m
   maxUnavailable: 1
   resources:
     requests: {cpu: 50m, memory: 32Mi}

@@ -242,6 +242,14 @@ def test_platforms_get_the_objects_that_they_need():
     assert "runAsUser" not in container_of(openshift, "control")["securityContext"]
 
 
+@pytest.mark.parametrize("values, expected", [
+    ({}, None), ({"platform": "openshift"}, {"type": "spc_t"}), ({"seLinuxType": "super_t"}, {"type": "super_t"})])
+def test_the_node_parts_get_an_selinux_type(values, expected):
+    objects = render(**values)
+    for part in "agent", "proxy":
+        assert container_of(objects, part)["securityContext"].get("seLinuxOptions") == expected
+
+
 def test_the_users_settings_arrive_as_written():
     selectors = [{"podSelector": {"matchLabels": {"mesh": "yes"}}}]
     objects = render(

@@ -170,7 +170,7 @@ runAsUser: 0
 allowPrivilegeEscalation: false
 readOnlyRootFilesystem: true
 seccompProfile: {type: RuntimeDefault}
-{{- if eq .Values.platform "openshift" }}
-seLinuxOptions: {type: spc_t}
+{{- with .Values.seLinuxType | default (eq .Values.platform "openshift" | ternary "spc_t" "") }}
+seLinuxOptions: {type: {{ quote . }}}
 {{- end }}
 {{- end }}

@@ -44,7 +44,7 @@ spec:
       containers:
         - name: retire-agents
           {{- include "lateen.image" (list . "control") | nindent 10 }}
-          args: [retire-agents, --daemonset=lateen-agent]
+          args: [retire-agents, --daemonset=lateen-agent, --timeout={{ .Values.agent.uninstallTimeout }}]
           env:
             - {name: POD_NAMESPACE, value: {{ quote .Release.Namespace }}}
           resources:

@@ -70,7 +70,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ $name }}]
-    verbs: [get, list, watch, update, patch]
+    verbs: [get, update]
   # Replicas race to create these two, and a plain create cannot be limited to a name.
   - apiGroups: [""]
     resources: [secrets]
