@@ -9,6 +9,8 @@ static struct api_access found;
 
 static int set_up(void **state)
 {
+    if (getenv("CMOCKA_MESSAGE_OUTPUT")) /* The test runner asks for TAP, and cmocka looks again for each line. */
+        cmocka_set_message_output(CM_OUTPUT_TAP);
     clearenv();
     return enter_empty_directory(state);
 }
