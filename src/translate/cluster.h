@@ -34,10 +34,11 @@ struct translator {
     struct multimap slices_by_pod;
     struct groups hosts;     /* The claims of ServiceEntries to host names, */
     struct groups addresses; /* and to addresses. */
+    struct groups cluster_ips;
     uint32_t last_allocated[FAMILY_COUNT];
     struct map statuses;
     struct list stale_statuses;
-    size_t invalid_count, affinity_count, unallocated_count;
+    size_t invalid_count, affinity_count, canary_count, unallocated_count;
     struct resource *strict_policy;
     size_t peer_authentication_count;
 };

@@ -164,26 +164,72 @@ static bool go_to_service_waypoint(struct walk *walk, struct route route)
     return true;
 }
 
-static bool is_of_kubernetes(const struct service *service, const void *context UNUSED)
+/* A pod, or a WorkloadEntry that answers HBONE. An endpoint of a ServiceEntry is only a part of that entry. */
+static bool is_mesh_member(const struct workload *workload)
 {
-    return service_is_of_kubernetes(service);
+    return workload_is_pod(workload) ||
+           (workload->hbone && !strstr(workload->uid, "/networking.istio.io/ServiceEntry/"));
 }
 
-/* A workload's address is the workload's, even inside a service's range. A service that lists that very address (a
- * ServiceEntry for a VM, say) takes its own ports, except from its waypoint, which would loop. */
+static bool has_waypoint(const struct service *service)
+{
+    return service->waypoint || service->weighted_waypoint_count > 0;
+}
+
+static bool covers_port(const struct service *service, uint16_t port)
+{
+    return service_port(service, port) ||
+           (service->port_count == 0 && service->balancing.mode == BALANCING_PASSTHROUGH);
+}
+
+struct claim {
+    const struct route_request *request;
+    const struct workload *workload; /* At the address, or NULL. */
+    bool needs_port;
+};
+
+/* A service that lists a workload's very address (a ServiceEntry for a VM, say) takes its own ports, unless that is a
+ * pod of another namespace. A range takes it only for a waypoint, and never from a member of the mesh. */
+static bool may_claim(const struct service *service, const void *context)
+{
+    const struct claim *claim = context;
+    const struct route_request *request = claim->request;
+    const struct workload *workload = claim->workload;
+    if ((request->uncaptured && !service_is_of_kubernetes(service)) ||
+        (claim->needs_port && !covers_port(service, request->destination.port)))
+        return false;
+    if (!workload)
+        return true;
+    if (!service_has_address(service, request->network, &request->destination.ip))
+        return has_waypoint(service) && is_proxied(request) && !is_mesh_member(workload);
+    return service_port(service, request->destination.port) &&
+           (!workload_is_pod(workload) || text_equal(service->namespace, workload->namespace));
+}
+
+/* A service that lacks the port gives way to one that has it, unless it has that very address and answers for it. */
+static bool gives_way(const struct service *service, const struct route_request *request)
+{
+    return !covers_port(service, request->destination.port) &&
+           (!service_has_address(service, request->network, &request->destination.ip) ||
+            (service->balancing.mode == BALANCING_PASSTHROUGH && !has_waypoint(service)));
+}
+
 static const struct service *addressed_service(const struct walk *walk, const struct workload *workload)
 {
     const struct route_request *request = &walk->request;
     const struct ip_addr *ip = &request->destination.ip;
-    struct service_search search = {request->client->namespace,
-                                    .accepts = request->uncaptured ? is_of_kubernetes : NULL};
+    struct claim claim = {request, workload, .needs_port = false};
+    struct service_search search = {request->client->namespace, .accepts = may_claim, .context = &claim};
     const struct service *service = mesh_search_services_at(walk->mesh, request->network, ip, &search);
-    if (!service || !workload)
-        return service;
-    bool claimed = service_has_address(service, request->network, ip) &&
-                   service_port(service, request->destination.port) &&
-                   !mesh_is_service_waypoint(walk->mesh, service, request->client, &request->client_ip);
-    return claimed ? service : NULL;
+    if (service && gives_way(service, request)) {
+        claim.needs_port = true;
+        const struct service *with_port = mesh_search_services_at(walk->mesh, request->network, ip, &search);
+        service = with_port ? with_port : service;
+    }
+    /* Its own waypoint would loop. */
+    bool loops =
+        service && workload && mesh_is_service_waypoint(walk->mesh, service, request->client, &request->client_ip);
+    return loops ? NULL : service;
 }
 
 static bool dials_the_proxy(const struct route_request *request)
@@ -196,8 +242,7 @@ static bool dials_the_proxy(const struct route_request *request)
 
 static bool passes_port(const struct service *service, const void *port)
 {
-    return service->balancing.mode == BALANCING_PASSTHROUGH &&
-           (service->port_count == 0 || service_port(service, *(const uint16_t *)port));
+    return service->balancing.mode == BALANCING_PASSTHROUGH && covers_port(service, *(const uint16_t *)port);
 }
 
 /* Of an address that is to be dialled as it is. The mesh answers for every port of its own workloads and of pods; for
@@ -208,7 +253,7 @@ static bool is_registered(const struct walk *walk, const struct workload *worklo
     const struct route_request *request = &walk->request;
     const char *namespace = request->client->namespace;
     struct service_search search = {namespace, .accepts = passes_port, .context = &request->destination.port};
-    return (workload && (workload->hbone || workload_is_pod(workload))) ||
+    return (workload && is_mesh_member(workload)) ||
            mesh_has_endpoint_at(walk->mesh, request->network, &request->destination, namespace) ||
            mesh_search_services_at(walk->mesh, request->network, &request->destination.ip, &search);
 }

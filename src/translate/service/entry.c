@@ -216,6 +216,7 @@ static void host_notices(const struct translator *translator, const struct servi
                          const struct service_host *host, notice_fn *visit, void *context)
 {
     const struct service_host *winner = host_winner(translator, host_key(host));
+    const struct service_record *owner = host_address_owner(translator, host);
     struct notice notice = {record_ref(&entry->service.base), NOTICE_DISPLACED, .field = host->field};
     AUTO_FREE char *rival = NULL;
     if (service_visibility(translator, &entry->service) == VISIBLE_NOWHERE) {
@@ -223,6 +224,10 @@ static void host_notices(const struct translator *translator, const struct servi
     } else if (winner != host) {
         notice.text = rival =
             xasprintf("%s has this host name already", object_ref_to_text(record_ref(&winner->service->base)).text);
+    } else if (owner) {
+        notice.text = rival = xasprintf(
+            "%s has one of this host's addresses, and keeps it%s", object_ref_to_text(record_ref(&owner->base)).text,
+            owner->base.scope == entry->service.base.scope ? "" : " for clients outside this namespace");
     } else if (host->address_count == 0 && !allocation_is_for(&entry->allocation, host)) {
         notice.cause = NOTICE_IGNORED;
         notice.text =

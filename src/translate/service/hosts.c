@@ -26,12 +26,52 @@ static void notify_rivals(struct translator *translator, const struct service_ho
     ledger_notify(translator->ledger, host->name);
 }
 
+/* An address, as text, names both its group and the topic. */
+static void claim_cluster_ips(struct translator *translator, struct service_host *host)
+{
+    for (uint32_t i = 0; i < host->address_count; i++) {
+        struct address_text name = ip_addr_to_text(&host->addresses[i].addr);
+        host->cluster_ips[i] = (struct cluster_ip){.service = host->service};
+        groups_join(&translator->cluster_ips, &host->cluster_ips[i].member, name.text);
+        ledger_notify(translator->ledger, name.text);
+    }
+}
+
+static void withdraw_cluster_ips(struct translator *translator, struct service_host *host)
+{
+    for (uint32_t i = 0; i < host->address_count; i++) {
+        groups_leave(&translator->cluster_ips, &host->cluster_ips[i].member);
+        ledger_notify(translator->ledger, ip_addr_to_text(&host->addresses[i].addr).text);
+    }
+}
+
+const struct service_record *host_address_owner(const struct translator *translator, const struct service_host *host)
+{
+    for (uint32_t i = 0; i < host->address_count; i++) {
+        const struct ip_range *range = &host->addresses[i];
+        if (range->prefix_len != range->addr.len * 8)
+            continue;
+        struct address_text name = ip_addr_to_text(&range->addr);
+        ledger_depend(translator->ledger, name.text);
+        const struct service_record *owner = NULL;
+        GROUP_FOR_EACH (struct cluster_ip, claim, &translator->cluster_ips, name.text, member) {
+            if (!owner || service_is_older(claim->service, owner))
+                owner = claim->service;
+        }
+        if (owner)
+            return owner;
+    }
+    return NULL;
+}
+
 void host_claim(struct translator *translator, struct service_host *host, resource_encode_fn *encode)
 {
     AUTO_FREE char *key = xasprintf("%s/%s", host->service->base.scope->name, host->name);
     host->resource = ledger_share(translator->ledger, TRANSLATED_SERVICE, key, encode);
-    if (!is_of_entry(host))
+    if (!is_of_entry(host)) {
+        claim_cluster_ips(translator, host);
         return;
+    }
     groups_join_in_order(&translator->hosts, &host->in_namespace, key, precedes_in_namespace);
     groups_join_in_order(&translator->hosts, &host->everywhere, host->name, precedes_everywhere);
     notify_rivals(translator, host);
@@ -41,6 +81,8 @@ void host_withdraw(struct translator *translator, struct service_host *host)
 {
     if (is_of_entry(host))
         notify_rivals(translator, host);
+    else
+        withdraw_cluster_ips(translator, host);
     groups_leave(&translator->hosts, &host->in_namespace);
     groups_leave(&translator->hosts, &host->everywhere);
     resource_unshare(host->resource);
@@ -86,7 +128,8 @@ bool host_is_canonical(const struct translator *translator, const struct service
 {
     if (!is_of_entry(host))
         return true;
-    if (kubernetes_service(translator, host->name) ||
+    /* A proxy cannot tell a Service from an entry that imitates one, so this is what keeps an address the Service's. */
+    if (kubernetes_service(translator, host->name) || host_address_owner(translator, host) ||
         service_visibility(translator, host->service) != VISIBLE_EVERYWHERE)
         return false;
     ledger_depend(translator->ledger, host->name);

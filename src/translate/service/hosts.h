@@ -14,3 +14,5 @@ bool host_is_won(const struct translator *translator, const struct service_host 
 bool host_is_canonical(const struct translator *translator, const struct service_host *host);
 
 enum visibility service_visibility(const struct translator *translator, const struct service_record *service);
+/* The Service whose cluster IP is among the addresses of an entry's host, or NULL. */
+const struct service_record *host_address_owner(const struct translator *translator, const struct service_host *host);

@@ -22,6 +22,7 @@ static bool read_host(const struct translator *translator, const json_t *spec, s
     const char *name = arena_printf(&record->arena, "%s.%s.svc.%s", record->name, record->scope->name,
                                     translator->settings.cluster_domain);
     service->hosts = ARENA_COPY(&record->arena, &((struct service_host){service, name, .addresses = ranges}), 1);
+    service->hosts->cluster_ips = ARENA_NEW(&record->arena, struct cluster_ip, FAMILY_COUNT);
     service->host_count = 1;
     const json_t *ips = JSON_AT(spec, "clusterIPs");
     for (size_t i = 0; i < json_array_size(ips); i++) {

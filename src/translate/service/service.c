@@ -196,6 +196,12 @@ void service_notices(const struct translator *translator, const void *record, no
         return;
     struct binding binding = service_binding(translator, service);
     binding_notices(&binding, ref, visit, context);
+    if (service->base.kind == KIND_SERVICE && service->hosts->address_count == 0 &&
+        binding.primary.state == ATTACHMENT_MADE)
+        visit(context,
+              &(struct notice){
+                  ref, NOTICE_IGNORED, "spec.clusterIP",
+                  "clients of a headless Service dial its pods, and so bypass its waypoint; give the pods a waypoint"});
     if (service->client_affinity && binding.primary.state == ATTACHMENT_MADE)
         visit(context, &(struct notice){ref, NOTICE_IGNORED, "spec.sessionAffinity",
                                         "the service has a waypoint, which picks endpoints by its own rules"});

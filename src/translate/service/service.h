@@ -11,6 +11,11 @@ struct service_port {
     bool tcp;
 };
 
+struct cluster_ip {
+    struct group_member member;
+    const struct service_record *service;
+};
+
 /* A claim to a host name. Of several in one namespace a Service wins, and else the oldest ServiceEntry. */
 struct service_host {
     const struct service_record *service;
@@ -19,6 +24,7 @@ struct service_host {
     struct resource *resource;
     struct group_member in_namespace, everywhere;
     const struct ip_range *addresses;
+    struct cluster_ip *cluster_ips; /* Of a Service: one for each address. */
     uint32_t address_count;
 };
 

@@ -53,12 +53,16 @@ static void add_identity(const struct translator *translator, const struct workl
     workload->hbone = record->captured || workload->native_tunnel;
 }
 
-/* For strictPolicy: closes the ports that a service without its waypoint leads to. */
-static void deny_unbound_services(const struct translator *translator, struct workload_draft *draft)
+/* For strictPolicy: closes the ports that a service without its waypoint leads to. A slice can name a pod of any
+ * namespace, which gives its Service no say over that pod. */
+static void deny_unbound_services(const struct translator *translator, const struct scope *scope,
+                                  struct workload_draft *draft)
 {
     AUTO_VECTOR struct policy_keys denials = {0};
     VECTOR_FOR_EACH (membership, &draft->services) {
         const struct service_record *service = host_winner(translator, membership->service_key)->service;
+        if (service->base.scope != scope)
+            continue;
         cluster_consult(translator, record_ref(&service->base));
         cluster_consult(translator, (struct object_ref){KIND_NAMESPACE, NULL, service->base.scope->name});
         if (!service_binding(translator, service).refuses)
@@ -86,7 +90,7 @@ static void add_policies_and_waypoint(const struct translator *translator, const
     if (binding.refuses)
         VECTOR_PUSH(&draft->policies, binding_require_denial(translator, 0));
     else if (translator->settings.config->strict_policy)
-        deny_unbound_services(translator, draft);
+        deny_unbound_services(translator, record->scope, draft);
 }
 
 static void draft_done(struct workload_draft *draft)

@@ -419,6 +419,53 @@ TEST(test_affinity_moves_only_the_clients_that_it_must)
     assert_ptr_equal(all.items[0].workload, route_outbound(mesh, &request).workload);
 }
 
+TEST(test_an_entry_takes_no_pod_of_another_namespace)
+{
+    MESH_WITH_CLIENT;
+    POD("db", AT("10.0.0.1"), .namespace = "bank", .uid = "Kubernetes//Pod/bank/db");
+    WORKLOAD("elsewhere", AT("192.0.2.1"), MEMBERSHIPS({.service_key = "aaa/x"}, {.service_key = "bank/x"}));
+    SERVICE("x", VIP("10.0.0.1"), PORT(80, 80), .namespace = "aaa");
+    assert_routes("10.0.0.1:80", "hbone 10.0.0.1:15008 10.0.0.1:80");
+    SERVICE("x", VIP("10.0.0.1"), PORT(80, 81), .namespace = "bank");
+    assert_routes("10.0.0.1:80", "tcp 192.0.2.1:81");
+}
+
+TEST(test_a_range_keeps_its_waypoint)
+{
+    MESH_WITH_CLIENT;
+    POD("envoy", AT("10.0.0.2"));
+    SERVICE("egress", VIP("203.0.0.0/16"), PORT(443, 443), .balancing.mode = BALANCING_PASSTHROUGH,
+            .waypoint = GATEWAY(BY_IP("10.0.0.2")));
+    SERVICE("near", VIP("203.0.113.0/24"), PORT(80, 80), .balancing.mode = BALANCING_PASSTHROUGH);
+    SERVICE("one", VIP("203.0.113.2"), PORT(80, 80), .balancing.mode = BALANCING_PASSTHROUGH);
+    assert_routes("203.0.113.1:80", "tcp 203.0.113.1:80");
+    assert_routes("203.0.113.1:443", "hbone 10.0.0.2:15008 203.0.113.1:443");
+    assert_routes("203.0.113.2:443", "hbone 10.0.0.2:15008 203.0.113.2:443");
+    SERVICE("cart", VIP("203.0.113.3"), PORT(80, 80));
+    assert_refuses("203.0.113.3:443", ROUTE_NO_SUCH_PORT);
+
+    WORKLOAD("vm", AT("203.0.113.7"));
+    assert_routes("203.0.113.7:443", "hbone 10.0.0.2:15008 203.0.113.7:443");
+    assert_routes_for(mesh, request_from(mesh, "envoy", "203.0.113.7:443"), "tcp 203.0.113.7:443");
+    POD("meshed", AT("203.0.113.8"));
+    assert_routes("203.0.113.8:443", "hbone 203.0.113.8:15008 203.0.113.8:443");
+    WORKLOAD("plain", AT("203.0.113.9"), .uid = "Kubernetes//Pod/shop/plain");
+    assert_routes("203.0.113.9:443", "tcp 203.0.113.9:443");
+}
+
+TEST(test_an_endpoint_with_a_tunnel_is_registered_only_by_its_entry)
+{
+    NEW_MESH;
+    POD("client", AT("10.0.0.100"), .outbound = OUTBOUND_REGISTRY_ONLY);
+    POD("x", AT("203.0.113.5"), MEMBER_OF("aaa/x"),
+        .uid = "Kubernetes/networking.istio.io/ServiceEntry/aaa/x/203.0.113.5");
+    SERVICE("x", PORT(80, 80), .namespace = "aaa", .namespace_only = true);
+    assert_refuses("203.0.113.5:80", ROUTE_UNREGISTERED);
+    SERVICE("x", PORT(80, 80), .namespace = "aaa");
+    assert_routes("203.0.113.5:80", "hbone 203.0.113.5:15008 203.0.113.5:80");
+    assert_refuses("203.0.113.5:22", ROUTE_UNREGISTERED);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -439,6 +486,9 @@ int main(void)
         cmocka_unit_test(test_a_client_outside_the_mesh_knows_only_services),
         cmocka_unit_test(test_registry_only),
         cmocka_unit_test(test_affinity_moves_only_the_clients_that_it_must),
+        cmocka_unit_test(test_an_entry_takes_no_pod_of_another_namespace),
+        cmocka_unit_test(test_a_range_keeps_its_waypoint),
+        cmocka_unit_test(test_an_endpoint_with_a_tunnel_is_registered_only_by_its_entry),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

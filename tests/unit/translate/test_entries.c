@@ -206,6 +206,21 @@ TEST(test_an_invalid_entry_keeps_its_last_version)
     assert_int_equal(translator_invalid_count(mirror.translator), 1);
 }
 
+TEST(test_a_service_keeps_its_address)
+{
+    AUTO_MIRROR struct mirror mirror = mirror_new(NULL);
+    const struct ip_addr ip = {4, {10, 96, 0, 20}};
+    mirror_put(&mirror, KIND_SERVICE_ENTRY, "aaa/x",
+               "spec: {hosts: [x.aaa.svc.cluster.local], addresses: [10.96.0.20], " STATIC_AT("10.0.0.1") "}");
+    mirror_put(&mirror, KIND_SERVICE, "bank/db", "spec: {clusterIP: 10.96.0.20, ports: [port: 80]}");
+    assert_string_equal(mesh_service_at(mirror.mesh, "", &ip, "shop")->name, "db");
+    assert_string_equal(mesh_service_at(mirror.mesh, "", &ip, "aaa")->name, "x");
+    assert_object_notices(&mirror, KIND_SERVICE_ENTRY, "aaa/x", "bank/db has one of this host's addresses");
+    mirror_delete(&mirror, KIND_SERVICE, "bank/db");
+    assert_true(mesh_service_at(mirror.mesh, "", &ip, "shop")->canonical);
+    assert_object_notices(&mirror, KIND_SERVICE_ENTRY, "aaa/x", "");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -219,6 +234,7 @@ int main(void)
         cmocka_unit_test(test_visibility_follows_the_namespace),
         cmocka_unit_test(test_what_has_no_effect_is_reported),
         cmocka_unit_test(test_an_invalid_entry_keeps_its_last_version),
+        cmocka_unit_test(test_a_service_keeps_its_address),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -187,6 +187,29 @@ TEST(test_strict_policy_refuses_what_has_lost_its_waypoint)
     assert_true(admits(&mirror, 81));
 }
 
+TEST(test_strict_policy_closes_no_pod_of_another_namespace)
+{
+    AUTO_MIRROR struct mirror mirror = mirror_with_config("strictPolicy: true");
+    mirror_put(&mirror, KIND_POD, "shop/a", POD(""));
+    mirror_put(&mirror, KIND_SERVICE, "other/s", SERVICE(USE("absent")));
+    mirror_put(
+        &mirror, KIND_ENDPOINT_SLICE, "other/s",
+        "{" LABELS("kubernetes.io/service-name: s") ", ports: [port: 80],"
+                                                    " endpoints: [targetRef: {kind: Pod, namespace: shop, name: a}]}");
+    assert_members(&mirror, "other/s.other.svc.cluster.local", "a: {80: 80}");
+    assert_true(admits(&mirror, 80));
+}
+
+TEST(test_a_headless_service_is_said_to_bypass_its_waypoint)
+{
+    AUTO_MIRROR struct mirror mirror = mirror_new(NULL);
+    mirror_put(&mirror, KIND_GATEWAY, "shop/w", AT("10.96.0.9"));
+    mirror_put(&mirror, KIND_SERVICE, "shop/cart", SERVICE(USE("w")));
+    assert_object_notices(&mirror, KIND_SERVICE, "shop/cart", "");
+    mirror_put(&mirror, KIND_SERVICE, "shop/cart", "{" LABELS(USE("w")) ", spec: {clusterIP: None}}");
+    assert_object_notices(&mirror, KIND_SERVICE, "shop/cart", "bypass its waypoint");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -197,6 +220,8 @@ int main(void)
         cmocka_unit_test(test_canaries),
         cmocka_unit_test(test_policies_with_targets),
         cmocka_unit_test(test_strict_policy_refuses_what_has_lost_its_waypoint),
+        cmocka_unit_test(test_strict_policy_closes_no_pod_of_another_namespace),
+        cmocka_unit_test(test_a_headless_service_is_said_to_bypass_its_waypoint),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
