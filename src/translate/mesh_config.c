@@ -80,7 +80,6 @@ static struct error *sort_fields(struct mesh_config *config, json_t *all)
         else if (!json_is_null(value))
             json_object_set(config->fields, camel, value);
     }
-    VECTOR_SORT(&config->ignored, text_compare_indirect);
     return NULL;
 }
 
@@ -107,6 +106,9 @@ struct error *mesh_config_parse(struct slice text, struct mesh_config **ret)
     const json_t *outbound = JSON_AT(config->fields, "outboundTrafficPolicy");
     if (text_equal(JSON_TEXT(outbound, "mode"), "REGISTRY_ONLY"))
         config->outbound = json_is_true(JSON_AT(outbound, "audit")) ? OUTBOUND_AUDIT : OUTBOUND_REGISTRY_ONLY;
+    if (text_equal(JSON_TEXT(outbound, "mode"), "ALLOW_ANY_DYNAMIC_DNS")) /* It is taken as ALLOW_ANY. */
+        text_list_add(&config->ignored, SLICE_LITERAL("outboundTrafficPolicy.mode"));
+    VECTOR_SORT(&config->ignored, text_compare_indirect);
     *ret = TAKE_PTR(config);
     return NULL;
 }

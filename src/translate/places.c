@@ -96,6 +96,8 @@ static void namespace_replace(struct translator *translator, struct scope *unnam
     const struct scope *own = cluster_scope(translator, name);
     if (own && !lends_the_same(before, after))
         cluster_touch_scope(own);
+    translator->canary_count += after->waypoint && after->waypoint->canary;
+    translator->canary_count -= before->waypoint && before->waypoint->canary;
     json_decref(before->labels);
     record_free(old);
 }

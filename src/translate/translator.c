@@ -10,6 +10,8 @@
 #include "translate/status.h"
 #include "translate/workload/pod.h"
 
+#include <stdio.h>
+
 static const struct reader_of_kind *const readers[KIND_COUNT] = {
     [KIND_NAMESPACE] = &namespace_reader,
     [KIND_NODE] = &node_reader,
@@ -138,11 +140,42 @@ bool translator_discovers(const struct translator *translator, const char *names
            mesh_config_selects(settings->config, labels);
 }
 
+/* NAMESPACE is up to the proxy, whereas an entry that is visible to NONE is never sent. */
+static bool confines_entries(const json_t *visibility)
+{
+    const json_t *policies = JSON_AT(visibility, "policies");
+    bool confines = text_equal(JSON_TEXT(visibility, "defaultVisibility"), "NAMESPACE");
+    for (size_t i = 0; i < json_array_size(policies); i++)
+        confines |= text_equal(JSON_TEXT(json_array_get(policies, i), "visibility"), "NAMESPACE");
+    return confines;
+}
+
 const char *translator_extension_in_use(const struct translator *translator)
 {
-    if (translator->settings.config->outbound != OUTBOUND_ALLOW_ANY)
-        return translator->affinity_count > 0 ? "outboundTrafficPolicy or sessionAffinity" : "outboundTrafficPolicy";
-    return translator->affinity_count > 0 ? "sessionAffinity" : NULL;
+    const struct mesh_config *config = translator->settings.config;
+    const struct {
+        const char *name;
+        bool in_use;
+    } features[] = {
+        {"outboundTrafficPolicy", config->outbound != OUTBOUND_ALLOW_ANY},
+        {"sessionAffinity", translator->affinity_count > 0},
+        {"serviceEntryVisibility", confines_entries(config->entry_visibility)},
+        {"istio.io/use-waypoint-canary", translator->canary_count > 0},
+    };
+    AUTO_BUFFER struct buffer names = {0};
+    size_t combination = 0;
+    for (size_t i = 0; i < ARRAY_LEN(features); i++) {
+        if (!features[i].in_use)
+            continue;
+        buffer_printf(&names, "%s%s", combination ? " or " : "", features[i].name);
+        combination |= (size_t)1 << i;
+    }
+    /* One for each combination, since callers keep the text and compare its address. */
+    static char texts[1 << ARRAY_LEN(features)][128];
+    if (combination == 0)
+        return NULL;
+    snprintf(texts[combination], sizeof(texts[0]), "%s", buffer_text(&names));
+    return texts[combination];
 }
 
 bool translator_reads(enum kind kind)

@@ -136,18 +136,23 @@ void lookups_count_host(struct lookups *lookups, const struct workload *client, 
     pthread_mutex_unlock(&lookups->lock);
 }
 
-bool lookups_demand_is_met(struct lookups *lookups, const char *network, const struct ip_addr *ip)
+struct error *lookups_demand(struct lookups *lookups, const char *network, const struct ip_addr *ip, bool *ret_is_met)
 {
-    if (!lookups->demand.subscribe)
-        return true;
+    *ret_is_met = !lookups->demand.subscribe;
+    if (*ret_is_met)
+        return NULL;
     AUTO_FREE char *name = xasprintf("%s/%s", network, ip_addr_to_text(ip).text);
     pthread_mutex_lock(&lookups->lock);
     struct entry *entry = use_entry(lookups, &lookups->demands, name);
-    bool met = entry && entry->answered;
-    if (entry && !met)
+    *ret_is_met = entry && entry->answered;
+    if (entry && !*ret_is_met)
         ask(entry);
     pthread_mutex_unlock(&lookups->lock);
-    return met;
+    if (!entry)
+        return error_new(ENOSPC,
+                         "this node's pods have lately dialled %d addresses, which is the limit with on-demand xDS",
+                         MAX_ENTRIES);
+    return NULL;
 }
 
 void lookups_meet_demand(struct lookups *lookups, const char *name, bool is_met)

@@ -25,5 +25,6 @@ struct host_answer {
 /* These are for any thread, and never wait. A host's addresses of that family come before any others. */
 struct host_answer lookups_host(struct lookups *lookups, const char *host, int family, uint64_t turn);
 void lookups_count_host(struct lookups *lookups, const struct workload *client, const char *host);
-/* Always true unless xDS is on demand. */
-bool lookups_demand_is_met(struct lookups *lookups, const char *network, const struct ip_addr *ip);
+/* A demand is always met unless xDS is on demand. Fails if too many addresses are in use. */
+struct error *lookups_demand(struct lookups *lookups, const char *network, const struct ip_addr *ip, bool *ret_is_met)
+    MUST_USE;

@@ -148,6 +148,15 @@ static void note_exports(struct service_entry *entry, const json_t *namespaces)
         note(entry, "spec.exportTo", "hides nothing in ambient mode; the mesh setting serviceEntryVisibility does");
 }
 
+static void note_location(struct service_entry *entry, const json_t *object)
+{
+    if (text_equal(JSON_TEXT(object, "spec", "location"), "MESH_INTERNAL") && entry->endpoint_count > 0 &&
+        text_is_empty(object_label(object, "networking.istio.io/tunnel")))
+        note(entry, "spec.location",
+             "has no effect in ambient mode; without the label networking.istio.io/tunnel, "
+             "the endpoints are dialled in plaintext");
+}
+
 static void read_spec(const struct translator *translator, struct service_entry *entry, struct scope *scope,
                       const json_t *object)
 {
@@ -175,6 +184,7 @@ static void read_spec(const struct translator *translator, struct service_entry 
         imply_endpoints(entry, scope, object);
     else if (!selector && text_equal(resolution, "STATIC"))
         note(entry, "spec.resolution", "STATIC needs endpoints or a workloadSelector, so connections are refused");
+    note_location(entry, object);
 }
 
 static struct error *entry_read(const struct translator *translator, struct scope *scope, const json_t *object,
@@ -252,7 +262,7 @@ static void entry_notices(const struct translator *translator, const void *recor
     for (uint32_t i = 0; i < service->host_count; i++)
         host_notices(translator, entry, &service->hosts[i], visit, context);
     for (uint32_t i = 0; i < entry->endpoint_count; i++)
-        workload_record_notices(translator, &entry->endpoints[i].workload, service->base.name, visit, context);
+        entry_workload_notices(translator, &entry->endpoints[i], visit, context);
 }
 
 static bool has_wildcard(const struct service_record *service)

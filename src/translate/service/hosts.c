@@ -96,7 +96,9 @@ static const struct service_record *kubernetes_service(const struct translator *
         !slice_take_prefix(&rest, "svc.") || !slice_is(rest, translator->settings.cluster_domain))
         return NULL;
     AUTO_FREE char *name_text = slice_dup(name), *namespace_text = slice_dup(namespace);
-    return cluster_consult(translator, (struct object_ref){KIND_SERVICE, namespace_text, name_text});
+    const struct service_record *service =
+        cluster_consult(translator, (struct object_ref){KIND_SERVICE, namespace_text, name_text});
+    return service && service->host_count > 0 ? service : NULL;
 }
 
 enum visibility service_visibility(const struct translator *translator, const struct service_record *service)

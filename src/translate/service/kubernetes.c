@@ -80,6 +80,9 @@ static bool read_ports(const json_t *json, struct service_record *service)
         const struct service_port *tcp = map_get(&tcp_ports, port_key(&all[i]));
         if (!tcp || same_route(tcp, &all[i]))
             service->ports[service->port_count++] = all[i];
+        else if (!all[i].tcp)
+            record_note(&service->base, NOTICE_IGNORED, arena_printf(&service->base.arena, "spec.ports[%zu]", i),
+                        "has the number of a TCP port and another target, so it is left to Kubernetes");
     }
     return true;
 }
@@ -109,12 +112,37 @@ static void read_balancing(const json_t *spec, struct service_record *service)
                     "in the mesh, affinity does not expire");
 }
 
+static void note_annotations(struct record *record, const json_t *object)
+{
+    const char *topology = object_annotation(object, "service.kubernetes.io/topology-mode");
+    if (slice_is_ignoring_case(slice_of_text(topology), "Auto"))
+        record_note(record, NOTICE_IGNORED, "metadata.annotations.service.kubernetes.io/topology-mode",
+                    "the mesh does not follow topology hints; use spec.trafficDistribution");
+    const char *exports = object_annotation(object, "networking.istio.io/exportTo");
+    if (*exports && !strchr(exports, '*'))
+        record_note(record, NOTICE_IGNORED, "metadata.annotations.networking.istio.io/exportTo",
+                    "hides nothing in ambient mode; an AuthorizationPolicy can keep other namespaces out");
+}
+
+/* The cluster's DNS answers for these. Gives NULL, or a record without a host that only holds a notice. */
+static struct service_record *read_external_name(struct scope *scope, const json_t *object)
+{
+    if (text_equal(text_or(object_label(object, USE_WAYPOINT_LABEL), "none"), "none"))
+        return NULL;
+    struct service_record *service = RECORD_NEW(struct service_record, KIND_SERVICE, scope, object);
+    record_note(&service->base, NOTICE_IGNORED, "metadata.labels." USE_WAYPOINT_LABEL,
+                "an ExternalName Service is only a name in DNS, so traffic bypasses the waypoint; use a ServiceEntry");
+    return service;
+}
+
 static struct error *kubernetes_read(const struct translator *translator, struct scope *scope, const json_t *object,
                                      void *old UNUSED, void **ret_record)
 {
     const json_t *spec = JSON_AT(object, "spec");
-    if (text_equal(JSON_TEXT(spec, "type"), "ExternalName")) /* The cluster's DNS answers for these. */
+    if (text_equal(JSON_TEXT(spec, "type"), "ExternalName")) {
+        *ret_record = read_external_name(scope, object);
         return NULL;
+    }
     AUTO_RECORD struct service_record *service = RECORD_NEW(struct service_record, KIND_SERVICE, scope, object);
     if (!read_host(translator, spec, service))
         return refuse_field(KIND_SERVICE, object, "spec.clusterIPs", "must be one or two IP addresses, or None");
@@ -124,10 +152,7 @@ static struct error *kubernetes_read(const struct translator *translator, struct
     service->ip_families = read_families(JSON_AT(spec, "ipFamilies"));
     service_read_metadata(service, object);
     read_balancing(spec, service);
-    const char *topology = object_annotation(object, "service.kubernetes.io/topology-mode");
-    if (slice_is_ignoring_case(slice_of_text(topology), "Auto"))
-        record_note(&service->base, NOTICE_IGNORED, "metadata.annotations.service.kubernetes.io/topology-mode",
-                    "the mesh does not follow topology hints; use spec.trafficDistribution");
+    note_annotations(&service->base, object);
     *ret_record = TAKE_PTR(service);
     return NULL;
 }

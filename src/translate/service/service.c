@@ -169,6 +169,7 @@ void service_replace(struct translator *translator, struct scope *scope, struct 
         if (affects_members)
             cluster_touch_selected(scope, &fresh->selector);
         translator->affinity_count += fresh->client_affinity;
+        translator->canary_count += fresh->waypoint && fresh->waypoint->canary;
     }
     if (old) {
         for (struct service_host *host = old->hosts; host < old->hosts + old->host_count; host++)
@@ -177,6 +178,7 @@ void service_replace(struct translator *translator, struct scope *scope, struct 
         if (affects_members)
             cluster_touch_selected(scope, &old->selector);
         translator->affinity_count -= old->client_affinity;
+        translator->canary_count -= old->waypoint && old->waypoint->canary;
     }
 }
 
@@ -209,6 +211,9 @@ void service_notices(const struct translator *translator, const void *record, no
 
 void service_conditions(const struct translator *translator, const void *record, json_t *conditions)
 {
-    struct binding binding = service_binding(translator, record);
+    const struct service_record *service = record;
+    if (service->host_count == 0)
+        return;
+    struct binding binding = service_binding(translator, service);
     binding_add_condition(&binding, conditions);
 }

@@ -109,7 +109,7 @@ void slices_of_pod(const struct translator *translator, const struct workload_re
         while (end < slices.len && compare_services(slices.items[first], slices.items[end]) == 0)
             end++;
         const struct service_record *service = cluster_consult(translator, service_of(slices.items[first]));
-        if (service)
+        if (service && service->host_count > 0)
             VECTOR_PUSH(&draft->services, membership_in(service, slices.items + first, end - first, &draft->arena));
     }
 }
@@ -119,7 +119,7 @@ static bool encode_address(const struct translator *translator, const void *sour
     const struct address_endpoint *endpoint = source;
     const struct slice_record *slice = endpoint->slice;
     const struct service_record *service = cluster_consult(translator, service_of(slice));
-    if (!service)
+    if (!service || service->host_count == 0)
         return false;
     AUTO_ARENA struct arena scratch = {0};
     struct membership membership = membership_in(service, &slice, 1, &scratch);
@@ -154,7 +154,7 @@ static void read_pod(struct slice_record *slice, const json_t *target)
     };
 }
 
-static void read_address(struct slice_record *slice, const json_t *json, struct map *seen)
+static void read_address(struct slice_record *slice, const json_t *json, size_t index, struct map *seen)
 {
     const json_t *texts = JSON_AT(json, "addresses");
     const char *key = json_text(json_array_get(texts, 0));
@@ -166,8 +166,12 @@ static void read_address(struct slice_record *slice, const json_t *json, struct 
         .ready = !json_is_false(JSON_AT(json, "conditions", "ready")),
     };
     for (size_t i = 0; i < endpoint.ip_count; i++) {
-        if (!ip_addr_parse(slice_of_text(json_text(json_array_get(texts, i))), &endpoint.ips[i]))
+        if (!ip_addr_parse(slice_of_text(json_text(json_array_get(texts, i))), &endpoint.ips[i])) {
+            record_note(&slice->base, NOTICE_IGNORED,
+                        arena_printf(&slice->base.arena, "endpoints[%zu].addresses[%zu]", index, i),
+                        "is not an IP address, so the endpoint is left out");
             return;
+        }
     }
     if (endpoint.ip_count > 0 && !map_put_text(seen, key, slice))
         slice->addresses[slice->address_count++] = endpoint;
@@ -191,7 +195,7 @@ static void read_endpoints(struct slice_record *slice, json_t *endpoints)
         if (is_pod(endpoint))
             read_pod(slice, JSON_AT(endpoint, "targetRef"));
         else
-            read_address(slice, endpoint, &seen);
+            read_address(slice, endpoint, i, &seen);
     }
 }
 

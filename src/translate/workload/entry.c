@@ -85,6 +85,23 @@ void entry_workload_claim(struct translator *translator, struct entry_workload *
     workload_record_claim(translator, &entry->workload, uid);
 }
 
+void entry_workload_notices(const struct translator *translator, const struct entry_workload *entry, notice_fn *visit,
+                            void *context)
+{
+    const struct record *owner = entry->owner;
+    workload_record_notices(translator, &entry->workload, owner->name, visit, context);
+    if (text_is_empty(entry->network))
+        return;
+    cluster_consult(translator, (struct object_ref){KIND_NAMESPACE, NULL, translator->settings.system_namespace});
+    if (text_equal(entry->network, local_network(translator)))
+        return;
+    AUTO_FREE char *text =
+        xasprintf("%s is on another network, to which Lateen knows no gateway, so no service can reach it",
+                  text_or(entry->hostname, ip_addr_to_text(&entry->ip).text));
+    visit(context, &(struct notice){record_ref(owner), NOTICE_IGNORED,
+                                    owner->kind == KIND_WORKLOAD_ENTRY ? "spec.network" : "spec.endpoints", text});
+}
+
 bool entry_address_is_usable(struct record *record, const char *address, const char *field)
 {
     if (!slice_starts_with(slice_of_text(address), "unix://"))
@@ -143,7 +160,7 @@ static void entry_notices(const struct translator *translator, const void *recor
     const struct entry_workload *entry = &((const struct workload_entry *)record)->entry;
     record_notices(translator, record, visit, context);
     if (entry->owner)
-        workload_record_notices(translator, &entry->workload, entry->owner->name, visit, context);
+        entry_workload_notices(translator, entry, visit, context);
 }
 
 static void entry_conditions(const struct translator *translator, const void *record, json_t *conditions)

@@ -26,6 +26,8 @@ void entry_workload_init(struct entry_workload *entry, const struct record *owne
 /* `spec` is valid, and `labels` are those that name its waypoint. */
 void entry_workload_read(struct entry_workload *entry, struct arena *arena, const json_t *spec, const json_t *labels);
 void entry_workload_claim(struct translator *translator, struct entry_workload *entry);
+void entry_workload_notices(const struct translator *translator, const struct entry_workload *entry, notice_fn *visit,
+                            void *context);
 
 /* If it is not, the record gets a notice. */
 bool entry_address_is_usable(struct record *record, const char *address, const char *field);

@@ -1,1 +1,1 @@
-programs = ['certificate', 'dns', 'settings', 'xds_push', 'xds_update']
+programs = ['certificate', 'dns', 'lookups', 'settings', 'xds_push', 'xds_update']

@@ -221,6 +221,21 @@ TEST(test_a_service_keeps_its_address)
     assert_object_notices(&mirror, KIND_SERVICE_ENTRY, "aaa/x", "");
 }
 
+TEST(test_endpoints_that_are_not_reached_as_written_are_reported)
+{
+    AUTO_MIRROR struct mirror mirror = mirror_new(NULL);
+    mirror_put(&mirror, KIND_SERVICE_ENTRY, "shop/api",
+               "spec: {" HOST ", location: MESH_INTERNAL, " STATIC_AT("10.0.0.1") "}");
+    assert_object_notices(&mirror, KIND_SERVICE_ENTRY, "shop/api", "spec.location: has no effect");
+    mirror_put(&mirror, KIND_SERVICE_ENTRY, "shop/api",
+               "spec: {" HOST ", resolution: STATIC, endpoints: [{address: 10.0.0.1, network: far}]}");
+    assert_object_notices(&mirror, KIND_SERVICE_ENTRY, "shop/api", "10.0.0.1 is on another network");
+    mirror_put(&mirror, KIND_WORKLOAD_ENTRY, "shop/vm", "spec: {address: 10.0.0.2, network: far}");
+    assert_object_notices(&mirror, KIND_WORKLOAD_ENTRY, "shop/vm", "spec.network: 10.0.0.2 is on another network");
+    mirror_put(&mirror, KIND_NAMESPACE, "istio-system", "metadata: {labels: {topology.istio.io/network: far}}");
+    assert_object_notices(&mirror, KIND_WORKLOAD_ENTRY, "shop/vm", "");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -235,6 +250,7 @@ int main(void)
         cmocka_unit_test(test_what_has_no_effect_is_reported),
         cmocka_unit_test(test_an_invalid_entry_keeps_its_last_version),
         cmocka_unit_test(test_a_service_keeps_its_address),
+        cmocka_unit_test(test_endpoints_that_are_not_reached_as_written_are_reported),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

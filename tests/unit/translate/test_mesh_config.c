@@ -77,6 +77,15 @@ TEST(test_an_empty_list_of_selectors_hides_nothing)
     assert_true(mesh_config_selects(config, NULL));
 }
 
+TEST(test_dynamic_dns_is_listed_as_not_acted_on)
+{
+    AUTO(mesh_config_release)
+    struct mesh_config *config = parse("outboundTrafficPolicy: {mode: ALLOW_ANY_DYNAMIC_DNS}");
+    assert_int_equal(config->outbound, OUTBOUND_ALLOW_ANY);
+    assert_int_equal(config->ignored.len, 1);
+    assert_string_equal(config->ignored.items[0], "outboundTrafficPolicy.mode");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -84,6 +93,7 @@ int main(void)
         cmocka_unit_test(test_a_bad_config_is_refused_by_field),
         cmocka_unit_test(test_a_translator_takes_what_the_config_sets),
         cmocka_unit_test(test_an_empty_list_of_selectors_hides_nothing),
+        cmocka_unit_test(test_dynamic_dns_is_listed_as_not_acted_on),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

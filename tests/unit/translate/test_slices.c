@@ -78,6 +78,27 @@ TEST(test_a_slice_that_restates_the_selector_changes_nothing)
     assert_members(&mirror, DB, "a: {443: 8443}");
 }
 
+TEST(test_what_is_left_out_is_reported)
+{
+    static const char *const cases[][2] = {
+        {"metadata: {annotations: {networking.istio.io/exportTo: '.'}}", "exportTo: hides nothing"},
+        {"metadata: {annotations: {networking.istio.io/exportTo: '*'}}", ""},
+        {"spec: {ports: [port: 53, {port: 53, protocol: UDP, targetPort: 54}]}", "spec.ports[1]: has the number"},
+        {"spec: {ports: [port: 53, {port: 53, protocol: UDP}]}", ""},
+        {"{metadata: {labels: {istio.io/use-waypoint: w}}, spec: {type: ExternalName}}", "bypasses the waypoint"},
+    };
+    AUTO_MIRROR struct mirror mirror = mirror_with_pod_and_service();
+    mirror_put(&mirror, KIND_ENDPOINT_SLICE, "shop/db-1", SLICE("endpoints: [addresses: [10.9.0.1], addresses: [x]]"));
+    mirror_put(&mirror, KIND_ENDPOINT_SLICE, "shop/db-2", SLICE(POD_ENDPOINT("name: a")));
+    assert_object_notices(&mirror, KIND_ENDPOINT_SLICE, "shop/db-1", "endpoints[1].addresses[0]: is not an IP address");
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        mirror_put(&mirror, KIND_SERVICE, "shop/db", cases[i][0]);
+        assert_object_notices(&mirror, KIND_SERVICE, "shop/db", cases[i][1]);
+    }
+    assert_null(mesh_service(mirror.mesh, DB));
+    assert_int_equal(mirror_pod(&mirror, "shop/a")->service_count, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -86,6 +107,7 @@ int main(void)
         cmocka_unit_test(test_a_pod_that_is_named_joins_the_service),
         cmocka_unit_test(test_the_address_of_a_pod_is_not_the_pod),
         cmocka_unit_test(test_a_slice_that_restates_the_selector_changes_nothing),
+        cmocka_unit_test(test_what_is_left_out_is_reported),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

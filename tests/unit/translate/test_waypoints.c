@@ -116,8 +116,9 @@ TEST(test_canaries)
     mirror_put(&mirror, KIND_GATEWAY, "shop/new", AT("10.96.0.8"));
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         AUTO_FREE char *body =
-            xasprintf("metadata: {labels: {" USE("w") ", istio.io/use-waypoint-canary: %s},"
-                                                      " annotations: {istio.io/use-waypoint-canary-weight: '%s'}}",
+            xasprintf("{metadata: {labels: {" USE("w") ", istio.io/use-waypoint-canary: %s},"
+                                                       " annotations: {istio.io/use-waypoint-canary-weight: '%s'}},"
+                                                       " spec: {clusterIP: 10.96.0.1}}",
                       cases[i].canary, cases[i].weight);
         mirror_put(&mirror, KIND_SERVICE, "shop/cart", body);
         assert_waypoint(cart(&mirror)->waypoint, "10.96.0.9");

@@ -183,6 +183,21 @@ TEST(test_members_resolve_named_ports_for_themselves)
     assert_int_equal(mirror_pod(&mirror, "shop/a")->services[0].ports[0].target_port, 80);
 }
 
+TEST(test_features_that_ztunnel_lacks)
+{
+#define CANARY "metadata: {labels: {istio.io/use-waypoint-canary: w}}"
+    AUTO_MIRROR struct mirror mirror =
+        mirror_with_config("serviceEntryVisibility: {policies: [visibility: NAMESPACE]}");
+    const char *both = "serviceEntryVisibility or istio.io/use-waypoint-canary";
+    mirror_put(&mirror, KIND_SERVICE, "shop/cart", CANARY);
+    assert_string_equal(translator_extension_in_use(mirror.translator), both);
+    mirror_put(&mirror, KIND_NAMESPACE, "shop", CANARY);
+    mirror_delete(&mirror, KIND_SERVICE, "shop/cart");
+    assert_string_equal(translator_extension_in_use(mirror.translator), both);
+    mirror_delete(&mirror, KIND_NAMESPACE, "shop");
+    assert_string_equal(translator_extension_in_use(mirror.translator), "serviceEntryVisibility");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -195,6 +210,7 @@ int main(void)
         cmocka_unit_test(test_a_namespace_lends_its_traffic_distribution),
         cmocka_unit_test(test_application_protocols),
         cmocka_unit_test(test_members_resolve_named_ports_for_themselves),
+        cmocka_unit_test(test_features_that_ztunnel_lacks),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -201,9 +201,13 @@ void outbound_route(struct connection *connection)
         return;
     struct worker *worker = connection->shard->worker;
     const char *network = text_or(worker->datapath->settings.network, client->network);
-    if (!lookups_demand_is_met(worker->datapath->lookups, network, &connection->target.ip)) {
+    bool is_described;
+    struct error *full = lookups_demand(worker->datapath->lookups, network, &connection->target.ip, &is_described);
+    if (!is_described) {
         /* Without the answer, the address would look like one outside the mesh. */
-        if (!await_lookup(connection, MESH_WAIT_MS))
+        if (full)
+            connection_fail(connection, FLAG_CONNECT, full, REMEDY_NONE);
+        else if (!await_lookup(connection, MESH_WAIT_MS))
             connection_fail(connection, FLAG_CONNECT,
                             error_new(ETIMEDOUT, "the control plane has not described the address"), REMEDY_NONE);
         worker_return_mesh(worker);
