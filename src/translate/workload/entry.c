@@ -98,7 +98,7 @@ void entry_workload_notices(const struct translator *translator, const struct en
     AUTO_FREE char *text =
         xasprintf("%s is on another network, to which Lateen knows no gateway, so no service can reach it",
                   text_or(entry->hostname, ip_addr_to_text(&entry->ip).text));
-    visit(context, &(struct notice){record_ref(owner), NOTICE_IGNORED,
+    visit(context, &(struct notice){record_ref(owner), NOTICE_DISPLACED,
                                     owner->kind == KIND_WORKLOAD_ENTRY ? "spec.network" : "spec.endpoints", text});
 }
 
