@@ -15,7 +15,7 @@ NAMESPACE := istio-system
 RENDER = helm template lateen deploy/chart --namespace $(NAMESPACE) --no-hooks $(HELM_FLAGS) \
 	$(if $(REGISTRY),--set image.repository=$(REGISTRY:/=)/lateen)
 
-.PHONY: all sanitized test test-cluster test-threads coverage fuzz demo bench soak image push manifests lint format clean
+.PHONY: all sanitized test test-cluster test-interop test-threads coverage fuzz demo bench soak image push manifests lint format clean
 .NOTPARALLEL:
 
 all: packages-build build/build.ninja
@@ -43,6 +43,9 @@ coverage: packages-test packages-coverage build/coverage/build.ninja
 
 fuzz: packages-fuzz build/fuzz/build.ninja
 	@scripts/fuzz build/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
+test-interop: packages-test packages-image sanitized
+	@LATEEN_BUILD=build/sanitize $(PYTHON) -m pytest tests/interop $(PYTEST_FLAGS)
 
 demo: packages-demo all
 	@examples/shop/demo build/lateen
