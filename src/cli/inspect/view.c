@@ -37,7 +37,7 @@ struct source {
     struct cluster *cluster;
     struct view *view;
     json_t *config_map;
-    json_t *namespaces;           /* Whether each is discovered, by name. */
+    json_t *namespaces; /* Whether each is discovered, by name. */
 };
 
 static void source_done(struct source *source)
@@ -154,7 +154,8 @@ static struct error *find_usual_config(struct source *source)
         return TAKE_PTR(error);
     if (source->cluster && !source->config_map) /* The answer may still be right, so the user gets one. */
         command_warn("assuming the default mesh configuration: %s",
-                     error ? error->text : SYSTEM_NAMESPACE " has no ConfigMap lateen-mesh or istio; see --mesh-config-map");
+                     error ? error->text
+                           : SYSTEM_NAMESPACE " has no ConfigMap lateen-mesh or istio; see --mesh-config-map");
     return NULL;
 }
 

@@ -160,14 +160,14 @@ static struct error *check_acknowledged(struct request *request)
 {
     struct supervisor *supervisor = request->supervisor;
     const struct role *control = &supervisor->roles[0];
-    if (!control->serving)
-        return waiting_for(control, "start", false);
+    const struct role *proxy = &supervisor->roles[supervisor->role_count - 1]; /* Any proxy's token will do. */
+    if (!control->serving || !proxy->serving)
+        return waiting_for(control->serving ? proxy : control, "start", false);
     if (!request->revision_known)
         TRY(directory_revision(supervisor->cluster.store, &request->revision));
     request->revision_known = true;
     struct ip_port server = ip_port_of(host_ip(control->serving->host, AF_INET), CONTROL_DEBUG_PORT);
-    const char *token = supervisor->roles[supervisor->role_count - 1].serving->token; /* Any proxy's will do. */
-    if (probe_poll(&request->sync, supervisor->cluster.loop, server, "/debug/sync", token)) {
+    if (probe_poll(&request->sync, supervisor->cluster.loop, server, "/debug/sync", proxy->serving->token)) {
         json_decref(TAKE_PTR(request->sync_report));
         TRY(error_wrap(json_parse(buffer_slice(&request->sync.body), &request->sync_report), "read /debug/sync"));
     }
