@@ -142,7 +142,7 @@ class Stream:
         response = Response(
             type_url=fields[4][0].decode(),
             nonce=fields[5][0].decode(),
-            versions={name: resource[1][0].decode() for name, resource in resources.items()},
+            versions={name: b"".join(resource[1]).decode() for name, resource in resources.items()},
             contents={name: decode(decode(resource[2][0])[2][0]) for name, resource in resources.items()},
             aliases={name: [alias.decode() for alias in resource[4]] for name, resource in resources.items()},
             removed=sorted(name.decode() for name in fields[6]),
