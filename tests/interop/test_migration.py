@@ -1,0 +1,144 @@
+"""The procedure of docs/migrate-from-istio.md, there and back, under traffic. Each node is a pool."""
+
+import contextlib
+
+from cluster import wait_until
+from istio import MIGRATION_VALUES
+from manifests import policy
+from witness import Witness
+
+# What runs on a node, by the value of its label.
+STAGES = {
+    None: ["istio-cni", "ztunnel"],
+    "overlap": ["istio-cni", "ztunnel", "lateen-proxy"],
+    "proxy": ["istio-cni", "lateen-proxy"],
+    "all": ["lateen-agent", "lateen-proxy"],
+}
+TAINT = "lateen/moving:NoSchedule"
+# Istio's first agent takes the legacy kind of iptables only on a node that has such rules. Later ones may take either.
+IPTABLES = {"node1": "iptables-nft", "node2": "iptables-legacy"}
+
+
+class Migration:
+    def __init__(self, istio, witness):
+        self.istio, self.lab, self.witness = istio, istio.lab, witness
+        self.controls, self.stages = ["istiod"], dict.fromkeys(self.lab.nodes)
+        # Calls that failed in a step at which no proxy stops listening. One that does resets those in its queue.
+        self.lost_needlessly = 0
+
+    def settle(self, step):
+        self.istio.wait_for(self.controls, **{node: STAGES[stage] for node, stage in self.stages.items()})
+        return self.witness.check(step)
+
+    def label(self, node, stage):
+        self.stages[node] = stage
+        self.lab.kubectl("label", "--overwrite", "node", node, f"lateen/stage={stage}" if stage else "lateen/stage-")
+        return self.settle(f"{node} at stage {stage}")
+
+    def install_lateen(self, **values):
+        self.lab.install("-f", MIGRATION_VALUES / "lateen.yaml", wait=False, **values)
+
+    def captors(self, node):
+        """Whose rules redirect the connections of that node's shop."""
+        inside = self.lab.inside(self.witness.shops[node])
+        listings = {"lateen": inside.exec("nft", "list", "table", "inet", "lateen", check=False).stdout,
+                    **{kind: inside.exec(f"{kind}-save").stdout for kind in IPTABLES.values()}}
+        return [name for name, listing in listings.items() if "15001" in listing]
+
+    @contextlib.contextmanager
+    def changing_agents(self, node, newcomer):
+        """For a moment the node has neither plugin, so new pods are kept away."""
+        self.lab.kubectl("taint", "node", node, TAINT)
+        self.witness.add_newcomer(newcomer, node)
+        with self.witness.connections_kept():
+            yield
+        self.lab.kubectl("taint", "node", node, f"{TAINT}-")
+        self.witness.assert_newcomer_was_served(newcomer, node)
+
+    def assert_policy_can_be_edited(self):
+        """A webhook that is left without its control plane would refuse this."""
+        namespace = self.witness.namespace
+        wait_until(lambda: namespace.apply(policy("edit", app="nothing"), check=False).returncode == 0, "admission")
+        namespace.kubectl("delete", "authorizationpolicy", "edit")
+
+    def prepare(self):
+        for release in "istiod", "istio-cni", "ztunnel":
+            self.istio.upgrade(release, "-f", MIGRATION_VALUES / f"{release}.yaml")
+            self.settle(f"{release} prepared")
+        self.install_lateen()
+        self.settle("Lateen installed")
+
+    def move_pool(self, node):
+        self.label(node, "overlap")
+        self.label(node, "proxy")
+        with self.changing_agents(node, f"there-{node}"):
+            self.lost_needlessly += self.label(node, "all")
+        assert self.captors(node) == ["lateen"]
+
+    def replace_istiod(self):
+        self.controls = ["istiod", "lateen-control"]
+        self.install_lateen(control={"enabled": True})
+        self.settle("both control planes")
+        self.install_lateen(control={"enabled": True}, proxy={"controlAddress": ""})
+        self.lost_needlessly += self.settle("proxies on Lateen's control plane")
+        self.istio.upgrade("istio-base", "--set", "defaultRevision=")
+        self.istio.uninstall("istiod", "ztunnel", "istio-cni")
+        self.controls = ["lateen-control"]
+        self.settle("Istio removed")
+        self.lab.install(wait=False)
+        self.lost_needlessly += self.settle("Lateen with its default values")
+        self.lab.kubectl("label", "nodes", "--all", "lateen/stage-")
+        self.settle("labels removed")
+
+    def restore_istiod(self):
+        self.lab.kubectl("label", "nodes", "--all", "lateen/stage=all")
+        for release in "istiod", "istio-cni", "ztunnel":
+            self.istio.install(release, "-f", MIGRATION_VALUES / f"{release}.yaml")
+        self.istio.upgrade("istio-base", "--set", "defaultRevision=default")
+        self.controls = ["istiod", "lateen-control"]
+        self.settle("Istio installed again")
+        self.install_lateen(control={"enabled": True})
+        self.lost_needlessly += self.settle("proxies on istiod")
+        self.install_lateen()
+        self.controls = ["istiod"]
+        self.settle("Lateen's control plane removed")
+
+    def move_pool_back(self, node):
+        self.lab.kubectl("annotate", "node", node, "lateen/keep-capture=true")
+        with self.changing_agents(node, f"back-{node}"):
+            self.lost_needlessly += self.label(node, "proxy")
+            self.lab.node(node).exec("/opt/cni/bin/lateen-cni", "yield")
+            self.lost_needlessly += self.witness.check(f"{node} yielded")
+        self.lab.kubectl("annotate", "node", node, "lateen/keep-capture-")
+        assert self.captors(node) in ([kind] for kind in IPTABLES.values())
+        self.label(node, "overlap")
+        self.label(node, None)
+
+
+def test_there_and_back_with_no_restart_and_no_plaintext(istio):
+    lab = istio.lab
+    for family in "iptables", "ip6tables":
+        lab.node("node2").exec(f"{family}-legacy", "-t", "nat", "-A", "OUTPUT")
+    for release in "istio-base", "istiod", "istio-cni", "ztunnel":
+        istio.install(release)
+    istio.wait_for(["istiod"], **dict.fromkeys(lab.nodes, STAGES[None]))
+
+    with Witness(lab) as witness:
+        migration = Migration(istio, witness)
+        assert [migration.captors(node) for node in lab.nodes] == [[kind] for kind in IPTABLES.values()]
+        migration.prepare()
+        for node in lab.nodes:
+            migration.move_pool(node)
+        migration.replace_istiod()
+        migration.assert_policy_can_be_edited()
+        witness.add_newcomer("without-istio", "node1")
+        witness.assert_newcomer_was_served("without-istio", "node1")
+
+        migration.restore_istiod()
+        for node in lab.nodes:
+            migration.move_pool_back(node)
+        lab.uninstall()
+        migration.settle("Lateen removed")
+        migration.assert_policy_can_be_edited()
+        witness.assert_no_plaintext_was_seen()
+        assert migration.lost_needlessly == 0
