@@ -218,7 +218,7 @@ def test_our_manifests(comparison, path):
     comparison.assert_same(list(objects_in(path, path.stem)), DIFFERENCES.get(path.stem, ()))
 
 
-@pytest.mark.parametrize("path", POLICY_SAMPLES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", POLICY_SAMPLES, ids=[path.stem for path in POLICY_SAMPLES])
 def test_istios_policy_samples(comparison, path):
     objects = list(objects_in(path, "foo"))
     selected = {**pod("a"), "metadata": {"namespace": objects[-1]["metadata"]["namespace"], "name": "a",
