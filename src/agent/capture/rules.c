@@ -128,7 +128,8 @@ static void add_return_path(struct buffer *out)
     add_rule(out, FROM_PROXY " ct mark set ct mark & 0xfffff000 | 0x111");
     end_chain(out);
     begin_chain(out, "reply_to_proxy", "route", "output", -150);
-    add_rule(out, "ct mark & 0xfff == 0x111 meta mark set ct mark");
+    /* A changed mark has the packet routed again, which the proxy's own packets do not need. */
+    add_rule(out, "meta mark & 0xfff != 0x539 ct mark & 0xfff == 0x111 meta mark set ct mark");
     end_chain(out);
 }
 
