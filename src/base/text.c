@@ -105,7 +105,7 @@ static bool take_hex_digit(struct slice *in, unsigned *ret)
     uint8_t byte;
     if (!slice_take_u8(in, &byte))
         return false;
-    const char *digit = memchr(hex_digits, byte >= 'A' && byte <= 'F' ? byte - 'A' + 'a' : byte, 16);
+    const char *digit = byte == 0 ? NULL : strchr(hex_digits, byte >= 'A' && byte <= 'F' ? byte - 'A' + 'a' : byte);
     *ret = digit ? (unsigned)(digit - hex_digits) : 0;
     return digit != NULL;
 }

@@ -136,16 +136,14 @@ void pods_free(struct pods *pods)
     free(pods);
 }
 
-/* The pod that is there already, if it runs in that namespace, or else a new one that has not started. */
-static struct error *find_or_create(struct pods *pods, const char *uid, const struct pod_name *name, int netns_fd,
-                                    struct pod **ret)
+/* Keeps the pod that is there already, if it runs in that namespace; otherwise lists a new one that has not started. */
+static struct error *list_pod(struct pods *pods, const char *uid, const struct pod_name *name, int netns_fd)
 {
     struct netns_id netns;
     TRY(error_wrap(netns_identify(netns_fd, &netns), "serve pod %s/%s", name->namespace, name->name));
     struct pod *known = map_get_text(&pods->by_uid, uid);
     if (known && known->path && netns_id_equal(known->netns, netns)) {
         known->in_snapshot = true;
-        *ret = known;
         return NULL;
     }
     if (known) /* The runtime has made the pod a new sandbox, or it never started. */
@@ -168,14 +166,13 @@ static struct error *find_or_create(struct pods *pods, const char *uid, const st
     pod->claim.on_change = on_credentials;
     list_append(&pods->all, &pod->link);
     map_put_text(&pods->by_uid, pod->uid, pod);
-    *ret = pod;
     return NULL;
 }
 
 struct error *pods_add(struct pods *pods, const char *uid, const struct pod_name *name, int netns_fd)
 {
-    struct pod *pod = NULL;
-    TRY(find_or_create(pods, uid, name, netns_fd, &pod));
+    TRY(list_pod(pods, uid, name, netns_fd));
+    struct pod *pod = map_get_text(&pods->by_uid, uid);
     return pod->path ? NULL : start(pod);
 }
 
@@ -263,9 +260,9 @@ static struct error *adopt(struct pods *pods, const Handover__Pod *saved, struct
     AUTO_CLOSE int netns_fd = descriptors_take(descriptors, saved->netns_descriptor);
     if (netns_fd < 0 || saved->n_listener_descriptors != DATAPATH_LISTENERS)
         return error_new(EINVAL, "a descriptor is missing");
-    struct pod *pod = NULL;
-    TRY(find_or_create(pods, saved->uid, &(struct pod_name){saved->namespace_, saved->name, saved->service_account},
-                       netns_fd, &pod));
+    TRY(list_pod(pods, saved->uid, &(struct pod_name){saved->namespace_, saved->name, saved->service_account},
+                 netns_fd));
+    struct pod *pod = map_get_text(&pods->by_uid, saved->uid);
     pod->had_certificate = saved->has_certificate;
     if (pod->path)
         return NULL;
