@@ -218,7 +218,8 @@ def test_get_reads_the_default_kubeconfig_and_needs_no_right_to_watch(api, tmp_p
     api.kubeconfig().rename(tmp_path / ".kube/config")
     result = lateen("get", "workloads", "-o", "json", env=os.environ | {"KUBECONFIG": "", "HOME": str(tmp_path)})
     assert json.loads(result.stdout) == []
-    assert result.stderr.startswith("lateen: assuming the default mesh configuration") and result.stderr.count("\n") == 1
+    (note,) = result.stderr.splitlines()
+    assert note.startswith("lateen: assuming the default mesh configuration")
     assert "/api/v1/pods" in {request.path for request in seen}
     assert not any("watch" in request.query for request in seen)
 
