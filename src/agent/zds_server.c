@@ -5,6 +5,7 @@
 #include "base/list.h"
 #include "base/log.h"
 #include "base/map.h"
+#include "base/message.h"
 #include "base/text.h"
 #include "net/kernel/unix_socket.h"
 #include "net/loop.h"
@@ -179,7 +180,7 @@ static void disconnect(struct proxy *proxy, struct error *error)
 
 static void encode(const Zds__Request *request, struct buffer *out)
 {
-    buffer_commit(out, zds__request__pack(request, buffer_reserve(out, zds__request__get_packed_size(request))));
+    message_add_packed(out, &request->base);
 }
 
 /* Leaves `out` empty if the task has been overtaken. */

@@ -3,10 +3,9 @@
 #include "net/resolver.h"
 
 #include "base/fd.h"
+#include "base/thread.h"
 
 #include <netdb.h>
-#include <pthread.h>
-#include <signal.h>
 #include <sys/socket.h>
 
 struct answer {
@@ -62,18 +61,14 @@ static int start_thread(struct resolution *resolution)
     struct question *question = NEW(struct question);
     *question = (struct question){xstrdup(resolution->host), fds[1]};
 
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
     pthread_t thread;
-    int code = pthread_create(&thread, NULL, look_up, question);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    if (code != 0) {
+    AUTO_ERROR struct error *error = thread_start(&thread, "resolver", look_up, question);
+    if (error) {
         close_fd(&fds[0]);
         close_fd(&fds[1]);
         free(question->host);
         free(question);
-        return code;
+        return error->code;
     }
     pthread_detach(thread);
     resolution->fd = fds[0];

@@ -3,6 +3,8 @@
 #include "mesh/codec/fields.h"
 #include "proto/workload.pb-c.h"
 
+#include "base/message.h"
+
 static ProtobufCBinaryData encode_unless(const char *text, const char *implied)
 {
     return encode_text(text_equal(text, implied) ? "" : text);
@@ -122,7 +124,7 @@ void workload_encode(const struct workload *workload, struct buffer *out)
     Workload__Address address = WORKLOAD__ADDRESS__INIT;
     address.kind_case = WORKLOAD__ADDRESS__KIND_WORKLOAD;
     address.workload = &message;
-    encoder_pack(&address.base, out);
+    message_add_packed(out, &address.base);
 }
 
 static Workload__LoadBalancing *encode_balancing(struct arena *arena, const struct balancing *balancing)
@@ -190,5 +192,5 @@ void service_encode(const struct service *service, struct buffer *out)
     Workload__Address address = WORKLOAD__ADDRESS__INIT;
     address.kind_case = WORKLOAD__ADDRESS__KIND_SERVICE;
     address.service = &message;
-    encoder_pack(&address.base, out);
+    message_add_packed(out, &address.base);
 }

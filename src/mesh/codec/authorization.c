@@ -1,6 +1,8 @@
 #include "mesh/codec/fields.h"
 #include "proto/security.pb-c.h"
 
+#include "base/message.h"
+
 /* Calls `list(type, field, values)` for each of the twelve lists of a match. */
 #define EACH_LIST(list, match)                                                                                         \
     do {                                                                                                               \
@@ -227,5 +229,5 @@ void policy_encode(const struct policy *policy, struct buffer *out)
     message.rules = encoder_messages(&arena, &security__rule__descriptor, message.n_rules);
     for (size_t i = 0; i < message.n_rules; i++)
         encode_rule(&arena, &sealed->rules[i], message.rules[i]);
-    encoder_pack(&message.base, out);
+    message_add_packed(out, &message.base);
 }

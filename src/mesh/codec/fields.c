@@ -89,12 +89,6 @@ void *encoder_messages(struct arena *arena, const ProtobufCMessageDescriptor *ty
     return (void *)messages;
 }
 
-void encoder_pack(const ProtobufCMessage *message, struct buffer *out)
-{
-    uint8_t *room = buffer_reserve(out, protobuf_c_message_get_packed_size(message));
-    buffer_commit(out, protobuf_c_message_pack(message, room));
-}
-
 ProtobufCBinaryData encode_text(const char *text)
 {
     return (ProtobufCBinaryData){strlen(text), (uint8_t *)text};

@@ -30,7 +30,6 @@ uint32_t decode_at_most(struct decoder *decoder, const char *field, uint32_t val
 void *encoder_message(struct arena *arena, const ProtobufCMessageDescriptor *type) ALLOCATES;
 /* An array of pointers to `count` new messages. */
 void *encoder_messages(struct arena *arena, const ProtobufCMessageDescriptor *type, size_t count) ALLOCATES;
-void encoder_pack(const ProtobufCMessage *message, struct buffer *out);
 
 /* These borrow from their arguments. */
 ProtobufCBinaryData encode_text(const char *text);

@@ -1,6 +1,7 @@
 #include "proxy/feeds/certificate.h"
 
 #include "base/clock.h"
+#include "base/message.h"
 #include "base/random.h"
 #include "mesh/struct_codec.h"
 #include "proto/ca.pb-c.h"
@@ -23,7 +24,7 @@ struct error *certificate_request(const char *identity, int64_t life_ms, struct 
     request.csr = (char *)buffer_text(&csr);
     request.validity_seconds = life_ms / 1000;
     request.metadata = (ProtobufCBinaryData){.data = metadata.data, .len = metadata.len};
-    buffer_commit(out, ca__request__pack(&request, buffer_reserve(out, ca__request__get_packed_size(&request))));
+    message_add_packed(out, &request.base);
     *ret_key = TAKE_PTR(key);
     return NULL;
 }
