@@ -98,7 +98,12 @@ def test_on_the_grpc_port(control, abuse):
     before = control.metric("protocol_violations_total")
     with control.connect(control.grpc_port, "h2") as tls:
         with contextlib.suppress(ConnectionError, ssl.SSLError):
-            tls.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + SettingsFrame(0).serialize() + ABUSES[abuse])
+            tls.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + SettingsFrame(0).serialize())
+            if abuse == "empty-data":
+                # The request may be refused after its first TLS record, and DATA on a closed stream is skipped
+                # uncounted. With half the budget spent, that one record holds enough to use up the rest.
+                tls.sendall(wire([PriorityFrame(3)] * 1000))
+            tls.sendall(ABUSES[abuse])
         wait_until(lambda: control.metric("protocol_violations_total") == before + 1, "it to be counted")
     assert control.sign(control.store.token("default/cart"))
 
