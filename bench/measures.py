@@ -5,8 +5,9 @@ import os
 import subprocess
 import time
 from pathlib import Path
-from typing import Any, Callable, NamedTuple
+from typing import Any, Callable
 
+from figures import Figures, process_cpu_seconds
 from harness import PATIENCE
 from streaming import LOAD, streaming
 from subjects import BULK_PORT, ECHO_PORT, Route, wait_for_listener
@@ -14,36 +15,6 @@ from subjects import BULK_PORT, ECHO_PORT, Route, wait_for_listener
 REQUEST_SIZE = 1024
 CONNECTIONS = 64
 STREAMS, RESTARTS = 2000, 20
-
-Figures = dict[str, float]
-
-
-class Figure(NamedTuple):
-    title: str
-    unit: str
-    less_direct: str = ""  # If set, this is that figure less its value for direct traffic in the same round.
-
-
-FIGURES = {
-    "bulk_proxy_cpu": Figure("Proxy CPU per GB", "s"),
-    "bulk_machine_cpu": Figure("Machine CPU per GB", "s"),
-    "bulk_rate": Figure("Throughput, one stream", "GB/s"),
-    "request_proxy_cpu": Figure(f"Proxy CPU per request, {CONNECTIONS} connections", "us"),
-    "request_machine_cpu": Figure("Machine CPU per request", "us"),
-    "request_rate": Figure("Requests", "1000/s"),
-    "round_trip_median": Figure("Round trip, one connection, median", "us"),
-    "round_trip_p99": Figure("Round trip, p99", "us"),
-    "added_round_trip_median": Figure("Added round trip, median", "us", less_direct="round_trip_median"),
-    "added_round_trip_p99": Figure("Added round trip, p99", "us", less_direct="round_trip_p99"),
-    "calm_pause": Figure(f"Longest wait for an echo, {STREAMS} connections", "ms"),
-    "restart_pause": Figure(f"The same through {RESTARTS} restarts of each proxy", "ms"),
-    "restart_open": Figure("Longest wait of a new connection meanwhile", "ms"),
-}
-
-
-def process_cpu_seconds(pid: int) -> float:
-    """User and system time of all its threads, from the clock that clock_getcpuclockid(3) would name."""
-    return time.clock_gettime(~pid << 3 | 2)
 
 
 def machine_cpu_seconds() -> float:

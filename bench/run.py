@@ -1,21 +1,20 @@
-"""Measures Lateen beside other ways from one pod to another. docs/performance.md gives the method."""
+"""Measures Lateen beside Istio and other rivals. docs/performance.md gives the method."""
 
 import argparse
-import contextlib
 import json
 import os
 import platform
 import re
 import signal
 import subprocess
-import sys
 from pathlib import Path
 from typing import Any, Callable
 
-from harness import BUILD, Sandbox, lateen
-from measures import LOADS, start_servers, use_congestion_control
-from report import Round, judge, summarize, table, verdict
-from subjects import SUBJECTS, Route
+from experiments import EXPERIMENTS
+from figures import OURS, Settings, progress
+from harness import BUILD, lateen
+from measures import LOADS
+from report import judge, summarize, table, verdict
 
 
 def count_up_to(most: int) -> Callable[[str], int]:
@@ -27,12 +26,24 @@ def count_up_to(most: int) -> Callable[[str], int]:
     return count
 
 
+def named_build(text: str) -> tuple[str, Path]:
+    name, _, directory = text.partition("=")
+    if not Path(directory, "lateen").is_file():
+        raise argparse.ArgumentTypeError("must be NAME=DIRECTORY, of a directory with lateen in it")
+    return name, Path(directory).resolve()
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
-    parser.add_argument("--subjects", nargs="+", choices=SUBJECTS, default=list(SUBJECTS), help="what to compare")
-    parser.add_argument("--loads", nargs="+", choices=LOADS, default=list(LOADS), help="what to send")
-    parser.add_argument("--rounds", type=count_up_to(100), default=5, help="runs of each load on each subject")
-    parser.add_argument("--seconds", type=count_up_to(600), default=3, help="length of one run")
+    parser.add_argument("--experiments", nargs="+", choices=EXPERIMENTS, default=["data-path"], help="what to run")
+    parser.add_argument("--all", action="store_const", dest="experiments", const=list(EXPERIMENTS), help="run each")
+    parser.add_argument("--builds", nargs="+", type=named_build, default=[(OURS, BUILD)], metavar="NAME=DIRECTORY",
+                        help=f"builds of Lateen to measure; the one named {OURS} is held to the targets")
+    parser.add_argument("--subjects", nargs="+", default=[], help="measure only these")
+    parser.add_argument("--loads", nargs="+", choices=LOADS, default=[], help="in data-path, send only these")
+    parser.add_argument("--rounds", type=count_up_to(100), help="in place of each experiment's own number")
+    parser.add_argument("--percent", type=count_up_to(100), default=100, help="of each experiment's full size")
+    parser.add_argument("--seconds", type=count_up_to(600), default=3, help="length of one run of a load")
     parser.add_argument("--workers", type=count_up_to(64), default=2, help="threads in each proxy")
     parser.add_argument("--congestion", default="reno", help="TCP congestion control in every pod")
     parser.add_argument("--json", type=Path, default=BUILD / "bench.json", help="where to write every figure")
@@ -52,40 +63,23 @@ def describe_machine() -> dict[str, Any]:
     }
 
 
-def run_round(index: int, routes: dict[str, Route], options: argparse.Namespace) -> Round:
-    """The subjects take turns at going first, so that a drift of the machine favours none."""
-    figures: Round = {subject: {} for subject in routes}
-    subjects = list(routes)
-    first = index % len(subjects)
-    for load in options.loads:
-        print(f"round {index + 1} of {options.rounds}: {load}", file=sys.stderr)
-        for subject in subjects[first:] + subjects[:first]:
-            figures[subject] |= LOADS[load](routes[subject], options.seconds)
-    return figures
-
-
 def main() -> None:
     options = parse_arguments()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the sandboxes are taken down.
-    if "ztunnel" not in SUBJECTS:
-        print("ztunnel: skipped, as LATEEN_ZTUNNEL is not set", file=sys.stderr)
-    machine = describe_machine()
-    routes = {}
-    with contextlib.ExitStack() as stack:
-        for subject in dict.fromkeys(options.subjects):
-            stack.callback((sandbox := Sandbox()).down)
-            routes[subject] = SUBJECTS[subject](sandbox, options.workers)
-            use_congestion_control(routes[subject], options.congestion)
-            start_servers(routes[subject])
-        rounds = [run_round(index, routes, options) for index in range(options.rounds)]
-
-    summary = summarize(rounds)
-    targets = judge(summary)
-    print(table(summary, list(routes)), "", *map(verdict, targets), sep="\n")
-    settings = {"seconds": options.seconds, "workers": options.workers, "congestion": options.congestion}
-    results = {"machine": machine, "settings": settings, "summary": summary, "targets": targets, "rounds": rounds}
-    options.json.write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
-    print(f"Every figure is in {options.json}", file=sys.stderr)
+    settings = Settings(dict(options.builds), options.subjects, options.loads, options.rounds, options.seconds,
+                        options.workers, options.congestion, options.percent / 100)
+    recorded = {name: getattr(options, name) for name in ("seconds", "workers", "congestion", "percent")}
+    results: dict[str, Any] = {"machine": describe_machine(), "settings": recorded, "experiments": {}}
+    for name in options.experiments:
+        figures, run = EXPERIMENTS[name]
+        if not (summary := summarize(figures, rounds := run(settings), settings.builds)):
+            progress(f"{name}: nothing was measured")
+            continue
+        targets = judge(figures, summary)
+        print(table(summary), "", *map(verdict, targets), "", sep="\n", flush=True)
+        results["experiments"][name] = {"summary": summary, "targets": targets, "rounds": rounds}
+        options.json.write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
+        progress(f"Every figure is in {options.json}")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,10 @@
 """The things that are compared. Each sets up a way from a pod on one node to a pod on another, in a sandbox of its own.
 
-To add one, write a function of the same shape and list it in SUBJECTS.
+To add one, write a function of the same shape and list it in set_up_routes.
 """
 
+import contextlib
 import functools
-import os
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +12,8 @@ from typing import Callable
 
 import pki
 import streaming
-from harness import Host, Pod, Sandbox, wait_until
+from figures import BASELINE, Settings, istio_program
+from harness import BUILD, Host, Pod, Sandbox, wait_until
 from manifests import OUTSIDE, peer_authentication, pod
 
 # A route carries each of these ports of the server's pod.
@@ -110,11 +111,18 @@ def start_haproxy(host: Host, configuration: str, credentials: pki.Credentials, 
     return int(Path(f"/proc/{parent}/task/{parent}/children").read_text(encoding="ascii"))
 
 
-SUBJECTS: dict[str, Callable[[Sandbox, int], Route]] = {
-    "direct": direct,
-    "haproxy": haproxy_with(256 * 1024),
-    "haproxy-16k": haproxy_with(16 * 1024),  # Its default.
-    "lateen": meshed,
-}
-if ztunnel := os.environ.get("LATEEN_ZTUNNEL"):
-    SUBJECTS["ztunnel"] = functools.partial(meshed, proxy=Path(ztunnel).resolve())
+def set_up_routes(stack: contextlib.ExitStack, settings: Settings) -> dict[str, Route]:
+    """They last as long as `stack`."""
+    subjects: dict[str, Callable[[Sandbox, int], Route]] = {
+        BASELINE: direct,
+        "haproxy": haproxy_with(256 * 1024),
+        "haproxy-16k": haproxy_with(16 * 1024),  # Its default.
+    }
+    ztunnel = istio_program("ztunnel")
+    for name, build in settings.contenders(ztunnel):
+        subjects[name] = functools.partial(meshed, proxy=None if build else ztunnel)
+    routes = {}
+    for name in filter(settings.wants, subjects):
+        stack.callback((sandbox := Sandbox(settings.builds.get(name, BUILD))).down)
+        routes[name] = subjects[name](sandbox, settings.workers)
+    return routes

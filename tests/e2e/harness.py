@@ -57,9 +57,10 @@ def wait_until(condition: Callable[[], T | None], what: str = "the condition", t
     return result
 
 
-def lateen(*args: object, check: bool = True, **options: Any) -> subprocess.CompletedProcess[str]:
+def lateen(*args: object, check: bool = True, program: Path = LATEEN,
+           **options: Any) -> subprocess.CompletedProcess[str]:
     """Runs the command and captures its output. `options` are those of subprocess.run."""
-    argv = [str(arg) for arg in (LATEEN, *args)]
+    argv = [str(arg) for arg in (program, *args)]
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
     result = subprocess.run(argv, capture_output=True, encoding="utf-8", errors="replace", **options)
@@ -200,14 +201,15 @@ class Pod(Host):
 class Sandbox:
     """A sandbox with a name of its own. Pods are named "namespace/name", or just "name" in `default`."""
 
-    def __init__(self) -> None:
+    def __init__(self, build: Path = BUILD) -> None:
+        self.program = build / "lateen"
         self.name = f"test-{uuid.uuid4().hex[:8]}"
         self.env = dict(os.environ, LATEEN_SANDBOX=self.name)  # The roles inherit what is here at `up`.
         self._pods: dict[str, Pod] = {}
         self._nodes: dict[str, Host] = {}
 
     def lateen(self, *args: object, **options: Any) -> subprocess.CompletedProcess[str]:
-        return lateen(*args, env=self.env, **options)
+        return lateen(*args, program=self.program, env=self.env, **options)
 
     def up(self, *manifests: Manifest, nodes: int = 2, dual_stack: bool = False, proxy: Path | None = None,
            check: bool = True) -> subprocess.CompletedProcess[str]:
