@@ -97,6 +97,12 @@ class Line:
             os.close(self._held.pop())
 
 
+def relay(taker, giver, kinds):
+    for kind in kinds:
+        sender, receiver = (taker, giver) if kind in "HRTV" else (giver, taker)
+        receiver.send(kind, *sender.receive(kind))
+
+
 class Newcomer:
     """A real proxy that is being rolled out to a node, and that finds the test where it looks for the old one."""
 
@@ -120,9 +126,7 @@ class Newcomer:
             each.close()
 
     def relay(self, kinds):
-        for kind in kinds:
-            sender, receiver = (self.taker, self.giver) if kind in "HRTV" else (self.giver, self.taker)
-            receiver.send(kind, *sender.receive(kind))
+        relay(self.taker, self.giver, kinds)
 
     def step_aside(self):
         """Its next attempt reaches the old proxy."""
