@@ -229,7 +229,7 @@ static struct error *start(struct agent *agent)
         agent->departure = departure_new(agent->loop, agent->store, settings, on_departure_known, agent);
     if (!settings->install.enabled)
         return NULL;
-    json_t *entry = cni_entry_new(settings->run_dir, &settings->policy.excluded_namespaces);
+    json_t *entry = cni_entry_new(PLUGIN_NAME, settings->run_dir, &settings->policy.excluded_namespaces);
     return installer_open(agent->loop, &settings->install, entry, &(struct installer_listener){on_glass_changed, agent},
                           &agent->installer);
 }

@@ -8,6 +8,7 @@ library_sources += files(
   'capture/writer.c',
   'departure.c',
   'events.c',
+  'hold.c',
   'install/config.c',
   'install/directory.c',
   'install/installer.c',

@@ -9,6 +9,8 @@
 #pragma once
 
 #define PLUGIN_NAME "lateen-cni"
+/* The same program. As a plugin of this type it refuses every pod that it would otherwise ask about. */
+#define PLUGIN_HOLD_NAME "lateen-hold"
 /* While this lies beside the installed plugin, the node is released from the mesh. */
 #define PLUGIN_GLASS_FILE "lateen-cni.glass-broken"
 /* Oldest first. */

@@ -62,6 +62,7 @@ void command_warn(const char *format, ...) PRINTF_LIKE(1, 2); /* To stderr; the 
 int command_agent(int argc, char **argv);
 int command_control(int argc, char **argv);
 int command_get(int argc, char **argv);
+int command_hold_pods(int argc, char **argv);
 int command_proxy(int argc, char **argv);
 int command_retire_agents(int argc, char **argv);
 int command_sandbox(int argc, char **argv);

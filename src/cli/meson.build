@@ -7,6 +7,7 @@ library_sources += files(
   'command.c',
   'control.c',
   'harden.c',
+  'hold_pods.c',
   'manifests.c',
   'proxy.c',
   'retire_agents.c',

@@ -1,5 +1,6 @@
 /* lateen-cni: holds a pod's start until the agent has enrolled it, or has said that it is not for the mesh. */
 #include "base/file.h"
+#include "base/plugin_protocol.h"
 #include "base/text.h"
 #include "plugin/agent_client.h"
 #include "plugin/node_commands.h"
@@ -18,6 +19,18 @@ static bool is_own_netns(const char *path)
            given.st_ino == own.st_ino;
 }
 
+static bool is_hold(const struct cni_call *call)
+{
+    return text_equal(JSON_TEXT(call->config, "type"), PLUGIN_HOLD_NAME);
+}
+
+static struct error *admit(const struct cni_call *call, const char *netns_path, json_t *ips)
+{
+    if (is_hold(call))
+        return error_new(EAGAIN, "pods are held while this node changes between Istio's agent and Lateen's");
+    return agent_client_add(call, netns_path, ips);
+}
+
 static struct error *add(struct cni_call *call, const char *netns_path, json_t **ret_result)
 {
     AUTO_JSON json_t *result = NULL;
@@ -28,7 +41,7 @@ static struct error *add(struct cni_call *call, const char *netns_path, json_t *
         return error_new(EINVAL, "CNI_NETNS is the plugin's own network namespace");
     call->code = CNI_INTERNAL;
     if (cni_call_concerns_agent(call) && !glass_is_broken())
-        TRY(error_wrap(agent_client_add(call, netns_path, ips), "pod %.*s/%.*s", SLICE_ARGS(call->pod_namespace),
+        TRY(error_wrap(admit(call, netns_path, ips), "pod %.*s/%.*s", SLICE_ARGS(call->pod_namespace),
                        SLICE_ARGS(call->pod_name)));
     *ret_result = TAKE_PTR(result);
     return NULL;
@@ -55,7 +68,7 @@ static struct error *run(struct cni_call *call, json_t **ret_output)
     }
     TRY(cni_call_read_config(call, buffer_slice(&input)));
     /* A DEL that failed would keep the pod from going. The agent also learns of its end from Kubernetes. */
-    if (call->command == CNI_DEL && cni_call_concerns_agent(call) && !glass_is_broken())
+    if (call->command == CNI_DEL && !is_hold(call) && cni_call_concerns_agent(call) && !glass_is_broken())
         error_free(agent_client_del(call));
     return call->command == CNI_ADD ? add(call, text_or(environment.netns, ""), ret_output) : NULL;
 }

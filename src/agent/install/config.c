@@ -44,6 +44,11 @@ bool cni_config_has_plugin(const json_t *config, const char *type)
     return find_plugin(config, type) != NULL;
 }
 
+bool cni_config_has_mesh(const json_t *config)
+{
+    return find_plugin(config, PLUGIN_NAME) || find_plugin(config, ISTIO_PLUGIN);
+}
+
 bool cni_config_is_ours(const json_t *config)
 {
     const json_t *entry = find_plugin(config, PLUGIN_NAME);
@@ -59,26 +64,27 @@ static void remove_plugin(json_t *config, const char *type)
     }
 }
 
-json_t *cni_config_without_entry(const json_t *config)
+json_t *cni_config_without_plugin(const json_t *config, const char *type)
 {
     json_t *copy = must_allocate(json_deep_copy(config));
-    remove_plugin(copy, PLUGIN_NAME);
+    remove_plugin(copy, type);
     return copy;
 }
 
 bool cni_config_makes_network(const json_t *config)
 {
-    AUTO_JSON json_t *rest = cni_config_without_entry(config);
+    AUTO_JSON json_t *rest = cni_config_without_plugin(config, PLUGIN_NAME);
+    remove_plugin(rest, PLUGIN_HOLD_NAME);
     remove_plugin(rest, ISTIO_PLUGIN);
     return json_array_size(JSON_AT(rest, "plugins")) > 0;
 }
 
-json_t *cni_entry_new(const char *run_dir, const struct text_list *excluded_namespaces)
+json_t *cni_entry_new(const char *type, const char *run_dir, const struct text_list *excluded_namespaces)
 {
     json_t *excluded = json_array();
     VECTOR_FOR_EACH (name, excluded_namespaces)
         json_array_append_new(excluded, json_string(*name));
-    return must_allocate(json_pack("{s:s, s:o*, s:o}", "type", PLUGIN_NAME, "cni_agent_run_dir", json_string(run_dir),
+    return must_allocate(json_pack("{s:s, s:o*, s:o}", "type", type, "cni_agent_run_dir", json_string(run_dir),
                                    "exclude_namespaces", excluded));
 }
 
@@ -96,12 +102,23 @@ static struct error *check_version(const char *version)
 struct error *cni_config_with_entry(const json_t *primary, const json_t *entry, const char *copy_of, json_t **ret)
 {
     TRY(check_version(JSON_TEXT(primary, "cniVersion")));
-    json_t *config = cni_config_without_entry(primary), *last = must_allocate(json_deep_copy(entry));
+    json_t *config = cni_config_without_plugin(primary, PLUGIN_NAME), *last = must_allocate(json_deep_copy(entry));
     remove_plugin(config, ISTIO_PLUGIN); /* Its agent is gone, so it would refuse every pod of the mesh. */
     if (copy_of)
         json_object_set_new(last, "copy_of", json_string(text_is_utf8(slice_of_text(copy_of)) ? copy_of : ""));
     json_array_append_new(JSON_AT(config, "plugins"), last);
     *ret = config;
+    return NULL;
+}
+
+struct error *cni_config_with_hold(const json_t *primary, const json_t *entry, json_t **ret)
+{
+    TRY(check_version(JSON_TEXT(primary, "cniVersion")));
+    /* Either agent moves its own entry to the end, so one that is there already keeps its place. */
+    bool present = json_equal(find_plugin(primary, PLUGIN_HOLD_NAME), entry);
+    *ret = present ? must_allocate(json_deep_copy(primary)) : cni_config_without_plugin(primary, PLUGIN_HOLD_NAME);
+    if (!present)
+        json_array_append_new(JSON_AT(*ret, "plugins"), json_deep_copy(entry));
     return NULL;
 }
 

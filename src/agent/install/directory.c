@@ -87,7 +87,7 @@ static struct error *remove_entries(const struct conf_files *files, const char *
     VECTOR_FOR_EACH (file, files) {
         if (text_equal(file->name, but_from) || !cni_config_has_plugin(file->config, PLUGIN_NAME))
             continue;
-        AUTO_JSON json_t *rest = cni_config_without_entry(file->config);
+        AUTO_JSON json_t *rest = cni_config_without_plugin(file->config, PLUGIN_NAME);
         TRY(cni_config_is_ours(file->config) ? file_remove(file->path) : rewrite(file, rest, wrote));
     }
     return NULL;
@@ -108,13 +108,19 @@ static bool could_be_primary(const struct cni_placement *placement, const struct
 }
 
 /* One that cannot be read is not passed over: it may be half written, and the next is some other network. */
-static const struct conf_file *find_primary(const struct cni_placement *placement, const struct conf_files *files)
+static struct error *find_primary(const struct cni_placement *placement, const struct conf_files *files,
+                                  const struct conf_file **ret)
 {
     VECTOR_FOR_EACH (file, files) {
-        if (could_be_primary(placement, file))
-            return file;
+        if (!could_be_primary(placement, file))
+            continue;
+        if (file->fault)
+            return error_new(file->fault->code, "%s", file->fault->text);
+        *ret = file;
+        return NULL;
     }
-    return NULL;
+    return error_new(ENOENT, "%s has no %s yet; the cluster's network plugin writes it", placement->directory,
+                     text_or(placement->primary_name, "network configuration"));
 }
 
 /* Multus delegates to the first file but its own, so it and a copy of ours would call each other for ever. */
@@ -149,12 +155,8 @@ static struct error *write_own(const struct cni_placement *placement, const json
 static struct error *follow_primary(const struct cni_placement *placement, const struct conf_files *files,
                                     const json_t *entry, bool *wrote)
 {
-    const struct conf_file *primary = find_primary(placement, files);
-    if (!primary)
-        return error_new(ENOENT, "%s has no %s yet; the cluster's network plugin writes it", placement->directory,
-                         text_or(placement->primary_name, "network configuration"));
-    if (primary->fault)
-        return error_new(primary->fault->code, "%s", primary->fault->text);
+    const struct conf_file *primary = NULL;
+    TRY(find_primary(placement, files, &primary));
     /* The file of a single plugin has no room for another. */
     bool in_place = placement->mode == CNI_MODE_CHAINED && is_list(primary->name);
     if (!in_place)
@@ -168,10 +170,38 @@ static struct error *follow_primary(const struct cni_placement *placement, const
     return remove_entries(files, name, wrote);
 }
 
+/* The one that gives pods their network. NULL if there is none. */
+static const struct conf_file *find_first(const struct conf_files *files)
+{
+    VECTOR_FOR_EACH (file, files) {
+        if (!is_multus(file))
+            return file;
+    }
+    return NULL;
+}
+
+/* An agent that keeps a copy of the primary's file brings the entry there itself. */
+static struct error *place_hold(const struct cni_placement *placement, const struct conf_files *files,
+                                const json_t *entry, bool *wrote)
+{
+    const struct conf_file *primary = NULL, *first = find_first(files);
+    TRY(find_primary(placement, files, &primary));
+    if (!is_list(primary->name) || is_multus(primary))
+        return error_new(EINVAL, "%s is not a list of plugins that can take another", primary->path);
+    AUTO_JSON json_t *config = NULL;
+    TRY(error_wrap(cni_config_with_hold(primary->config, entry, &config), "%s", primary->path));
+    TRY(rewrite(primary, config, wrote));
+    if (first && first != primary && !cni_config_has_plugin(first->config, PLUGIN_HOLD_NAME))
+        return error_new(EAGAIN, "%s sorts first, and has yet to follow %s", first->path, primary->name);
+    return NULL;
+}
+
 struct error *cni_directory_install(const struct cni_placement *placement, const json_t *entry, bool *wrote)
 {
     AUTO_CONF_FILES struct conf_files files = {0};
     TRY(read_files(placement->directory, &files));
+    if (placement->mode == CNI_MODE_HOLD)
+        return place_hold(placement, &files, entry, wrote);
     if (placement->mode != CNI_MODE_MULTUS)
         return follow_primary(placement, &files, entry, wrote);
     AUTO_JSON json_t *config = cni_config_standalone(entry);
@@ -184,6 +214,24 @@ struct error *cni_directory_clean(const char *directory)
     AUTO_CONF_FILES struct conf_files files = {0};
     TRY(read_files(directory, &files));
     return remove_entries(&files, NULL, &(bool){false});
+}
+
+struct error *cni_directory_lift_hold(const char *directory)
+{
+    AUTO_CONF_FILES struct conf_files files = {0};
+    TRY(read_files(directory, &files));
+    const struct conf_file *first = find_first(&files);
+    if (first && cni_config_has_plugin(first->config, PLUGIN_HOLD_NAME) && !cni_config_has_mesh(first->config))
+        return error_new(EAGAIN, "the hold stays, since %s has neither Lateen's plugin nor Istio's", first->path);
+    /* Lateen's agent follows the primary in its copy. Istio's only adds to its own, so the primary goes before that. */
+    for (size_t i = files.len; i-- > 0;) {
+        const struct conf_file *file = &files.items[i];
+        if (!cni_config_has_plugin(file->config, PLUGIN_HOLD_NAME) || cni_config_is_ours(file->config))
+            continue;
+        AUTO_JSON json_t *rest = cni_config_without_plugin(file->config, PLUGIN_HOLD_NAME);
+        TRY(rewrite(file, rest, &(bool){false}));
+    }
+    return NULL;
 }
 
 bool cni_directory_has_multus(const char *directory)

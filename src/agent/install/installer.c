@@ -143,7 +143,7 @@ struct error *installer_open(struct event_base *loop, const struct install_setti
         .settings = settings,
         .listener = *listener,
         .entry = entry,
-        .program_path = xasprintf("%s/" PLUGIN_NAME, settings->bin_directory),
+        .program_path = xasprintf("%s/%s", settings->bin_directory, JSON_TEXT(entry, "type")),
         .glass_path = xasprintf("%s/" PLUGIN_GLASS_FILE, settings->bin_directory),
         .inotify_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC),
     };

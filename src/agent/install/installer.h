@@ -20,7 +20,8 @@ struct installer_listener {
     void *context;
 };
 
-/* Borrows `settings`, and takes ownership of `entry`. Installs at once where the plugin has been before. */
+/* Borrows `settings`, and takes ownership of `entry`, whose type names the installed program. Installs at once where
+ * the plugin has been before. */
 struct error *installer_open(struct event_base *loop, const struct install_settings *settings, json_t *entry,
                              const struct installer_listener *listener, struct installer **ret) MUST_USE;
 /* A first install waits for this, so that an agent which cannot work does not hold up its node's pods. */
