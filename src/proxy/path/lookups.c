@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "base/metrics.h"
 #include "base/text.h"
+#include "mesh/model.h"
 #include "net/loop.h"
 #include "net/resolver.h"
 #include "proxy/path/telemetry/series.h"
@@ -14,7 +15,9 @@
 #include <sys/eventfd.h>
 
 enum {
-    MAX_ENTRIES = 65536,  /* Of each table. */
+    MAX_HOSTS = 65536, /* Also of their counts. */
+    /* A pod may have as many as are still free: alone that is half of them, and it leaves the others as many. */
+    MAX_DEMANDS = 131072,
     MAX_RESOLUTIONS = 32, /* At once; each is a thread. */
     /* The C library does not tell a record's TTL. An older answer still serves while a new one is fetched. */
     HOST_FRESH_MS = 5000,
@@ -23,6 +26,12 @@ enum {
 };
 #define UNUSED_ENTRY_MS MINUTES(10)
 #define SWEEP_INTERVAL_MS MINUTES(1)
+
+/* The demands that one pod was the first to make. It lasts as long as they do, which may be longer than the pod. */
+struct share {
+    char *uid;
+    size_t count;
+};
 
 struct entry {
     struct lookups *owner;
@@ -37,6 +46,7 @@ struct entry {
     VECTOR(struct ip_addr) addresses;
     char *failure;
     uint64_t count;
+    struct share *share; /* Of a demand. */
 };
 
 struct lookups {
@@ -52,14 +62,15 @@ struct lookups {
     pthread_mutex_t lock; /* Guards the rest, and the entries. */
     struct map hosts, demands;
     struct map host_counts; /* By label set. */
+    struct map shares;      /* By the workload's UID. */
     struct list asked;
 };
 
-/* NULL if the table is full. */
+/* NULL if a table of hosts is full. */
 static struct entry *use_entry(struct lookups *lookups, struct map *table, const char *name)
 {
     struct entry *entry = map_get_text(table, name);
-    if (!entry && table->len == MAX_ENTRIES)
+    if (!entry && table != &lookups->demands && table->len == MAX_HOSTS)
         return NULL;
     if (!entry) {
         entry = NEW(struct entry);
@@ -111,7 +122,7 @@ struct host_answer lookups_host(struct lookups *lookups, const char *host, int f
     struct entry *entry = use_entry(lookups, &lookups->hosts, host);
     int64_t age_ms = entry && entry->answered ? entry->used_ms - entry->answered_ms : INT64_MAX;
     if (!entry)
-        answer.error = error_new(ENOSPC, "look up %s: %d host names are in use already", host, MAX_ENTRIES);
+        answer.error = error_new(ENOSPC, "look up %s: %d host names are in use already", host, MAX_HOSTS);
     else if (entry->failure && age_ms < FAILURE_FRESH_MS)
         answer.error = error_new(ENOENT, "%s", entry->failure);
     else if (entry->addresses.len > 0 && age_ms < HOST_USABLE_MS)
@@ -136,23 +147,54 @@ void lookups_count_host(struct lookups *lookups, const struct workload *client, 
     pthread_mutex_unlock(&lookups->lock);
 }
 
-struct error *lookups_demand(struct lookups *lookups, const char *network, const struct ip_addr *ip, bool *ret_is_met)
+static struct error *use_demand(struct lookups *lookups, const char *uid, const char *name, struct entry **ret)
+{
+    if (map_get_text(&lookups->demands, name)) {
+        *ret = use_entry(lookups, &lookups->demands, name);
+        return NULL;
+    }
+    struct share *share = map_get_text(&lookups->shares, uid);
+    size_t count = share ? share->count : 0;
+    if (count >= MAX_DEMANDS - lookups->demands.len)
+        return error_new(ENOSPC,
+                         "the pod has lately dialled %zu addresses, which is its share of %d with on-demand xDS", count,
+                         MAX_DEMANDS);
+    if (!share) {
+        share = NEW(struct share);
+        share->uid = xstrdup(uid);
+        map_put_text(&lookups->shares, share->uid, share);
+    }
+    share->count++;
+    *ret = use_entry(lookups, &lookups->demands, name);
+    (*ret)->share = share;
+    return NULL;
+}
+
+static void leave_share(struct entry *entry)
+{
+    struct share *share = TAKE_PTR(entry->share);
+    if (!share || --share->count > 0)
+        return;
+    map_remove_text(&entry->owner->shares, share->uid);
+    free(share->uid);
+    free(share);
+}
+
+struct error *lookups_demand(struct lookups *lookups, const struct workload *client, const char *network,
+                             const struct ip_addr *ip, bool *ret_is_met)
 {
     *ret_is_met = !lookups->demand.subscribe;
     if (*ret_is_met)
         return NULL;
     AUTO_FREE char *name = xasprintf("%s/%s", network, ip_addr_to_text(ip).text);
     pthread_mutex_lock(&lookups->lock);
-    struct entry *entry = use_entry(lookups, &lookups->demands, name);
+    struct entry *entry = NULL;
+    struct error *error = use_demand(lookups, client->uid, name, &entry);
     *ret_is_met = entry && entry->answered;
     if (entry && !*ret_is_met)
         ask(entry);
     pthread_mutex_unlock(&lookups->lock);
-    if (!entry)
-        return error_new(ENOSPC,
-                         "this node's pods have lately dialled %d addresses, which is the limit with on-demand xDS",
-                         MAX_ENTRIES);
-    return NULL;
+    return error;
 }
 
 void lookups_meet_demand(struct lookups *lookups, const char *name, bool is_met)
@@ -221,17 +263,18 @@ static void take_questions(evutil_socket_t fd UNUSED, short what UNUSED, void *c
     }
 }
 
-static void sweep_table(struct lookups *lookups, struct map *table, int64_t unused_ms)
+static void sweep_table(struct lookups *lookups, struct map *table, int64_t last_use_ms)
 {
     AUTO_VECTOR VECTOR(struct entry *) stale = {0};
     pthread_mutex_lock(&lookups->lock);
-    int64_t now_ms = clock_monotonic_ms();
     MAP_FOR_EACH (struct entry, entry, table) {
-        if (now_ms - entry->used_ms >= unused_ms && !entry->resolution && !list_is_linked(&entry->link))
+        if (entry->used_ms <= last_use_ms && !entry->resolution && !list_is_linked(&entry->link))
             VECTOR_PUSH(&stale, entry);
     }
-    VECTOR_FOR_EACH (entry, &stale)
+    VECTOR_FOR_EACH (entry, &stale) {
         map_remove_text(table, (*entry)->name);
+        leave_share(*entry);
+    }
     pthread_mutex_unlock(&lookups->lock);
     VECTOR_FOR_EACH (entry, &stale) {
         if (table == &lookups->demands)
@@ -240,12 +283,17 @@ static void sweep_table(struct lookups *lookups, struct map *table, int64_t unus
     }
 }
 
+void lookups_sweep(struct lookups *lookups, int64_t now_ms)
+{
+    sweep_table(lookups, &lookups->hosts, now_ms - UNUSED_ENTRY_MS);
+    sweep_table(lookups, &lookups->demands, now_ms - UNUSED_ENTRY_MS);
+    sweep_table(lookups, &lookups->host_counts, now_ms - SERIES_RETENTION_MS);
+}
+
 static void sweep(void *context)
 {
     struct lookups *lookups = context;
-    sweep_table(lookups, &lookups->hosts, UNUSED_ENTRY_MS);
-    sweep_table(lookups, &lookups->demands, UNUSED_ENTRY_MS);
-    sweep_table(lookups, &lookups->host_counts, SERIES_RETENTION_MS);
+    lookups_sweep(lookups, clock_monotonic_ms());
     timer_start(lookups->sweep_timer, SWEEP_INTERVAL_MS);
 }
 
@@ -278,10 +326,13 @@ void lookups_free(struct lookups *lookups)
         return;
     struct map *tables[] = {&lookups->hosts, &lookups->demands, &lookups->host_counts};
     for (size_t i = 0; i < ARRAY_LEN(tables); i++) {
-        MAP_FOR_EACH (struct entry, entry, tables[i])
+        MAP_FOR_EACH (struct entry, entry, tables[i]) {
+            leave_share(entry);
             entry_free(entry);
+        }
         map_done(tables[i]);
     }
+    map_done(&lookups->shares);
     timer_free(lookups->sweep_timer);
     event_free(lookups->bell_event);
     close_fd(&lookups->bell);

@@ -13,6 +13,7 @@ struct error *lookups_new(struct event_base *loop, const struct datapath_demand 
                           void (*on_answer)(void *context), void *context, struct lookups **ret) MUST_USE;
 void lookups_free(struct lookups *lookups); /* Accepts NULL. */
 void lookups_meet_demand(struct lookups *lookups, const char *name, bool is_met);
+void lookups_sweep(struct lookups *lookups, int64_t now_ms); /* Forgets what is unused. A timer calls it too. */
 void lookups_write_metrics(struct lookups *lookups, struct buffer *out);
 
 struct host_answer {
@@ -25,6 +26,6 @@ struct host_answer {
 /* These are for any thread, and never wait. A host's addresses of that family come before any others. */
 struct host_answer lookups_host(struct lookups *lookups, const char *host, int family, uint64_t turn);
 void lookups_count_host(struct lookups *lookups, const struct workload *client, const char *host);
-/* A demand is always met unless xDS is on demand. Fails if too many addresses are in use. */
-struct error *lookups_demand(struct lookups *lookups, const char *network, const struct ip_addr *ip, bool *ret_is_met)
-    MUST_USE;
+/* A demand is always met unless xDS is on demand. A new one fails if `client` has made its share of them. */
+struct error *lookups_demand(struct lookups *lookups, const struct workload *client, const char *network,
+                             const struct ip_addr *ip, bool *ret_is_met) MUST_USE;

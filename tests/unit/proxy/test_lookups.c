@@ -1,5 +1,7 @@
 #include "../unit.h"
 
+#include "base/clock.h"
+#include "mesh/model.h"
 #include "net/loop.h"
 #include "proxy/path/lookups.h"
 
@@ -11,19 +13,46 @@ static void ignore_answer(void *context UNUSED)
 {
 }
 
-TEST(test_a_full_table_of_addresses_names_its_limit)
+static struct error *demand(struct lookups *lookups, const char *pod, uint32_t number, bool *ret_is_met)
+{
+    struct ip_addr ip = {.len = 4};
+    store_be(ip.bytes, 4, 0x0a000000 + number);
+    return lookups_demand(lookups, &(struct workload){.uid = pod}, "", &ip, ret_is_met);
+}
+
+/* Returns how many new addresses, from `first` on, the pod gets. */
+static uint32_t scan(struct lookups *lookups, const char *pod, uint32_t first)
+{
+    for (uint32_t count = 0;; count++) {
+        AUTO_ERROR struct error *error = demand(lookups, pod, first + count, &(bool){false});
+        if (error)
+            return count;
+    }
+}
+
+TEST(test_a_pod_that_scans_addresses_leaves_room_for_the_others)
 {
     struct event_base *loop = event_base_new();
     struct lookups *lookups;
-    assert_ok(lookups_new(loop, &(struct datapath_demand){.subscribe = ignore_name}, ignore_answer, NULL, &lookups));
+    const struct datapath_demand xds = {.subscribe = ignore_name, .unsubscribe = ignore_name};
+    assert_ok(lookups_new(loop, &xds, ignore_answer, NULL, &lookups));
+    assert_int_equal(scan(lookups, "greedy", 0), 65536);
     bool is_met;
-    for (unsigned i = 0; i < 65536; i++)
-        assert_ok(lookups_demand(lookups, "", &(struct ip_addr){4, {10, 0, (uint8_t)(i >> 8), (uint8_t)i}}, &is_met));
-    assert_fails(lookups_demand(lookups, "", &(struct ip_addr){4, {10, 1, 0, 0}}, &is_met), "65536 addresses");
+    assert_fails(demand(lookups, "greedy", 100000, &is_met), "65536 addresses, which is its share");
     assert_false(is_met);
+    assert_int_equal(scan(lookups, "neighbour", 100000), 32768);
+
+    /* What is in the table costs nobody anything more. */
     lookups_meet_demand(lookups, "/10.0.0.1", true);
-    assert_ok(lookups_demand(lookups, "", &(struct ip_addr){4, {10, 0, 0, 1}}, &is_met));
+    assert_ok(demand(lookups, "neighbour", 1, &is_met));
     assert_true(is_met);
+    assert_ok(demand(lookups, "greedy", 100000, &is_met));
+
+    event_base_loop(loop, EVLOOP_NONBLOCK); /* Takes up the questions. */
+    lookups_sweep(lookups, clock_monotonic_ms());
+    assert_int_equal(scan(lookups, "greedy", 200000), 0);
+    lookups_sweep(lookups, clock_monotonic_ms() + MINUTES(10));
+    assert_int_equal(scan(lookups, "greedy", 200000), 65536);
     lookups_free(lookups);
     event_base_free(loop);
 }
@@ -31,7 +60,7 @@ TEST(test_a_full_table_of_addresses_names_its_limit)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_a_full_table_of_addresses_names_its_limit),
+        cmocka_unit_test(test_a_pod_that_scans_addresses_leaves_room_for_the_others),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

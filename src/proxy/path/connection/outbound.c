@@ -14,13 +14,14 @@ enum {
     MAX_ATTEMPTS = 6, /* Also those that found a tunnel stale, full or going away. */
     /* The server may wait for xDS and then for its application. */
     RESPONSE_TIMEOUT_MS = MESH_WAIT_MS + CONNECT_TIMEOUT_MS + 5000,
-    LOOKUP_TIMEOUT_MS = 10000, /* From the connection's arrival. */
+    LOOKUP_TIMEOUT_MS = 10000,
 };
 
 struct dialling {
     const struct workload *failed[MAX_ENDPOINTS_TRIED]; /* Held. */
     size_t failed_count;
     unsigned attempts;
+    int64_t retried_ms; /* When this attempt began, if it is not the first. */
     bool was_audited;
     uint64_t random;        /* Stays while the connection is parked, so that it waits for one host name only. */
     uint64_t turn;          /* Among a host name's addresses. */
@@ -121,7 +122,9 @@ void outbound_await_stream(struct connection *connection)
 /* Returns whether it is parked; otherwise it has waited long enough. */
 static bool await_lookup(struct connection *connection, int64_t limit_ms)
 {
-    if (connection_reactor(connection)->now_ms - connection->started_ms >= limit_ms)
+    const struct dialling *dialling = connection->dialling;
+    int64_t began_ms = dialling->attempts > 0 ? dialling->retried_ms : connection->started_ms;
+    if (connection_reactor(connection)->now_ms - began_ms >= limit_ms)
         return false;
     connection_park(connection);
     return true;
@@ -193,6 +196,22 @@ static void report_unregistered(struct connection *connection, const struct work
                   client->name, ip_port_to_text(&connection->target).text);
 }
 
+/* Returns false if the connection is parked or has failed. Without the answer, the address would look like one outside
+ * the mesh. */
+static bool demand_address(struct connection *connection, const struct workload *client, const char *network)
+{
+    struct datapath *datapath = connection->shard->worker->datapath;
+    bool is_described;
+    struct error *error = lookups_demand(datapath->lookups, client, network, &connection->target.ip, &is_described);
+    if (error)
+        telemetry_count(datapath->telemetry, EVENT_POD_ADDRESSES);
+    else if (!is_described && !await_lookup(connection, MESH_WAIT_MS))
+        error = error_new(ETIMEDOUT, "the control plane has not described the address");
+    if (error)
+        connection_fail(connection, FLAG_CONNECT, error, REMEDY_NONE);
+    return is_described;
+}
+
 void outbound_route(struct connection *connection)
 {
     const struct mesh_index *mesh;
@@ -201,15 +220,7 @@ void outbound_route(struct connection *connection)
         return;
     struct worker *worker = connection->shard->worker;
     const char *network = text_or(worker->datapath->settings.network, client->network);
-    bool is_described;
-    struct error *full = lookups_demand(worker->datapath->lookups, network, &connection->target.ip, &is_described);
-    if (!is_described) {
-        /* Without the answer, the address would look like one outside the mesh. */
-        if (full)
-            connection_fail(connection, FLAG_CONNECT, full, REMEDY_NONE);
-        else if (!await_lookup(connection, MESH_WAIT_MS))
-            connection_fail(connection, FLAG_CONNECT,
-                            error_new(ETIMEDOUT, "the control plane has not described the address"), REMEDY_NONE);
+    if (!demand_address(connection, client, network)) {
         worker_return_mesh(worker);
         return;
     }
@@ -266,6 +277,7 @@ bool outbound_may_retry(struct connection *connection, enum remedy remedy)
     const struct workload *endpoint = connection->traffic.destination;
     if (remedy == REMEDY_NONE || !endpoint || ++dialling->attempts == MAX_ATTEMPTS)
         return false;
+    dialling->retried_ms = connection_reactor(connection)->now_ms;
     if (remedy == REMEDY_OTHER_ENDPOINT && dialling->addresses_tried++ < dialling->other_addresses) {
         dialling->turn++;
     } else if (remedy == REMEDY_OTHER_ENDPOINT) {

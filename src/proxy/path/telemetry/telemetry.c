@@ -41,6 +41,7 @@ static const struct {
     [EVENT_REVOKED_INBOUND] = {&revoked, "reporter=\"destination\""},
     [EVENT_POD_QUOTA] = {&limits, "limit=\"pod_sockets\""},
     [EVENT_POD_BUFFER] = {&limits, "limit=\"pod_buffer\""},
+    [EVENT_POD_ADDRESSES] = {&limits, "limit=\"pod_addresses\""},
     [EVENT_HANDSHAKE_QUOTA] = {&limits, "limit=\"handshakes\""},
     [EVENT_ACCEPT_FAILED] = {&limits, "limit=\"descriptors\""},
     [EVENT_NOT_ROUTED] = {&unrouted, NULL},
