@@ -176,6 +176,16 @@ const struct workload *mesh_workload_at(const struct mesh_index *mesh, const cha
     return best;
 }
 
+void mesh_visit_workloads_at(const struct mesh_index *mesh, const char *network, const struct ip_addr *ip,
+                             void (*visit)(void *context, const struct workload *workload), void *context)
+{
+    MULTIMAP_FOR_EACH (link, &mesh->workload_keys, hash_for_table(ip_addr_slice(ip))) {
+        const struct workload *workload = link->item;
+        if (workload_has_address(workload, ip) && text_equal(workload->network, network))
+            visit(context, workload);
+    }
+}
+
 static bool serves_port(const struct mesh_index *mesh, const struct workload *workload, uint16_t port,
                         const char *client_namespace)
 {

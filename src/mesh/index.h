@@ -33,6 +33,9 @@ const struct workload *mesh_local_workload(const struct mesh_index *mesh, const 
                                            const char *service_account, const char *node);
 /* Never one on the host's network. Of several, a pod wins, then one in the mesh. */
 const struct workload *mesh_workload_at(const struct mesh_index *mesh, const char *network, const struct ip_addr *ip);
+/* Visits each workload that has this address, be it on the host's network. */
+void mesh_visit_workloads_at(const struct mesh_index *mesh, const char *network, const struct ip_addr *ip,
+                             void (*visit)(void *context, const struct workload *workload), void *context);
 /* Whether a service that the client's namespace sees leads here, be it on the host's network. */
 bool mesh_has_endpoint_at(const struct mesh_index *mesh, const char *network, const struct ip_port *address,
                           const char *client_namespace);

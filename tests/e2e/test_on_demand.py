@@ -10,11 +10,14 @@ import pytest
 import manifests
 from harness import wait_until
 from hbone_peer import HBONE_PORT
-from scripted_mesh import PORT, SERVICE_PORT, VIP, ScriptedMesh, answer, gateway, member_of, service, start_hosts
+from scripted_mesh import (PLAINTEXT, PORT, SERVICE_PORT, VIP, ScriptedMesh, answer, gateway, member_of, service,
+                           start_hosts)
 from stand_ins import ADDRESS, END, POLICY, UNMARKED
-from traffic import accept, assert_nobody_came, assert_reset, assert_talks, connected_pair
+from traffic import accept, assert_nobody_came, assert_refused, assert_reset, assert_talks, connected_pair
 
 ON_DEMAND = {"XDS_ON_DEMAND": "true", "ISTIO_META_DNS_CAPTURE": "false"}
+NODE2 = "172.18.0.2"
+NOTHING = "lateen/nothing:"  # Keeps istiod from answering an unsubscription with the removal of everything.
 
 
 @pytest.mark.parametrize("proxy", ["lateen", "ztunnel"])
@@ -45,6 +48,37 @@ def test_with_the_real_control_plane(sandbox, proxy):
     listener = sandbox.pod("newcomer").listen(PORT)
     assert_talks(client.connect(vip, SERVICE_PORT), accept(listener))
     assert_talks(*pairs[0])
+
+
+def test_routes_from_the_real_control_plane_are_whole_at_the_first_connection(sandbox):
+    gate = {"apiVersion": "gateway.networking.k8s.io/v1", "kind": "Gateway",
+            "metadata": {"name": "gate", "annotations": {"ambient.istio.io/waypoint-inbound-binding": "NONE/7013"}},
+            "spec": {"gatewayClassName": "own", "listeners": [{"name": "mesh", "port": 15008, "protocol": "HBONE"}]},
+            "status": {"addresses": [{"type": "Hostname", "value": "gate.default.svc.cluster.local"}]}}
+    bound = manifests.service("bound", PORT, app="far")
+    bound["metadata"]["labels"], bound["spec"]["clusterIP"] = {"istio.io/use-waypoint": "gate"}, "10.96.7.7"
+    sandbox.env.update(ON_DEMAND)
+    sandbox.up(manifests.pod("client", "node1"), manifests.pod("far", "node2"), gate, bound,
+               manifests.pod("gate", "node2", labels={"gateway.networking.k8s.io/gateway-name": "gate"}),
+               manifests.service("gate", HBONE_PORT), *manifests.sliced_service("db", {80: 7001}, [
+                   {"addresses": [NODE2]}]), manifests.mesh_settings(outboundTrafficPolicy={"mode": "REGISTRY_ONLY"}))
+    client, host = sandbox.pod("client"), sandbox.node("node2")
+    listeners = [sandbox.pod("gate").listen(7013), host.listen(7001), host.listen(7002)]
+    pairs = [(client.connect("10.96.7.7", PORT), accept(listeners[0])),
+             (client.connect(NODE2, 7001), accept(listeners[1]))]
+    assert_refused(client, NODE2, 7002)
+    sandbox.apply(manifests.service_entry("range", "range.example", 7002, addresses=["172.18.0.0/24"]))
+    pairs.append((client.connect(NODE2, 7002), accept(listeners[2])))
+
+    assert_refused(client, "10.96.7.8", PORT)
+    late = manifests.service("late", PORT, app="far")
+    late["spec"]["clusterIP"] = "10.96.7.8"
+    sandbox.apply(late)
+    for _ in range(2):
+        pairs.append(connected_pair(client, sandbox.pod("far"), "10.96.7.8", PORT))
+        for pair in pairs:
+            assert_talks(*pair)
+        sandbox.restart("proxy")
 
 
 @pytest.fixture(scope="module")
@@ -101,12 +135,24 @@ def reach_unknown_address(mesh, mark):
 
 def test_istiod_is_asked_again_about_an_address_that_it_did_not_know(mesh):
     name, plaintext = reach_unknown_address(mesh, UNMARKED)
-    assert mesh.stream.next_change() == ([], [name])
+    assert mesh.stream.next_change() == ([NOTHING], [name])
     listener, client = mesh.one.listen(HBONE_PORT), mesh.client.connect(mesh.one.ip, PORT)
     assert mesh.stream.next_change() == ([name], [])
     mesh.put(mesh.pod("one"), aliases=[name], mark=UNMARKED)
     assert_talks(client, answer(mesh.accept_tunnel(listener, "one")))
     assert_nobody_came(plaintext)
+
+
+def test_istiod_is_asked_again_for_the_endpoints_of_a_service(mesh):
+    name, listeners = f"/{VIP}", {"one": mesh.one.listen(PORT), "two": mesh.two.listen(PORT)}
+    client = mesh.client.connect(VIP, SERVICE_PORT)
+    assert mesh.stream.next_change() == ([name], [])
+    mesh.put(service("shop", VIP), mesh.pod("one", PLAINTEXT, member_of("shop")), aliases=[name], mark=UNMARKED)
+    assert_talks(client, accept(listeners["one"]))
+    mesh.put(removed=["one"], mark=UNMARKED)
+    assert [mesh.stream.next_change() for _ in range(2)] == [([NOTHING], [name]), ([name], [])]
+    mesh.put(service("shop", VIP), mesh.pod("two", PLAINTEXT, member_of("shop")), aliases=[name], mark=UNMARKED)
+    assert mesh.who_answers(listeners) == "two"
 
 
 def test_an_outage_costs_nothing_that_is_known_and_a_new_stream_asks_for_it_again(mesh):

@@ -91,11 +91,18 @@ static void subscribe(struct xds_client *client, enum xds_type type)
     send_request(client, &request);
 }
 
+/* istiod answers a request that only unsubscribes by removing all that it has sent, this node's pods included, and it
+ * never sends those again. So such a request also subscribes to this, which nothing is called. */
+#define NAME_OF_NOTHING "lateen/nothing:"
+
 static void change_subscription(struct xds_client *client, const struct text_list *names, bool adds)
 {
     for (size_t first = 0; first < names->len; first += NAMES_IN_ONE_REQUEST) {
         Xds__DeltaRequest request = XDS__DELTA_REQUEST__INIT;
         request.type_url = (char *)xds_type_url(XDS_ADDRESSES);
+        char *nothing = (char *)NAME_OF_NOTHING;
+        request.subscribe = &nothing;
+        request.n_subscribe = !client->server_is_lateen;
         *(adds ? &request.subscribe : &request.unsubscribe) = names->items + first;
         *(adds ? &request.n_subscribe : &request.n_unsubscribe) = min_size(names->len - first, NAMES_IN_ONE_REQUEST);
         send_request(client, &request);
@@ -107,8 +114,8 @@ static void review_demand(void *context)
     struct xds_client *client = context;
     struct xds_demand_review review = {
         .now_ms = clock_monotonic_ms(),
-        .is_connected = client->first_response_ms > 0,
-        .server_reports_new_addresses = client->server_is_lateen,
+        .is_connected = client->first_response_ms > 0 && grpc_call_queued_bytes(client->call) <= MAX_UNSENT_SIZE,
+        .server_reports_newcomers = client->server_is_lateen,
     };
     xds_demand_review(&client->demand, &review);
     change_subscription(client, &review.unsubscribe, false);
@@ -259,6 +266,7 @@ static void on_drained(void *context)
 {
     struct xds_client *client = context;
     grpc_call_set_paused(client->call, false);
+    review_demand_soon(client);
 }
 
 static void on_end(void *context, const struct grpc_status *status)

@@ -12,6 +12,7 @@ struct name {
     bool is_met;      /* As the data path was last told. */
     bool is_subscribed;
     bool is_answered;
+    int64_t subscribed_ms;
     int64_t answered_ms;
     uint64_t last_needed; /* The number of a review. */
 };
@@ -104,13 +105,14 @@ static bool is_held(const struct xds_demand *demand, const struct name *name)
 /* One walk over what a route to an address may take. */
 struct walk {
     struct xds_demand *demand;
-    const struct xds_demand_review *review;
-    const char *network; /* The proxy's own. */
-    unsigned gateways;   /* That lie behind it. */
+    struct xds_demand_review *review;
+    const char *network;  /* The proxy's own. */
+    struct name *current; /* What led to the service that is being visited. */
+    unsigned gateways;    /* That lie behind it. */
     bool is_complete;
 };
 
-static void visit_name(struct walk *walk, const struct name *name);
+static void visit_name(struct walk *walk, struct name *name);
 
 static void visit_gateway(struct walk *walk, const struct gateway *gateway)
 {
@@ -119,15 +121,29 @@ static void visit_gateway(struct walk *walk, const struct gateway *gateway)
     AUTO_FREE char *text = text_is_empty(gateway->hostname)
                                ? xasprintf("%s/%s", gateway->network, ip_addr_to_text(&gateway->ip).text)
                                : xasprintf("%s/%s", gateway->namespace, gateway->hostname);
+    struct name *current = walk->current;
     walk->gateways++;
     visit_name(walk, need(walk->demand, text));
     walk->gateways--;
+    walk->current = current;
 }
 
 static void visit_network_gateway(struct walk *walk, const struct workload *workload)
 {
     if (!text_equal(workload->network, walk->network))
         visit_gateway(walk, workload->network_gateway);
+}
+
+/* Connections go on meanwhile with the endpoints that are held. The review's end subscribes again. */
+static void ask_for_newcomers(struct walk *walk, bool has_healthy_endpoint)
+{
+    struct xds_demand_review *review = walk->review;
+    struct name *name = walk->current;
+    if (!review->is_connected || review->server_reports_newcomers || !name->is_subscribed ||
+        review->now_ms - name->subscribed_ms < (has_healthy_endpoint ? XDS_MEMBERS_HOLD_MS : XDS_UNKNOWN_HOLDS_MS))
+        return;
+    name->is_subscribed = false;
+    text_list_add(&review->unsubscribe, slice_of_text(name->text));
 }
 
 static void visit_service(void *context, const struct service *service)
@@ -139,16 +155,37 @@ static void visit_service(void *context, const struct service *service)
             visit_gateway(walk, &service->weighted_waypoints[i].gateway);
     }
     struct endpoints endpoints = mesh_endpoints(walk->demand->mesh, service);
-    for (size_t i = 0; i < endpoints.count; i++)
+    bool has_healthy_endpoint = false;
+    for (size_t i = 0; i < endpoints.count; i++) {
         visit_network_gateway(walk, endpoints.items[i].workload);
+        has_healthy_endpoint |= !endpoints.items[i].workload->unhealthy;
+    }
+    if (service->balancing.mode != BALANCING_PASSTHROUGH)
+        ask_for_newcomers(walk, has_healthy_endpoint);
 }
 
-static void visit_name(struct walk *walk, const struct name *name)
+static void await_name(struct walk *walk, const struct name *name)
 {
-    const struct mesh_index *mesh = walk->demand->mesh;
     /* What is held at an address may not be all that is there, but in an outage it is better than nothing. */
     bool is_enough_to_hold = !name->network || !walk->review->is_connected;
     walk->is_complete &= name->is_answered || (is_enough_to_hold && is_held(walk->demand, name));
+}
+
+/* REGISTRY_ONLY admits a host outside the pod network on those ports to which a service leads. */
+static void visit_services_of_host(void *context, const struct workload *workload)
+{
+    struct walk *walk = context;
+    if (workload_is_pod(workload) && !workload->host_network)
+        return;
+    for (uint32_t i = 0; i < workload->service_count; i++)
+        await_name(walk, need(walk->demand, workload->services[i].service_key));
+}
+
+static void visit_name(struct walk *walk, struct name *name)
+{
+    const struct mesh_index *mesh = walk->demand->mesh;
+    walk->current = name;
+    await_name(walk, name);
     if (!name->network) {
         const struct service *service = mesh_service(mesh, name->text);
         if (service)
@@ -183,39 +220,46 @@ static void forget_old_unknowns(struct xds_demand *demand, struct xds_demand_rev
     }
 }
 
-/* They name inbound connections in telemetry, and give the ports for an authority that is a host name. */
-static void need_local_services(struct xds_demand *demand)
+/* Their services name inbound connections in telemetry, and give the ports for an authority that is a host name.
+ * Returns whether any of them is under REGISTRY_ONLY. */
+static bool visit_local_workloads(struct xds_demand *demand)
 {
+    bool checks_registry = false;
     size_t cursor = 0;
     for (const struct workload *workload; (workload = mesh_next_workload(demand->mesh, &cursor));) {
-        for (uint32_t i = 0; workload->hbone && i < workload->service_count; i++) {
-            if (text_equal(workload->node, demand->node))
-                need(demand, workload->services[i].service_key);
-        }
+        if (!workload->hbone || !text_equal(workload->node, demand->node))
+            continue;
+        checks_registry |= workload->outbound != OUTBOUND_ALLOW_ANY;
+        for (uint32_t i = 0; i < workload->service_count; i++)
+            need(demand, workload->services[i].service_key);
     }
+    return checks_registry;
 }
 
 void xds_demand_review(struct xds_demand *demand, struct xds_demand_review *review)
 {
     demand->review_count++;
-    if (review->is_connected && !review->server_reports_new_addresses)
+    if (review->is_connected && !review->server_reports_newcomers)
         forget_old_unknowns(demand, review);
-    need_local_services(demand);
+    bool checks_registry = visit_local_workloads(demand);
     LIST_FOR_EACH (struct name, name, &demand->names, link) {
         if (!name->is_demanded)
             continue;
         struct walk walk = {demand, review, name->network, .is_complete = true};
         visit_name(&walk, need(demand, name->text));
+        if (checks_registry)
+            mesh_visit_workloads_at(demand->mesh, name->network, &name->ip, visit_services_of_host, &walk);
         set_met(demand, name, walk.is_complete);
     }
     LIST_FOR_EACH (struct name, name, &demand->names, link) {
         /* To unsubscribe from a resource's own name would leave it in the index, out of date. */
         bool stays = name->last_needed == demand->review_count || (!name->network && is_held(demand, name));
-        if (review->is_connected && stays != name->is_subscribed)
+        if (review->is_connected && stays != name->is_subscribed) {
             text_list_add(stays ? &review->subscribe : &review->unsubscribe, slice_of_text(name->text));
-        if (stays)
-            name->is_subscribed |= review->is_connected;
-        else
+            name->is_subscribed = stays;
+            name->subscribed_ms = review->now_ms;
+        }
+        if (!stays)
             name_free(demand, name);
     }
 }

@@ -7,8 +7,11 @@
 #include "base/list.h"
 #include "proxy/feeds/xds_update.h"
 
-/* istiod does not say when an address that it did not know comes into use, so its "unknown" holds for this long. */
-enum { XDS_UNKNOWN_HOLDS_MS = 1000 };
+/* istiod tells only of changes to what it has sent, so what it leaves out has to be asked for again. */
+enum {
+    XDS_UNKNOWN_HOLDS_MS = 1000, /* That an address is unknown, or that a service has no healthy endpoint. */
+    XDS_MEMBERS_HOLD_MS = 5000,  /* That a service has no further endpoints. */
+};
 
 struct xds_demand {
     const struct mesh_index *mesh;
@@ -35,7 +38,7 @@ void xds_demand_restart(struct xds_demand *demand, bool keeps_index);
 struct xds_demand_review {
     int64_t now_ms;
     bool is_connected;
-    bool server_reports_new_addresses;
+    bool server_reports_newcomers;
     /* Results, to be sent in this order. */
     struct text_list unsubscribe, subscribe;
 };
