@@ -26,6 +26,7 @@ library_sources += files(
   'pods.c',
   'proxy.c',
   'settings/control_plane.c',
+  'settings/log_scopes.c',
   'settings/proxy_config.c',
   'settings/settings.c',
   'settings/workers.c',

@@ -5,12 +5,13 @@ import os
 import shutil
 import socket
 import tempfile
+import types
 from pathlib import Path
 
 import pytest
 
 from bare_node import Node
-from harness import PATIENCE, Sandbox
+from harness import BUILD, PATIENCE, Sandbox
 from scripted_api import ScriptedApi
 
 LOG_LINES_SHOWN = 40
@@ -102,6 +103,17 @@ def samples():
     if not os.environ.get("LATEEN_SAMPLES"):
         pytest.skip("LATEEN_SAMPLES is not set")
     return Path(os.environ["LATEEN_SAMPLES"]).resolve() / "istio"
+
+
+@pytest.fixture
+def clock(tmp_path):
+    """The wall clock of the programs that get its `variables`. `put_ahead` takes the hours from the true time."""
+    if not (library := BUILD / "libclock-step.so").exists():
+        pytest.skip("this build has no libclock-step.so; configure it with -Dtests=true")
+    (step := tmp_path / "clock-step").touch()
+    variables = {"LD_PRELOAD": str(library), "CLOCK_STEP_FILE": str(step),
+                 "ASAN_OPTIONS": os.environ["ASAN_OPTIONS"] + ":verify_asan_link_order=0"}
+    return types.SimpleNamespace(variables=variables, put_ahead=lambda hours: os.truncate(step, int(hours * 3600)))
 
 
 @pytest.fixture

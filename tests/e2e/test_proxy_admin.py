@@ -76,6 +76,13 @@ def test_the_log_filter_can_be_changed_and_restored(mesh):
     assert logging("?reset") == original
     assert logging("", "GET")[0] == 405
 
+    level, note = logging("?level=ztunnel::inpod::statemanager=trace,h2=off")[1].splitlines()
+    assert level == "current log level is pods=trace,zds=trace,h2=off,info"
+    assert note.startswith('the log scope "h2" matches nothing; the proxy has: access ')
+    level, = logging("?reset&level=ztunnel::xds=debug,ztunnel=warn")[1].splitlines()
+    assert "xds=debug," in level and "dns=warn," in level and "access" not in level
+    assert logging("?reset") == original
+
 
 def test_each_port_serves_only_its_own_routes(mesh):
     node = mesh.node("node1")
@@ -84,6 +91,12 @@ def test_each_port_serves_only_its_own_routes(mesh):
     assert node.http(15000, "/quitquitquit")[0] == 405
     for port in 15020, 15021:
         assert node.http(port, "/config_dump")[0] == node.http(port, "/quitquitquit", "POST")[0] == 404
+
+
+@pytest.mark.parametrize("route", ["profile", "heap"])
+def test_a_request_for_a_profile_gets_an_explanation(mesh, route):
+    status, text = mesh.node("node1").http(15000, f"/debug/pprof/{route}")
+    assert status == 501 and "perf" in text
 
 
 def test_metrics_describe_the_process_and_its_feeds(mesh):

@@ -6,16 +6,18 @@ import select
 import signal
 import socket
 import subprocess
+import threading
 
+import dns.message
 import pytest
 
-from harness import BUILD, PATIENCE, wait_until
+from harness import PATIENCE, wait_until
 from hbone_peer import HBONE_PORT
 from pki import Authority
 from scripted_mesh import (PLAINTEXT, PORT, SERVICE_PORT, VIP, ScriptedMesh, answer, gateway, identity, member_of,
                            open_stream, service, start_hosts)
 from stand_ins import ALLOW, DENY, NAMESPACE, POLICY, SELECTOR, authorization, encode, workload
-from traffic import abort, accept, assert_reset, assert_talks, background, connected_pair, port_of
+from traffic import abort, accept, assert_nobody_came, assert_reset, assert_talks, background, connected_pair, port_of
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +45,28 @@ def test_a_pod_that_is_not_yet_known_waits_through_other_news(idle):
     assert not select.select([client, listener], [], [], 0)[0]
     mesh.put(mesh.pod("server"))
     assert_talks(client, accept(listener))
+
+
+def test_a_pod_that_stays_unknown_is_given_up_on_in_both_directions(idle):
+    mesh = idle.start(addresses={})
+    listeners = [host.listen(PORT) for host in (mesh.server, mesh.one)]
+    for client in [mesh.one.connect(mesh.server.ip, PORT), mesh.server.connect(mesh.one.ip, PORT)]:
+        assert_reset(client)
+    for listener in listeners:
+        assert_nobody_came(listener)
+    for direction in "inbound", "outbound":
+        mesh.wait_for_log(direction=direction, error="has not described pod default/server")
+
+
+IGNORED = {"TLS12_ENABLED": "true", "UNSTABLE_ENABLE_SOCKS5": "true", "PROXY_WORKLOAD_INFO": "a/b/c",
+           "TRUST_DOMAIN": "example.org", "ISTIO_META_DNS_PROXY_ADDR": "localhost:53", "RUST_LOG": "info,h2=off"}
+
+
+@pytest.mark.parametrize("idle", [{**IGNORED, "SECRET_TTL": "2d", "CONNECTION_TERMINATION_DEADLINE": "1"}],
+                         indirect=True)
+def test_ztunnels_settings_are_followed_or_reported(mesh):
+    assert {entry["message"].split()[0].rstrip(":") for entry in mesh.log(level="warn")} == IGNORED.keys()
+    assert mesh.dump()["config"].items() >= {"certificateLifeMs": 48 * 3600 * 1000, "drainMs": 1000}.items()
 
 
 def test_no_connection_that_races_a_denial_outlasts_it(mesh):
@@ -128,8 +152,13 @@ def test_a_pod_without_ipv6_is_served(idle):
     try:
         assert mesh.agent.add("two", mesh.two) == ""
         assert mesh.readiness()[0] == 200
-        for port in HBONE_PORT, 15053:
-            mesh.two.connect("127.0.0.1", port)
+        mesh.put(mesh.pod("two", node="node1"), service("shop", VIP))
+        question = dns.message.make_query("shop", "A")
+        udp = mesh.two.open_socket(kind=socket.SOCK_DGRAM)
+        udp.sendto(question.to_wire(), ("127.0.0.1", 15053))
+        assert [record.address for record in dns.message.from_wire(udp.recv(512)).answer[0]] == [VIP]
+        mesh.two.connect("127.0.0.1", 15053)
+        assert_talks(*connected_pair(mesh.client, mesh.two))
     finally:
         set_disabled(0)
 
@@ -142,6 +171,26 @@ def test_a_pod_that_failed_to_start_leaves_no_retry_behind(idle):
         assert idle.agent.delete("deleted") == idle.agent.add("moved", idle.two) == idle.agent.end_snapshot() == ""
     assert idle.readiness()[0] == 200
     assert {uid: entry["state"] for uid, entry in idle.dump()["workloadState"].items()} == {"moved": "Up"}
+
+
+def test_a_ca_that_fails_or_hangs_at_a_renewal_costs_no_connection(idle):
+    def fail_or_hang(name, key):
+        if name == identity("client"):
+            test_ended.wait(PATIENCE)
+        return idle.control.sign_faithfully(name, key) if name == identity("two") else None
+
+    mesh, test_ended = idle.start(), threading.Event()
+    mesh.callback(test_ended.set)
+    first = {name: mesh.wait_for_certificate(name) for name in ("client", "server")}
+    mesh.control.sign = fail_or_hang
+    mesh.roots_file.write_text(mesh.control.authority.root + Authority().root)  # This renews them all.
+    wait_until(lambda: mesh.control.signing_requests.count(identity("client")) == 2, "a renewal")
+    mesh.wait_for_log(message="closed for repairs")
+    mesh.put(mesh.pod("two", node="node1"))
+    assert mesh.agent.add("two", mesh.two) == ""
+    for server in mesh.server, mesh.two:
+        assert_talks(*connected_pair(mesh.client, server))
+    assert {name: mesh.wait_for_certificate(name) for name in first} == first
 
 
 def test_intermediates_are_sent_and_every_root_is_trusted(idle):
@@ -158,19 +207,14 @@ def test_intermediates_are_sent_and_every_root_is_trusted(idle):
 
 
 @pytest.mark.parametrize("hours", [1.5, 3], ids=["past-half-life", "past-expiry"])
-def test_certificates_are_renewed_at_once_after_a_step_of_the_clock(hosts, tmp_path_factory, hours):
+def test_certificates_are_renewed_at_once_after_a_step_of_the_clock(hosts, tmp_path_factory, clock, hours):
     """A suspend is the same to the proxy: the wall clock moves on, and its timers do not."""
-    if not (library := BUILD / "libclock-step.so").exists():
-        pytest.skip("this build has no libclock-step.so; configure it with -Dtests=true")
-    directory = tmp_path_factory.mktemp("rig")
-    (directory / "step").touch()
-    with ScriptedMesh(hosts, directory, LD_PRELOAD=library, CLOCK_STEP_FILE=directory / "step",
-                      ASAN_OPTIONS=os.environ["ASAN_OPTIONS"] + ":verify_asan_link_order=0") as mesh:
+    with ScriptedMesh(hosts, tmp_path_factory.mktemp("rig"), **clock.variables) as mesh:
         mesh.control.sign = lambda *request: mesh.control.sign_faithfully(*request, hours=(-1, 2))
         pair = connected_pair(mesh.start().client, mesh.server)
         first = {name: mesh.wait_for_certificate(name) for name in ("client", "server")}
         mesh.control.sign = mesh.control.sign_faithfully
-        os.truncate(directory / "step", int(hours * 3600))
+        clock.put_ahead(hours)
         for name in first:
             wait_until(lambda: mesh.wait_for_certificate(name) != first[name], "a new certificate")
         assert len(mesh.control.signing_requests) == 4

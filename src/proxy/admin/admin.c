@@ -9,6 +9,7 @@
 #include "proxy/feeds/revocation_file.h"
 #include "proxy/feeds/xds_client.h"
 #include "proxy/feeds/zds_client.h"
+#include "proxy/settings/log_scopes.h"
 
 enum port { PORT_ADMIN, PORT_METRICS, PORT_READINESS };
 enum { PORT_COUNT = PORT_READINESS + 1 };
@@ -40,7 +41,9 @@ static void serve_config_dump(void *context, struct http_request *request)
 static void serve_logging(void *context, struct http_request *request)
 {
     const struct admin *admin = context;
-    const char *level = text_or(http_request_query(request, "level"), "");
+    AUTO_BUFFER struct buffer asked = {0}, notes = {0};
+    log_scopes_translate(text_or(http_request_query(request, "level"), ""), &asked, &notes);
+    const char *level = buffer_text(&asked);
     /* Trying the list first means that a bad one does not reset the filter either. */
     AUTO_ERROR struct error *error = log_filter_add(level);
     if (!error && http_request_query(request, "reset")) {
@@ -54,7 +57,7 @@ static void serve_logging(void *context, struct http_request *request)
     }
     AUTO_BUFFER struct buffer filter = {0};
     log_filter_describe(&filter);
-    http_reply_text(request, 200, "current log level is %s\n", buffer_text(&filter));
+    http_reply_text(request, 200, "current log level is %s\n%s", buffer_text(&filter), buffer_text(&notes));
 }
 
 static void serve_quit(void *context, struct http_request *request)

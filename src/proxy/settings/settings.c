@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "mesh/ports.h"
 #include "proxy/settings/control_plane.h"
+#include "proxy/settings/log_scopes.h"
 #include "proxy/settings/proxy_config.h"
 #include "proxy/settings/workers.h"
 
@@ -25,9 +26,30 @@ static const char *variable_or(const char *name, const char *fallback)
     return text_or(getenv(name), fallback);
 }
 
+/* What ztunnel takes and Go does not: a bare number of seconds, days, and longer names for units. */
+static bool parse_ztunnel_duration(const char *text, int64_t *ret_ms)
+{
+    static const struct {
+        const char *name;
+        int64_t ms;
+    } units[] = {{"", SECONDS(1)},       {"sec", SECONDS(1)}, {"second", SECONDS(1)}, {"min", MINUTES(1)},
+                 {"minute", MINUTES(1)}, {"hr", HOURS(1)},    {"hour", HOURS(1)},     {"d", HOURS(24)},
+                 {"day", HOURS(24)},     {"w", HOURS(168)},   {"week", HOURS(168)}};
+    for (size_t i = 0; i < ARRAY_LEN(units); i++) {
+        struct slice digits = slice_of_text(text);
+        uint64_t count;
+        if (slice_take_suffix(&digits, units[i].name) && slice_parse_uint(digits, UINT32_MAX, &count)) {
+            *ret_ms = (int64_t)count * units[i].ms;
+            return true;
+        }
+    }
+    return false;
+}
+
 static struct error *read_duration(const char *name, int64_t min_ms, int64_t max_ms, int64_t *value_ms)
 {
-    TRY(environment_duration(name, value_ms));
+    if (!parse_ztunnel_duration(variable_or(name, ""), value_ms))
+        TRY(environment_duration(name, value_ms));
     if (*value_ms < min_ms || *value_ms > max_ms)
         return error_new(EINVAL, "%s=%s: expected a duration from %llds to %llds", name, variable_or(name, ""),
                          (long long)min_ms / 1000, (long long)max_ms / 1000);
@@ -110,7 +132,10 @@ static struct error *read_drain(int64_t *drain_ms)
 
 static struct error *read_logging(const struct proxy_flags *flags, struct proxy_settings *settings)
 {
-    settings->log_filter = text_or(flags->log_level, variable_or("RUST_LOG", "info"));
+    const char *source = flags->log_level ? "--log-level" : "RUST_LOG";
+    AUTO_BUFFER struct buffer filter = {0}, notes = {0};
+    log_scopes_translate(text_or(flags->log_level, variable_or("RUST_LOG", "info")), &filter, &notes);
+    settings->log_filter = arena_dup(&settings->arena, buffer_slice(&filter));
     const char *format = text_or(flags->log_format, variable_or("LOG_FORMAT", "text"));
     if (text_equal(format, "json"))
         settings->log_style = LOG_STYLE_JSON;
@@ -118,7 +143,9 @@ static struct error *read_logging(const struct proxy_flags *flags, struct proxy_
         return error_new(EINVAL, "%s=%s: expected text or json", flags->log_format ? "--log-format" : "LOG_FORMAT",
                          format);
     log_set_style(settings->log_style);
-    return error_wrap(log_filter_add(settings->log_filter), "%s", flags->log_level ? "--log-level" : "RUST_LOG");
+    for (struct slice rest = buffer_slice(&notes), note; slice_take_until(&rest, '\n', &note);)
+        log_warn("proxy", "%s: %.*s", source, SLICE_ARGS(note));
+    return error_wrap(log_filter_add(settings->log_filter), "%s", source);
 }
 
 /* Settings of ztunnel that this proxy does not act on. Going on without one is refused if that would be less safe than
@@ -139,6 +166,8 @@ static struct error *check_unsupported(void)
         {"LOCAL_XDS_PATH", "", true, "the mesh comes from XDS_ADDRESS"},
         {"TLS12_ENABLED", "false", false, "tunnels use TLS 1.3 only"},
         {"UNSTABLE_ENABLE_SOCKS5", "false", false, "there is no SOCKS5 listener"},
+        {"PROXY_WORKLOAD_INFO", "", false, "the proxy serves the pods that the node agent announces"},
+        {"TRUST_DOMAIN", "", false, "the proxy's own pod has no identity; scrape its metrics in plaintext"},
         {"ISTIO_META_DNS_PROXY_ADDR", "localhost:15053", false, "DNS is served on localhost:15053"},
     };
     for (size_t i = 0; i < ARRAY_LEN(variables); i++) {

@@ -64,7 +64,9 @@ TEST(test_services_by_address)
         assert_string_equal(key_at(mesh, cases[i].address, cases[i].client), cases[i].key);
     assert_string_equal(mesh_service_named(mesh, SLICE_LITERAL("vip"), "c")->key, "b/vip");
     assert_null(mesh_service_named(mesh, SLICE_LITERAL("hidden"), "c"));
+    assert_string_equal(mesh_service_named(mesh, SLICE_LITERAL("vip"), "a")->key, "a/vip");
     mesh_remove_address(mesh, "b/vip");
+    assert_string_equal(mesh_service_named(mesh, SLICE_LITERAL("vip"), "b")->key, "a/vip");
     assert_string_equal(key_at(mesh, "10.96.0.1", "b"), "a/vip");
 }
 

@@ -290,9 +290,15 @@ TEST(test_other_networks)
 
     /* With none on the client's network, region and zone still rank the rest. */
     POD("other-zone", MEMBER_OF(CART), .network = "far", .network_gateway = &gateway, .locality = {"r1", "z2"});
-    for (request.random = 0; request.random < 50; request.random++)
-        assert_string_equal(route_outbound(mesh, &request).remote->name, "remote");
+    POD("other-region", MEMBER_OF(CART), .network = "far", .network_gateway = &gateway, .locality = {"r2", "z1"});
+    static const char *const nearest[] = {"remote", "other-zone"};
+    for (size_t i = 0; i < ARRAY_LEN(nearest); i++) {
+        for (request.random = 0; request.random < 50; request.random++)
+            assert_string_equal(route_outbound(mesh, &request).remote->name, nearest[i]);
+        mesh_remove_address(mesh, nearest[i]);
+    }
 
+    POD("remote", MEMBER_OF(CART), .network = "far", .network_gateway = &gateway, .locality = {"r1", "z1"});
     WORKLOAD("local", AT("10.0.0.2"), MEMBER_OF(CART), .locality = {"r9", "z9"});
     assert_routes("10.96.0.1:80", "tcp 10.0.0.2:8080");
 }
