@@ -9,6 +9,7 @@
 #define IS_NOT_SYN "tcp flags & (syn | ack) != syn"
 #define FROM_PROXY "meta mark & 0xfff == 0x539"
 #define NOT_FROM_PROXY "meta mark & 0xfff != 0x539"
+#define THROUGH_LO "meta oif 1" /* It has that index in every namespace, and a number is the cheaper to compare. */
 #define TO_PROXY "meta mark & 0xfff == 0x111"
 
 static PRINTF_LIKE(2, 3) void add_rule(struct buffer *out, const char *format, ...)
@@ -124,12 +125,10 @@ static void add_guards(struct buffer *out, const struct rule_settings *settings,
 /* The proxy connects to the application from the client's address; these bring the replies back to it. */
 static void add_return_path(struct buffer *out)
 {
-    begin_chain(out, "remember_proxy", "filter", "prerouting", -150);
-    add_rule(out, FROM_PROXY " ct mark set ct mark & 0xfffff000 | 0x111");
-    end_chain(out);
     begin_chain(out, "reply_to_proxy", "route", "output", -150);
     /* A changed mark has the packet routed again, which the proxy's own packets do not need. */
-    add_rule(out, "meta mark & 0xfff != 0x539 ct mark & 0xfff == 0x111 meta mark set ct mark");
+    add_rule(out, NOT_FROM_PROXY " ct mark & 0xfff == 0x111 meta mark set ct mark accept");
+    add_rule(out, "ct state new " FROM_PROXY " " THROUGH_LO " ct mark set ct mark & 0xfffff000 | 0x111");
     end_chain(out);
 }
 
@@ -141,16 +140,11 @@ static void add_zones(struct buffer *out, const struct pod_options *options, boo
         buffer_add_text(out, "  chain " INHERITED_CHAIN " {\n  }\n");
     begin_chain(out, "zones_out", "filter", "output", -300);
     if (!inherited)
-        add_rule(out, "oifname \"lo\" " FROM_PROXY " tcp sport != { 15001, 15006, 15008, 15053, 15080 }"
-                      " ct original zone set 2");
+        add_rule(out, FROM_PROXY " " THROUGH_LO
+                                 " tcp sport != { 15001, 15006, 15008, 15053, 15080 } ct original zone set 2");
     if (options->dns_capture)
-        add_rule(out, "udp dport 53 " FROM_PROXY " ct zone set 1");
+        add_rule(out, "udp dport 53 " FROM_PROXY " ct original zone set 1");
     end_chain(out);
-    if (options->dns_capture) {
-        begin_chain(out, "zones_in", "filter", "prerouting", -300);
-        add_rule(out, "udp sport 53 " NOT_FROM_PROXY " ct zone set 1");
-        end_chain(out);
-    }
 }
 
 void rules_write_pod(struct buffer *out, enum rule_set set, const struct rule_settings *settings,
