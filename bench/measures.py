@@ -1,11 +1,14 @@
 """The loads, and the figures that each gives. To add one, write a function of the same shape and list it in LOADS."""
 
+import contextlib
+import functools
 import json
 import os
 import subprocess
+import sys
 import time
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 from figures import Figures, process_cpu_seconds
 from harness import PATIENCE
@@ -14,6 +17,8 @@ from subjects import BULK_PORT, ECHO_PORT, Route, wait_for_listener
 
 REQUEST_SIZE = 1024
 CONNECTIONS = 64
+BULK_STREAMS = 16
+VISITS = 2000
 STREAMS, RESTARTS = 2000, 20
 
 
@@ -49,39 +54,71 @@ def start_servers(route: Route) -> None:
         wait_for_listener(route.server, port)
 
 
-def bulk(route: Route, seconds: int) -> Figures:
+def bulk(name: str, streams: int, route: Route, seconds: int) -> Figures:
     meter = CpuMeter(route)
     result = route.client.exec("iperf3", "--client", route.host, "--port", BULK_PORT, "--time", seconds, "--json",
-                               timeout=seconds + PATIENCE)
+                               "--parallel", streams, timeout=seconds + PATIENCE)
     if "error" in (report := json.loads(result.stdout)):
         raise RuntimeError(f"iperf3: {report['error']}")
     received = report["end"]["sum_received"]
     gigabytes = received["bytes"] / 1e9
-    return {**meter.per("bulk", gigabytes), "bulk_rate": gigabytes / received["seconds"]}
+    return {**meter.per(name, gigabytes), f"{name}_rate": gigabytes / received["seconds"]}
 
 
-def ask(route: Route, connections: int, seconds: int) -> tuple[Any, CpuMeter]:
+def ask(routes: list[Route], connections: int, seconds: int) -> tuple[list[Any], CpuMeter]:
     """The meter starts once the connections are open and warm."""
-    load = route.client.spawn(LOAD, "ask", f"{route.host}:{ECHO_PORT}", connections, REQUEST_SIZE, seconds * 1000,
-                              stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    assert load.stdout
-    load.stdout.readline()
-    meter = CpuMeter(route)
-    output, _ = load.communicate(b"\n", timeout=seconds + PATIENCE)
-    if load.returncode != 0:
-        raise RuntimeError(f"{LOAD.name} exited with {load.returncode}")
-    return json.loads(output), meter
+    loads = [route.client.spawn(LOAD, "ask", f"{route.host}:{ECHO_PORT}", connections, REQUEST_SIZE, seconds * 1000,
+                                stdin=subprocess.PIPE, stdout=subprocess.PIPE) for route in routes]
+    for load in loads:
+        assert load.stdout
+        load.stdout.readline()
+    meter = CpuMeter(routes[0])
+    for load in loads:
+        assert load.stdin
+        os.write(load.stdin.fileno(), b"\n")
+    outputs = [load.communicate(timeout=seconds + PATIENCE)[0] for load in loads]
+    if failures := [load.returncode for load in loads if load.returncode != 0]:
+        raise RuntimeError(f"{LOAD.name} exited with {failures[0]}")
+    return list(map(json.loads, outputs)), meter
 
 
 def requests(route: Route, seconds: int) -> Figures:
-    report, meter = ask(route, CONNECTIONS, seconds)
+    (report,), meter = ask([route], CONNECTIONS, seconds)
     count = report["requests"]
     return {**meter.per("request", count / 1e6), "request_rate": count / 1e3 / report["seconds"]}
 
 
 def round_trip(route: Route, seconds: int) -> Figures:
-    report, _ = ask(route, 1, seconds)
+    (report,), _ = ask([route], 1, seconds)
     return {"round_trip_median": report["median_us"], "round_trip_p99": report["p99_us"]}
+
+
+@contextlib.contextmanager
+def visiting(route: Route, count: int, ending: str) -> Iterator[Callable[[], None]]:
+    """Yields the function that makes the visits of visit.py."""
+    load = route.client.spawn(sys.executable, "-IS", Path(__file__).with_name("visit.py"), route.host, ECHO_PORT, count,
+                              ending, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+
+    def visit() -> None:
+        assert load.stdin and load.stdout
+        load.stdin.write(b"\n")
+        if load.stdout.readline() != b"done\n":
+            raise RuntimeError("a connection failed")
+
+    assert load.stdout
+    load.stdout.readline()
+    yield visit
+    load.communicate(timeout=PATIENCE)
+
+
+def new_connections(route: Route, seconds: int) -> Figures:
+    if not route.tunnelled:
+        return {}
+    with visiting(route, VISITS, "close") as visit:
+        ask([route], CONNECTIONS, 1)  # Leaves a tunnel on each worker.
+        meter = CpuMeter(route)
+        visit()
+        return meter.per("connection", VISITS / 1e6)
 
 
 def restarts(route: Route, seconds: int) -> Figures:
@@ -97,8 +134,10 @@ def restarts(route: Route, seconds: int) -> Figures:
 
 
 LOADS: dict[str, Callable[[Route, int], Figures]] = {
-    "bulk": bulk,
+    "bulk": functools.partial(bulk, "bulk", 1),
+    "streams": functools.partial(bulk, "streams", BULK_STREAMS),
     "requests": requests,
     "round-trip": round_trip,
+    "connections": new_connections,
     "restarts": restarts,
 }

@@ -20,7 +20,7 @@ from manifests import OUTSIDE, peer_authentication, pod
 BULK_PORT, ECHO_PORT = PORTS = 5201, streaming.PORT
 
 CIPHER = "TLS_AES_256_GCM_SHA384"  # Lateen's first choice.
-TLS_PORT_OFFSET = 10000
+HOP_OFFSET = 10000  # Between two relays, a port is this much higher.
 
 
 @dataclass
@@ -30,6 +30,7 @@ class Route:
     host: str  # What the client dials.
     proxies: list[int] = field(default_factory=list)  # The processes whose CPU is charged to the subject.
     restart: Callable[[], list[int]] | None = None  # If its connections outlive that. Returns the new proxies.
+    tunnelled: bool = False
 
 
 def wait_for_listener(host: Host, port: int) -> None:
@@ -54,7 +55,23 @@ def meshed(sandbox: Sandbox, workers: int, proxy: Path | None = None) -> Route:
         return proxies()
 
     server = sandbox.pod("server")
-    return Route(sandbox.pod("client"), server, server.ip, proxies(), None if proxy else restart)
+    return Route(sandbox.pod("client"), server, server.ip, proxies(), None if proxy else restart, tunnelled=True)
+
+
+def child_of(parent: int) -> int:
+    return int(Path(f"/proc/{parent}/task/{parent}/children").read_text(encoding="ascii"))
+
+
+def relayed(sandbox: Sandbox, workers: int) -> Route:
+    route = direct(sandbox, workers)
+    for port in PORTS:
+        local, between = f"127.0.0.1:{port}", f"{route.host}:{port + HOP_OFFSET}"
+        for host, own, target in (route.server, between, local), (route.client, local, between):
+            parent = host.spawn(BUILD / "bench/lateen-relay", own, target, workers).pid
+            wait_for_listener(host, int(own.partition(":")[2]))
+            route.proxies.append(child_of(parent))
+    route.host = "127.0.0.1"
+    return route
 
 
 def haproxy_with(buffer_size: int) -> Callable[[Sandbox, int], Route]:
@@ -63,9 +80,9 @@ def haproxy_with(buffer_size: int) -> Callable[[Sandbox, int], Route]:
         route = direct(sandbox, workers)
         authority = pki.Authority()
         common = HAPROXY_COMMON.format(workers=workers, buffer_size=buffer_size, cipher=CIPHER)
-        for host, section, offset in (route.server, HAPROXY_SERVER, TLS_PORT_OFFSET), (route.client, HAPROXY_CLIENT, 0):
+        for host, section, offset in (route.server, HAPROXY_SERVER, HOP_OFFSET), (route.client, HAPROXY_CLIENT, 0):
             configuration = common + "".join(
-                section.format(port=port, tls_port=port + TLS_PORT_OFFSET, server=route.host) for port in PORTS)
+                section.format(port=port, tls_port=port + HOP_OFFSET, server=route.host) for port in PORTS)
             route.proxies.append(start_haproxy(host, configuration, authority.issue(host.identity), PORTS[-1] + offset))
         route.host = "127.0.0.1"
         return route
@@ -108,13 +125,14 @@ def start_haproxy(host: Host, configuration: str, credentials: pki.Credentials, 
             Path(directory, name).write_text(text, encoding="utf-8")
         parent = host.spawn("haproxy", "-db", "-C", directory, "-f", "haproxy.cfg").pid
         wait_for_listener(host, port)
-    return int(Path(f"/proc/{parent}/task/{parent}/children").read_text(encoding="ascii"))
+    return child_of(parent)
 
 
 def set_up_routes(stack: contextlib.ExitStack, settings: Settings) -> dict[str, Route]:
     """They last as long as `stack`."""
     subjects: dict[str, Callable[[Sandbox, int], Route]] = {
         BASELINE: direct,
+        "relay": relayed,
         "haproxy": haproxy_with(256 * 1024),
         "haproxy-16k": haproxy_with(16 * 1024),  # Its default.
     }
