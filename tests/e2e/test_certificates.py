@@ -35,6 +35,23 @@ def test_traffic_outlives_the_first_certificates(sandbox):
         assert metrics.total("lateen_certificate_requests_total", result="success") < 20
 
 
+def test_the_whole_mesh_recovers_when_its_clock_jumps_ahead_and_is_set_back(sandbox, clock):
+    def are_valid(hours):
+        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + hours * 3600))
+        leaves = [entry["certChain"][0] for entry in certificates(sandbox, "node1").values()]
+        return sum(leaf["validFrom"] <= now < leaf["expirationTime"] for leaf in leaves) == 2
+
+    sandbox.env.update(clock.variables, POOL_MAX_STREAMS_PER_CONNECTION="1")
+    sandbox.up(pod("client"), pod("server"), nodes=1)
+    pairs = []
+    for hours in 0, 30, 0:
+        clock.put_ahead(hours)
+        wait_until(lambda: are_valid(hours), f"certificates that are valid {hours} hours from now")
+        pairs.append(connected_pair(sandbox.pod("client"), sandbox.pod("server")))
+        for pair in pairs:
+            assert_talks(*pair)
+
+
 def test_a_node_holds_the_certificates_of_its_own_pods_only(sandbox):
     sandbox.up(pod("first", "node1"), pod("second", "node1"), pod("elsewhere", "node2"))
     first, second = sandbox.pod("first").identity, sandbox.pod("second").identity

@@ -13,8 +13,9 @@
 
 enum {
     /* Dates are checked against the wall clock this often, since it can jump while a timer runs. */
-    LONGEST_CHECK_INTERVAL_MS = SECONDS(10),
+    LONGEST_CHECK_INTERVAL_MS = SECONDS(1),
     SHORTEST_CHECK_INTERVAL_MS = 250,
+    RECONSIDER_INTERVAL_MS = SECONDS(10),
 };
 
 struct keeper {
@@ -26,7 +27,8 @@ struct keeper {
     struct authority *authority; /* Only ever what the store has held, so that all replicas agree. */
     bool is_plugged, is_renewable;
     struct error *refusal;
-    int64_t serving_renewal_ms; /* Wall clock. */
+    int64_t serving_start_ms, serving_renewal_ms; /* Wall clock. */
+    int64_t reconsider_ms;                        /* Monotonic. */
     struct timer *check;
 };
 
@@ -39,6 +41,7 @@ static struct error *renew_serving_certificate(struct keeper *keeper, int64_t no
     TRY(authority_issue(keeper->authority, (struct x509_profile){.hosts = &keeper->settings->serving_hosts}, key,
                         now_ms, keeper->settings->serving_certificate_ms, &leaf));
     TRY(tls_server_context_new(key, leaf, keeper->authority->chain, &tls));
+    keeper->serving_start_ms = x509_not_before_ms(leaf);
     keeper->serving_renewal_ms = now_ms + (x509_not_after_ms(leaf) - now_ms) / 2;
     keeper->events.on_serving_context(keeper->events.context, tls);
     return NULL;
@@ -49,9 +52,13 @@ static void on_check(void *context)
     struct keeper *keeper = context;
     int64_t now_ms = clock_wall_ms(), wait_ms = LONGEST_CHECK_INTERVAL_MS;
     /* Time alone can end a refusal: the new certificate may have come from a clock that is ahead of ours. */
-    if (keeper->refusal || (keeper->is_renewable && authority_needs_renewal(keeper->authority, now_ms)))
+    if (clock_monotonic_ms() >= keeper->reconsider_ms &&
+        (keeper->refusal || (keeper->is_renewable && authority_needs_renewal(keeper->authority, now_ms)))) {
+        keeper->reconsider_ms = clock_monotonic_ms() + RECONSIDER_INTERVAL_MS;
         kept_object_reconsider(keeper->plugged);
-    struct error *error = now_ms >= keeper->serving_renewal_ms ? renew_serving_certificate(keeper, now_ms) : NULL;
+    }
+    bool is_due = now_ms >= keeper->serving_renewal_ms || now_ms < keeper->serving_start_ms;
+    struct error *error = is_due ? renew_serving_certificate(keeper, now_ms) : NULL;
     if (!log_failure(LOG_LEVEL_ERROR, "ca", error_wrap(error, "issue the serving certificate")) &&
         keeper->serving_renewal_ms - now_ms < wait_ms)
         wait_ms = keeper->serving_renewal_ms - now_ms;

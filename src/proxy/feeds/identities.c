@@ -226,6 +226,10 @@ static void review(void *context)
     MAP_FOR_EACH (struct identity, identity, &identities->by_uri) {
         if (identity->credentials && now.wall_ms >= identity->certificate.expires_ms)
             expire(identity, now);
+        /* The clock was set back. If only this node's was, the request fails, and peers still take the old one. */
+        if (identity->credentials && identity->failures == 0 &&
+            now.wall_ms < x509_not_before_ms(identity->certificate.leaf))
+            identity->next_request = now;
     }
     while (identities->requests_in_flight < MAX_REQUESTS_IN_FLIGHT) {
         struct identity *identity = most_urgent(identities, now);

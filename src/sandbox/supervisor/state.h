@@ -26,7 +26,7 @@ struct supervisor {
     struct event *child_ended;
     struct timer *tick;
     int64_t progress_at_ms; /* When a pod last started or went. */
-    int64_t maintain_at_ms;
+    int64_t maintained_ms;
     int64_t stop_at_ms; /* Zero until it is told to stop. */
     bool hurried;
 };

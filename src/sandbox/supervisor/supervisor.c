@@ -15,6 +15,7 @@
 
 enum {
     BUSY_TICK_MS = 5,
+    IDLE_TICK_MS = 1000,
     MAINTAIN_EVERY_MS = 10000,
     HURRY_AFTER_MS = 500, /* Then a second SIGTERM tells a proxy to stop draining. */
 };
@@ -128,8 +129,9 @@ static bool step_running(struct supervisor *supervisor)
     }
     if (services_need_publishing(supervisor) && !service_rules_are_loading(supervisor->rules))
         publish_services(supervisor);
-    if (clock_monotonic_ms() >= supervisor->maintain_at_ms) {
-        supervisor->maintain_at_ms = clock_monotonic_ms() + MAINTAIN_EVERY_MS;
+    /* By the wall clock, since tokens expire during a suspend. */
+    if (llabs(clock_wall_ms() - supervisor->maintained_ms) >= MAINTAIN_EVERY_MS) {
+        supervisor->maintained_ms = clock_wall_ms();
         for (size_t i = 0; i < supervisor->role_count; i++)
             role_maintain(&supervisor->roles[i]);
     }
@@ -149,7 +151,7 @@ static void on_tick(void *context)
     } else if (supervisor->objects.plan && step_running(supervisor)) {
         busy = true;
     }
-    timer_start(supervisor->tick, busy ? BUSY_TICK_MS : MAINTAIN_EVERY_MS);
+    timer_start(supervisor->tick, busy ? BUSY_TICK_MS : IDLE_TICK_MS);
 }
 
 static void on_child_ended(evutil_socket_t signal_number UNUSED, short what UNUSED, void *context)
