@@ -75,6 +75,8 @@ agent:
 
 proxy:
   enabled: true
+  # Of the DaemonSet. Istio's dashboard and istioctl look for "ztunnel". Changing it stops every proxy at once.
+  name: lateen-proxy
   # HOST:PORT. Empty for this chart's control plane.
   controlAddress: ""
   # Empty for controlAddress.

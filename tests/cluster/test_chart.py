@@ -269,6 +269,12 @@ def test_the_users_settings_arrive_as_written():
     assert [part for part, pod in pods.items() if "pool" in pod["spec"]["nodeSelector"]] == ["agent", "proxy"]
 
 
+def test_the_proxies_can_take_the_name_that_istios_tools_look_for():
+    objects = render(proxy={"name": "ztunnel"})
+    assert "DaemonSet/lateen-proxy" not in objects and "ServiceAccount/lateen-proxy" in objects
+    assert objects["DaemonSet/ztunnel"]["spec"]["template"]["spec"]["serviceAccountName"] == "lateen-proxy"
+
+
 def test_make_manifests_has_no_hook_and_keeps_the_crds_apart():
     assert "image.repository is required" in run("make", "-C", ROOT, "manifests", check=False).stderr
     run("make", "-C", ROOT, "manifests", "REGISTRY=registry.example/team/", "HELM_FLAGS=--set crds.install=true")

@@ -20,7 +20,7 @@ automountServiceAccountToken: false
 ---
 apiVersion: apps/v1
 kind: DaemonSet
-{{ include "lateen.metadata" (list . "proxy" "lateen-proxy") }}
+{{ include "lateen.metadata" (list . "proxy" ($proxy.name | default "lateen-proxy")) }}
 spec:
   selector:
     matchLabels: {{- include "lateen.selector" (list . "proxy") | nindent 6 }}
