@@ -132,7 +132,7 @@ void mesh_put_workload(struct mesh_index *mesh, const struct workload *workload)
 
 static unsigned workload_rank(const struct workload *workload)
 {
-    return (workload_is_pod(workload) ? 2 : 0) + workload->hbone;
+    return (workload_is_pod(workload) ? 4 : 0) + (workload->waypoint ? 2 : 0) + workload->hbone;
 }
 
 /* The uid settles a tie, so that the order of arrival does not. */
@@ -386,11 +386,13 @@ struct mesh_address mesh_gateway(const struct mesh_index *mesh, const struct gat
             return (struct mesh_address){.service = service};
         return (struct mesh_address){.workload = workload_with_hostname(mesh, gateway->namespace, gateway->hostname)};
     }
-    /* A range that happens to hold the address is not the gateway. */
+    /* A range that happens to hold the address is not the gateway, nor is an entry that lists another's pod. */
     const struct service *service = mesh_service_at(mesh, gateway->network, &gateway->ip, client_namespace);
-    if (service && service_has_address(service, gateway->network, &gateway->ip))
+    const struct workload *workload = mesh_workload_at(mesh, gateway->network, &gateway->ip);
+    if (service && service_has_address(service, gateway->network, &gateway->ip) &&
+        (!workload || !workload_is_pod(workload) || text_equal(service->namespace, workload->namespace)))
         return (struct mesh_address){.service = service};
-    return (struct mesh_address){.workload = mesh_workload_at(mesh, gateway->network, &gateway->ip)};
+    return (struct mesh_address){.workload = workload};
 }
 
 bool mesh_gateway_includes(const struct mesh_index *mesh, const struct gateway *gateway,

@@ -31,7 +31,7 @@ const struct policy *mesh_policy(const struct mesh_index *mesh, const char *key)
 /* The record of a pod that this proxy serves. An empty `node` matches any. */
 const struct workload *mesh_local_workload(const struct mesh_index *mesh, const char *namespace, const char *name,
                                            const char *service_account, const char *node);
-/* Never one on the host's network. Of several, a pod wins, then one in the mesh. */
+/* Never one on the host's network. Of several, a pod wins, then one with a waypoint, then one in the mesh. */
 const struct workload *mesh_workload_at(const struct mesh_index *mesh, const char *network, const struct ip_addr *ip);
 /* Visits each workload that has this address, be it on the host's network. */
 void mesh_visit_workloads_at(const struct mesh_index *mesh, const char *network, const struct ip_addr *ip,

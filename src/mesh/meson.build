@@ -12,6 +12,7 @@ library_sources += files(
   'policy.c',
   'resolve.c',
   'route/balance.c',
+  'route/claim.c',
   'route/outbound.c',
   'route/route.c',
   'struct_codec.c',

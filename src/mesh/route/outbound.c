@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "mesh/ports.h"
 #include "mesh/route/balance.h"
+#include "mesh/route/claim.h"
 
 /* A route takes up to three choices: a waypoint, an endpoint and a network gateway. A walk either draws one branch at
  * each or follows them all, so that drawing a route and listing the routes cannot disagree. */
@@ -22,12 +23,6 @@ struct hop {
     uint16_t port;
     struct ip_addr wanted; /* The address to use if the workload has it, and else the family to prefer. */
 };
-
-/* Rather than a prediction of what kube-proxy or a waypoint does. */
-static bool is_proxied(const struct route_request *request)
-{
-    return !request->uncaptured && !request->from_waypoint;
-}
 
 static void arrive(struct walk *walk, const struct route *route)
 {
@@ -113,7 +108,7 @@ static void go_to_service(struct walk *walk, struct route route, struct hop hop)
 {
     const struct balance balance = {&walk->request, hop.service, mesh_endpoints(walk->mesh, hop.service), hop.port,
                                     hop.role};
-    bool sticks = hop.service->client_affinity && is_proxied(&walk->request);
+    bool sticks = hop.service->client_affinity && request_is_proxied(&walk->request);
     bool branches = walk->every_branch && !sticks;
     struct candidates all = branches ? balance_candidates(&balance) : (struct candidates){0};
     const struct endpoint *endpoint = branches ? candidates_next(&all)
@@ -164,74 +159,6 @@ static bool go_to_service_waypoint(struct walk *walk, struct route route)
     return true;
 }
 
-/* A pod, or a WorkloadEntry that answers HBONE. An endpoint of a ServiceEntry is only a part of that entry. */
-static bool is_mesh_member(const struct workload *workload)
-{
-    return workload_is_pod(workload) ||
-           (workload->hbone && !strstr(workload->uid, "/networking.istio.io/ServiceEntry/"));
-}
-
-static bool has_waypoint(const struct service *service)
-{
-    return service->waypoint || service->weighted_waypoint_count > 0;
-}
-
-static bool covers_port(const struct service *service, uint16_t port)
-{
-    return service_port(service, port) ||
-           (service->port_count == 0 && service->balancing.mode == BALANCING_PASSTHROUGH);
-}
-
-struct claim {
-    const struct route_request *request;
-    const struct workload *workload; /* At the address, or NULL. */
-    bool needs_port;
-};
-
-/* A service that lists a workload's very address (a ServiceEntry for a VM, say) takes its own ports, unless that is a
- * pod of another namespace. A range takes it only for a waypoint, and never from a member of the mesh. */
-static bool may_claim(const struct service *service, const void *context)
-{
-    const struct claim *claim = context;
-    const struct route_request *request = claim->request;
-    const struct workload *workload = claim->workload;
-    if ((request->uncaptured && !service_is_of_kubernetes(service)) ||
-        (claim->needs_port && !covers_port(service, request->destination.port)))
-        return false;
-    if (!workload)
-        return true;
-    if (!service_has_address(service, request->network, &request->destination.ip))
-        return has_waypoint(service) && is_proxied(request) && !is_mesh_member(workload);
-    return service_port(service, request->destination.port) &&
-           (!workload_is_pod(workload) || text_equal(service->namespace, workload->namespace));
-}
-
-/* A service that lacks the port gives way to one that has it, unless it has that very address and answers for it. */
-static bool gives_way(const struct service *service, const struct route_request *request)
-{
-    return !covers_port(service, request->destination.port) &&
-           (!service_has_address(service, request->network, &request->destination.ip) ||
-            (service->balancing.mode == BALANCING_PASSTHROUGH && !has_waypoint(service)));
-}
-
-static const struct service *addressed_service(const struct walk *walk, const struct workload *workload)
-{
-    const struct route_request *request = &walk->request;
-    const struct ip_addr *ip = &request->destination.ip;
-    struct claim claim = {request, workload, .needs_port = false};
-    struct service_search search = {request->client->namespace, .accepts = may_claim, .context = &claim};
-    const struct service *service = mesh_search_services_at(walk->mesh, request->network, ip, &search);
-    if (service && gives_way(service, request)) {
-        claim.needs_port = true;
-        const struct service *with_port = mesh_search_services_at(walk->mesh, request->network, ip, &search);
-        service = with_port ? with_port : service;
-    }
-    /* Its own waypoint would loop. */
-    bool loops =
-        service && workload && mesh_is_service_waypoint(walk->mesh, service, request->client, &request->client_ip);
-    return loops ? NULL : service;
-}
-
 static bool dials_the_proxy(const struct route_request *request)
 {
     const struct ip_addr *ip = &request->destination.ip;
@@ -242,7 +169,7 @@ static bool dials_the_proxy(const struct route_request *request)
 
 static bool passes_port(const struct service *service, const void *port)
 {
-    return service->balancing.mode == BALANCING_PASSTHROUGH && covers_port(service, *(const uint16_t *)port);
+    return service->balancing.mode == BALANCING_PASSTHROUGH && service_covers_port(service, *(const uint16_t *)port);
 }
 
 /* Of an address that is to be dialled as it is. The mesh answers for every port of its own workloads and of pods; for
@@ -253,14 +180,15 @@ static bool is_registered(const struct walk *walk, const struct workload *worklo
     const struct route_request *request = &walk->request;
     const char *namespace = request->client->namespace;
     struct service_search search = {namespace, .accepts = passes_port, .context = &request->destination.port};
-    return (workload && is_mesh_member(workload)) ||
+    return (workload && workload_is_mesh_member(workload)) ||
            mesh_has_endpoint_at(walk->mesh, request->network, &request->destination, namespace) ||
            mesh_search_services_at(walk->mesh, request->network, &request->destination.ip, &search);
 }
 
 static void go_as_dialled(struct walk *walk, struct route route, const struct hop *hop)
 {
-    enum outbound_policy policy = is_proxied(&walk->request) ? walk->request.client->outbound : OUTBOUND_ALLOW_ANY;
+    enum outbound_policy policy =
+        request_is_proxied(&walk->request) ? walk->request.client->outbound : OUTBOUND_ALLOW_ANY;
     route.audited = policy != OUTBOUND_ALLOW_ANY && !is_registered(walk, hop->workload);
     if (route.audited && policy == OUTBOUND_REGISTRY_ONLY)
         refuse(walk, &route, ROUTE_UNREGISTERED);
@@ -278,13 +206,13 @@ static void start(struct walk *walk)
         return;
     }
     const struct workload *workload = mesh_workload_at(walk->mesh, request->network, &request->destination.ip);
-    struct route route = {.service = addressed_service(walk, workload)};
+    struct route route = {.service = claim_winner(walk->mesh, request, workload)};
     struct hop hop = {HOP_DESTINATION, workload, route.service, request->destination.port, request->destination.ip};
-    if (route.service && is_proxied(request) && go_to_service_waypoint(walk, route))
+    if (route.service && request_is_proxied(request) && go_to_service_waypoint(walk, route))
         return;
     if (route.service && route.service->balancing.mode != BALANCING_PASSTHROUGH)
         go_to_service(walk, route, hop);
-    else if (workload && workload->waypoint && is_proxied(request) &&
+    else if (workload && workload->waypoint && request_is_proxied(request) &&
              !mesh_gateway_includes(walk->mesh, workload->waypoint, request->client, &request->client_ip))
         go_to_gateway(walk, route, workload->waypoint, HOP_WAYPOINT);
     else

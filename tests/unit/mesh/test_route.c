@@ -459,6 +459,82 @@ TEST(test_a_range_keeps_its_waypoint)
     assert_routes("203.0.113.9:443", "tcp 203.0.113.9:443");
 }
 
+#define PASSES .balancing.mode = BALANCING_PASSTHROUGH
+#define BY_EGRESS "hbone 10.0.0.2:15008 203.0.113.7:443"
+
+static struct mesh_index *mesh_with_egress(struct service egress)
+{
+    struct mesh_index *mesh = mesh_with_client();
+    POD("envoy", AT("10.0.0.2"), .uid = "Kubernetes//Pod/infra/envoy", .namespace = "infra");
+    egress.hostname = "egress";
+    egress.namespace = "infra";
+    egress.balancing.mode = BALANCING_PASSTHROUGH;
+    egress.waypoint = GATEWAY(BY_IP("10.0.0.2"));
+    put_service(mesh, egress);
+    return mesh;
+}
+
+TEST(test_only_its_owner_or_the_client_lifts_a_waypoint)
+{
+    const struct service guarded[] = {
+        {VIP("203.0.113.0/24"), PORT(443, 443)}, {VIP("0.0.0.0/0")}, {VIP("203.0.113.7")}};
+    const struct service rivals[] = {
+        {.hostname = "narrower", VIP("203.0.113.4/30"), PORT(443, 443), PASSES},
+        {.hostname = "as-wide", VIP("203.0.113.0/24"), PASSES, .canonical = true},
+        {.hostname = "exact", VIP("203.0.113.7"), PASSES},
+        {.hostname = "static", VIP("203.0.113.7"), PORT(443, 443)},
+        {.hostname = "other-port", VIP("203.0.113.7"), PORT(80, 80)},
+        {.hostname = "x.aaa.svc.cluster.local", .name = "x", VIP("203.0.113.7"), PORT(443, 443), .canonical = true},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(guarded); i++) {
+        AUTO(mesh_index_free) struct mesh_index *mesh = mesh_with_egress(guarded[i]);
+        for (size_t j = 0; j < ARRAY_LEN(rivals); j++) {
+            struct service rival = rivals[j];
+            rival.namespace = "aaa";
+            AUTO_FREE char *key = xstrdup(put_service(mesh, rival)->key);
+            assert_routes("203.0.113.7:443", BY_EGRESS);
+            mesh_remove_address(mesh, key);
+        }
+        POD("vm", AT("203.0.113.7"), .namespace = "aaa");
+        assert_routes("203.0.113.7:443", BY_EGRESS);
+    }
+    for (const char *const *namespace = (const char *const[]){"infra", "shop", NULL}; *namespace; namespace ++) {
+        AUTO(mesh_index_free) struct mesh_index *mesh = mesh_with_egress(guarded[0]);
+        SERVICE("exception", VIP("203.0.113.4/30"), PASSES, .namespace = *namespace);
+        assert_routes("203.0.113.7:443", "tcp 203.0.113.7:443");
+        POD("vm", AT("203.0.113.9"), .namespace = *namespace);
+        assert_routes("203.0.113.9:443", "hbone 203.0.113.9:15008 203.0.113.9:443");
+    }
+}
+
+TEST(test_a_range_with_a_waypoint_leaves_alone_what_it_cannot_mean)
+{
+    AUTO(mesh_index_free) struct mesh_index *mesh = mesh_with_egress((struct service){VIP("0.0.0.0/0"), PORT(80, 80)});
+    WORKLOAD("a", AT("192.0.2.1"),
+             MEMBERSHIPS({.service_key = "bank/db.bank.svc.cluster.local"}, {.service_key = "bank/api"}));
+    SERVICE("db.bank.svc.cluster.local", .name = "db", .namespace = "bank", VIP("10.96.0.1"), PORT(80, 81),
+            .ip_families = IP_FAMILIES_V4);
+    SERVICE("api", .namespace = "bank", VIP("240.240.0.1"), PORT(80, 82));
+    SERVICE("mail", .namespace = "bank", VIP("198.51.100.1"), PORT(25, 25), PASSES);
+    assert_routes("10.96.0.1:80", "tcp 192.0.2.1:81");
+    assert_routes("240.240.0.1:80", "tcp 192.0.2.1:82");
+    assert_routes("198.51.100.1:25", "tcp 198.51.100.1:25");
+    assert_routes_for(mesh, request_from(mesh, "Kubernetes//Pod/infra/envoy", "203.0.113.7:80"), "tcp 203.0.113.7:80");
+}
+
+TEST(test_another_namespace_takes_no_waypoint_from_a_workload)
+{
+    MESH_WITH_CLIENT;
+    POD("envoy", AT("10.0.0.2"), .uid = "Kubernetes//Pod/infra/envoy", .namespace = "infra");
+    WORKLOAD("vm", AT("203.0.113.7"), .namespace = "infra", .waypoint = GATEWAY(BY_IP("10.0.0.2")));
+    POD("double", AT("203.0.113.7"), .namespace = "aaa", MEMBER_OF("aaa/x"));
+    assert_routes("203.0.113.7:443", BY_EGRESS);
+    SERVICE("x", VIP("203.0.113.7"), PORT(443, 443), .namespace = "aaa");
+    assert_routes("203.0.113.7:443", BY_EGRESS);
+    SERVICE("x", VIP("10.0.0.2"), PORT(15008, 15008), .namespace = "aaa");
+    assert_routes("203.0.113.7:443", BY_EGRESS);
+}
+
 TEST(test_an_endpoint_with_a_tunnel_is_registered_only_by_its_entry)
 {
     NEW_MESH;
@@ -494,6 +570,9 @@ int main(void)
         cmocka_unit_test(test_affinity_moves_only_the_clients_that_it_must),
         cmocka_unit_test(test_an_entry_takes_no_pod_of_another_namespace),
         cmocka_unit_test(test_a_range_keeps_its_waypoint),
+        cmocka_unit_test(test_only_its_owner_or_the_client_lifts_a_waypoint),
+        cmocka_unit_test(test_a_range_with_a_waypoint_leaves_alone_what_it_cannot_mean),
+        cmocka_unit_test(test_another_namespace_takes_no_waypoint_from_a_workload),
         cmocka_unit_test(test_an_endpoint_with_a_tunnel_is_registered_only_by_its_entry),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
