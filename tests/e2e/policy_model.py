@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 ROOT_NAMESPACE = "istio-system"
 CONDITIONS = {"source.principal": "principals", "source.namespace": "namespaces", "source.ip": "ipBlocks",
-              "source.serviceAccount": "serviceAccounts", "destination.port": "ports", "destination.ip": "destinations"}
+              "source.serviceAccount": "serviceAccounts", "source.trustDomain": "trustDomains",
+              "destination.port": "ports", "destination.ip": "destinations"}
 
 
 class Connection(NamedTuple):
@@ -47,6 +48,8 @@ def value_matches(field, value, connection, home):
         return text_matches(value, f"cluster.local/ns/{namespace}/sa/{account}" if account else "")
     if field == "namespaces":
         return text_matches(value, namespace)
+    if field == "trustDomains":
+        return text_matches(value, "cluster.local" if account else "")
     if field == "serviceAccounts":
         return (value if "/" in value else f"{home}/{value}") == f"{namespace}/{account}"
     if field == "ports":

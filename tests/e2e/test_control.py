@@ -14,7 +14,7 @@ from grpc import StatusCode
 
 from bare_control import NODE_ID, SERVER_NAME, Control, Store, running_pod, signing_request
 from harness import lateen, wait_until
-from manifests import from_accounts, policy, service
+from manifests import from_accounts, policy, service, service_entry
 from pki import Authority
 from stand_ins import ADDRESS, END, MORE, POLICY, decode, encode
 
@@ -153,6 +153,24 @@ def test_on_demand(control, store, token):
     assert stream.receive().summary == (ADDRESS, [uid("awaited"), uid("local"), uid("member")], [])
     store.delete(running_pod("unrelated")[0], running_pod("member")[0])
     assert stream.receive().summary == (ADDRESS, [], [uid("member")])
+
+
+def test_on_demand_by_an_address_that_is_shared_or_is_none(control, store, token):
+    on_host = [running_pod(name, "172.18.0.2", node="node2")[0] for name in ("first", "second")]
+    for each in on_host:
+        each["spec"]["hostNetwork"] = True
+    headless = service("headless", 80)
+    headless["spec"]["clusterIP"] = "None"
+    ranges = service_entry("ranges", "r.example.com", 80, addresses=["10.0.0.5/24", "10.7.0.5/32"])
+    control.wait_for_revision(store.put(*on_host, headless, ranges))
+    stream = control.stream(token)
+    stream.send(ADDRESS, subscribe=["*"], unsubscribe=["*"])
+    unasked = stream.receive()
+    assert unasked.aliases["default/r.example.com"] == ["/10.0.0.0/24", "/10.7.0.5"]
+    addresses = map(decode, decode(unasked.contents["default/r.example.com"][2][0])[4])
+    assert [(each[2], each[3]) for each in addresses] == [([bytes([10, 0, 0, 0])], [24]), ([bytes([10, 7, 0, 5])], [])]
+    stream.send(ADDRESS, subscribe=["/172.18.0.2", "/None", "/"])
+    assert stream.receive().summary == (ADDRESS, [uid("first"), uid("second")], ["/", "/172.18.0.2", "/None"])
 
 
 def test_the_sync_report_follows_acks_and_nacks(control, store, token):

@@ -69,6 +69,7 @@ VALUES = {
     "principals": ["*", "cluster.local/ns/shop/sa/web", "cluster.local/ns/shop*", "*/sa/web", "*admin", "other/*"],
     "namespaces": ["*", "shop", "shop*", "*ping", "bank"],
     "serviceAccounts": ["web", "shop/web-admin", "shopping/web"],
+    "trustDomains": ["*", "cluster.local", "cluster.*", "cluster", "other"],
     "ipBlocks": ["10.1.0.1", "10.1.0.0/24", "10.1.9.9/16", "10.2.0.0/16", "::/0"],
     "ports": ["80", "90", "8080"],
     "destinations": ["10.9.0.0/27", "10.9.0.40", "0.0.0.0/0"],
@@ -94,7 +95,7 @@ class Author:
 
     def source(self):
         identities = self.random.choice([["principals", "namespaces"]] * 2 + [["serviceAccounts"]])
-        return {"source": self.item([*identities, "ipBlocks"], "requestPrincipals")}
+        return {"source": self.item([*identities, "trustDomains", "ipBlocks"], "requestPrincipals")}
 
     def operation(self):
         return {"operation": self.item(["ports"], "methods")}

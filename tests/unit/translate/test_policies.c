@@ -99,6 +99,8 @@ TEST(test_what_the_proxy_cannot_enforce_is_reported)
     static const char *const cases[][3] = {
         {ALLOW(OPERATION("ports: ['90']") ", " OPERATION("ports: ['80'], methods: [GET]")), "ABCP",
          "allow spec.rules[1].to[0].operation.methods"},
+        {ALLOW(OPERATION("methods: [GET]")), "", "allow spec.rules[0].to[0].operation.methods"},
+        {DENY(OPERATION("paths: [/a]")), "abcpABCP", "less spec.rules[0].to[0].operation.paths"},
         {DENY(OPERATION("ports: ['80'], paths: [/a]")), "ABCP", "more spec.rules[0].to[0].operation.paths"},
         {DENY("to: [operation: {paths: [/a]}, operation: {ports: ['90']}]"), "abcp",
          "less spec.rules[0].to[0].operation.paths"},
@@ -338,6 +340,36 @@ TEST(test_origins_lead_back_to_the_manifest)
     assert_origin(&mirror, "istio-system/istio_converted_static_strict", (struct policy_position){0, -1, -1}, "");
 }
 
+TEST(test_a_workload_names_one_peer_policy_which_follows_the_levels_above)
+{
+#define CONVERTED "shop/converted_peer_authentication_w"
+    AUTO_MIRROR struct mirror mirror = mirror_with_server();
+    mirror_put(&mirror, KIND_PEER_AUTHENTICATION, "istio-system/mesh", "spec: {mtls: {mode: STRICT}}");
+    mirror_put(&mirror, KIND_PEER_AUTHENTICATION, "shop/w",
+               "spec: {" SELECTED ", portLevelMtls: {80: {mode: PERMISSIVE}}}");
+    assert_fields(workload_to_json(mirror_pod(&mirror, "shop/server")), "authorizationPolicies: [" CONVERTED "]");
+    assert_admitted(&mirror, "abcpABC", "one open port");
+    assert_string_equal(mirror_put(&mirror, KIND_PEER_AUTHENTICATION, "shop/all", "spec: {mtls: {mode: PERMISSIVE}}"),
+                        "+" SERVER_UID " -" CONVERTED " ");
+    assert_admitted(&mirror, "abcpABCP", "a permissive namespace");
+    assert_string_equal(mirror_put(&mirror, KIND_PEER_AUTHENTICATION, "shop/all", "spec: {mtls: {mode: STRICT}}"),
+                        "+" CONVERTED " +" SERVER_UID " ");
+    assert_admitted(&mirror, "abcpABC", "a strict namespace");
+}
+
+TEST(test_a_policy_of_another_revision_is_neither_sent_nor_attached)
+{
+#define FOR_REVISION(name, more) "{metadata: {labels: {istio.io/rev: " name "}}, spec: {" SELECTED more "}}"
+    AUTO_MIRROR struct mirror mirror = mirror_with_server();
+    assert_string_equal(
+        mirror_put(&mirror, KIND_PEER_AUTHENTICATION, "shop/p", FOR_REVISION("canary", ", mtls: {mode: STRICT}")), "");
+    assert_string_equal(mirror_put(&mirror, KIND_AUTHORIZATION_POLICY, "shop/p", FOR_REVISION("canary", "")), "");
+    assert_string_equal(mirror_put(&mirror, KIND_AUTHORIZATION_POLICY, "shop/p", FOR_REVISION("default", "")),
+                        "+shop/p +" SERVER_UID " ");
+    assert_string_equal(mirror_put(&mirror, KIND_AUTHORIZATION_POLICY, "shop/p", FOR_REVISION("canary", "")),
+                        "+" SERVER_UID " -shop/p ");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -353,6 +385,8 @@ int main(void)
         cmocka_unit_test(test_peer_authentication_at_every_level),
         cmocka_unit_test(test_the_oldest_peer_authentication_counts),
         cmocka_unit_test(test_origins_lead_back_to_the_manifest),
+        cmocka_unit_test(test_a_workload_names_one_peer_policy_which_follows_the_levels_above),
+        cmocka_unit_test(test_a_policy_of_another_revision_is_neither_sent_nor_attached),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -30,6 +30,8 @@ TEST(test_a_binding_waits_for_an_address)
     assert_conditions(&mirror, KIND_SERVICE, "shop/cart", "istio.io/WaypointBound: False WaypointIsNotReady");
     assert_object_notices(&mirror, KIND_SERVICE, "shop/cart", "waypoint shop/w does not exist, so traffic bypasses it");
     assert_string_equal(mirror_put(&mirror, KIND_GATEWAY, "shop/w", ""), "");
+    assert_waypoint(cart(&mirror)->waypoint, "");
+    assert_conditions(&mirror, KIND_SERVICE, "shop/cart", "istio.io/WaypointBound: False WaypointIsNotReady");
     mirror_put(&mirror, KIND_GATEWAY, "shop/w", "status: {addresses: [value: x, value: 10.96.0.9]}");
     assert_waypoint(cart(&mirror)->waypoint, "10.96.0.9");
     assert_int_equal(cart(&mirror)->waypoint->hbone_port, 15008);
@@ -109,11 +111,12 @@ TEST(test_canaries)
     static const struct {
         const char *canary, *weight;
         uint32_t count, first_weight;
-    } cases[] = {
-        {"new", "10", 2, 90}, {"new", "100", 2, 0}, {"new", "101", 0, 0}, {"absent", "10", 0, 0}, {"w", "10", 0, 0}};
+    } cases[] = {{"new", "10", 2, 90},   {"new", "100", 2, 0},    {"new", "101", 0, 0},
+                 {"absent", "10", 0, 0}, {"unready", "10", 0, 0}, {"w", "10", 0, 0}};
     AUTO_MIRROR struct mirror mirror = mirror_new(NULL);
     mirror_put(&mirror, KIND_GATEWAY, "shop/w", AT("10.96.0.9"));
     mirror_put(&mirror, KIND_GATEWAY, "shop/new", AT("10.96.0.8"));
+    mirror_put(&mirror, KIND_GATEWAY, "shop/unready", "");
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         AUTO_FREE char *body =
             xasprintf("{metadata: {labels: {" USE("w") ", istio.io/use-waypoint-canary: %s},"

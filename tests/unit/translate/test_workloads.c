@@ -68,6 +68,8 @@ TEST(test_enrolment_is_the_agents_word_and_pods_may_share_a_node)
 {
     AUTO_MIRROR struct mirror mirror = mirror_new(NULL);
     mirror_put(&mirror, KIND_NAMESPACE, "shop", "metadata: {labels: {istio.io/dataplane-mode: ambient}}");
+    mirror_put(&mirror, KIND_POD, "shop/a", RUNNING);
+    assert_false(mirror_pod(&mirror, "shop/a")->hbone);
     mirror_put(&mirror, KIND_POD, "shop/a", "{spec: {hostNetwork: true}, " RUNNING "}");
     mirror_put(&mirror, KIND_POD, "shop/b", "{spec: {hostNetwork: true}, " RUNNING "}");
     for (const char *const *name = (const char *const[]){"shop/a", "shop/b", NULL}; *name; name++)
@@ -115,6 +117,8 @@ TEST(test_services)
     static const char *const cases[][2] = {
         {"spec: {clusterIPs: [10.96.0.1, 'fd00::1'], ipFamilies: [IPv4, IPv6]}",
          "{vips: [/10.96.0.1, '/fd00::1'], ipFamilies: Dual, canonical: true, loadBalancer: null}"},
+        {"spec: {clusterIP: '', clusterIPs: [None]}", "vips: []"},
+        {"spec: {clusterIP: ''}", "vips: []"},
         {"spec: {clusterIP: None, ipFamilies: [IPv6]}", "{vips: [], ipFamilies: IPv6}"},
         {"spec: {ports: [port: 1, {port: 2, targetPort: 20}, {port: 3, targetPort: web}]}",
          "ports: {1: 1, 2: 20, 3: 0}"},
@@ -198,6 +202,19 @@ TEST(test_features_that_ztunnel_lacks)
     assert_string_equal(translator_extension_in_use(mirror.translator), "serviceEntryVisibility");
 }
 
+TEST(test_unready_pods_are_published_by_one_service_alone)
+{
+#define ZONAL(more) "spec: {trafficDistribution: PreferSameZone" more "}"
+    AUTO_MIRROR struct mirror mirror = mirror_new(NULL);
+    mirror_put(&mirror, KIND_SERVICE, "shop/before", ZONAL(""));
+    assert_string_equal(mirror_put(&mirror, KIND_SERVICE, "shop/cart", ZONAL(", publishNotReadyAddresses: true")),
+                        "+" CART " ");
+    mirror_put(&mirror, KIND_SERVICE, "shop/after", ZONAL(""));
+    assert_true(mesh_service(mirror.mesh, CART)->balancing.allow_unhealthy);
+    assert_false(mesh_service(mirror.mesh, "shop/before.shop.svc.cluster.local")->balancing.allow_unhealthy);
+    assert_false(mesh_service(mirror.mesh, "shop/after.shop.svc.cluster.local")->balancing.allow_unhealthy);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -211,6 +228,7 @@ int main(void)
         cmocka_unit_test(test_application_protocols),
         cmocka_unit_test(test_members_resolve_named_ports_for_themselves),
         cmocka_unit_test(test_features_that_ztunnel_lacks),
+        cmocka_unit_test(test_unready_pods_are_published_by_one_service_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
