@@ -19,7 +19,5 @@ struct error *command_load_manifests(struct manifest_set *manifests, const struc
     }
     VECTOR_FOR_EACH (file, &manifests->empty_files)
         command_warn("%s has no object", *file);
-    if (manifests->objects.len == 0 && manifests->skipped.len > 0)
-        command_warn("the input has no object of a kind that Lateen uses");
     return NULL;
 }

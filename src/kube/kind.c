@@ -7,9 +7,12 @@
 /* clang-format off */
 #define ISTIO_NETWORKING "networking.istio.io/v1", {"networking.istio.io/v1beta1", "networking.istio.io/v1alpha3"}
 #define GATEWAY_API "gateway.networking.k8s.io/v1", {"gateway.networking.k8s.io/v1beta1"}
+#define ISTIO_SECURITY "security.istio.io/v1", {"security.istio.io/v1beta1"}
+#define ISTIO_TELEMETRY "telemetry.istio.io/v1", {"telemetry.istio.io/v1alpha1"}
+#define NAMESPACED_CRD .namespaced = true, .custom = true
 /* clang-format on */
 
-static const struct kind_info kinds[KIND_COUNT] = {
+static const struct kind_info kinds[KIND_COUNT + IGNORED_KIND_COUNT] = {
     [KIND_NAMESPACE] = {"Namespace", "namespaces", "v1", .namespaced = false},
     [KIND_NODE] = {"Node", "nodes", "v1", .namespaced = false},
     [KIND_POD] = {"Pod", "pods", "v1", .namespaced = true},
@@ -30,22 +33,24 @@ static const struct kind_info kinds[KIND_COUNT] = {
                                                "admissionregistration.k8s.io/v1", .live_only = true},
     [KIND_ENDPOINT_SLICE] = {"EndpointSlice", "endpointslices", "discovery.k8s.io/v1", .namespaced = true},
     [KIND_ENDPOINTS] = {"Endpoints", "endpoints", "v1", .namespaced = true},
-    [KIND_SERVICE_ENTRY] = {"ServiceEntry", "serviceentries", ISTIO_NETWORKING, .namespaced = true, .custom = true},
-    [KIND_WORKLOAD_ENTRY] = {"WorkloadEntry", "workloadentries", ISTIO_NETWORKING, .namespaced = true, .custom = true},
-    [KIND_GATEWAY] = {"Gateway", "gateways", GATEWAY_API, .namespaced = true, .custom = true},
+    [KIND_SERVICE_ENTRY] = {"ServiceEntry", "serviceentries", ISTIO_NETWORKING, NAMESPACED_CRD},
+    [KIND_WORKLOAD_ENTRY] = {"WorkloadEntry", "workloadentries", ISTIO_NETWORKING, NAMESPACED_CRD},
+    [KIND_GATEWAY] = {"Gateway", "gateways", GATEWAY_API, NAMESPACED_CRD},
     [KIND_GATEWAY_CLASS] = {"GatewayClass", "gatewayclasses", GATEWAY_API, .custom = true},
-    [KIND_AUTHORIZATION_POLICY] = {"AuthorizationPolicy",
-                                   "authorizationpolicies",
-                                   "security.istio.io/v1",
-                                   {"security.istio.io/v1beta1"},
-                                   .namespaced = true,
-                                   .custom = true},
-    [KIND_PEER_AUTHENTICATION] = {"PeerAuthentication",
-                                  "peerauthentications",
-                                  "security.istio.io/v1",
-                                  {"security.istio.io/v1beta1"},
-                                  .namespaced = true,
-                                  .custom = true},
+    [KIND_AUTHORIZATION_POLICY] = {"AuthorizationPolicy", "authorizationpolicies", ISTIO_SECURITY, NAMESPACED_CRD},
+    [KIND_PEER_AUTHENTICATION] = {"PeerAuthentication", "peerauthentications", ISTIO_SECURITY, NAMESPACED_CRD},
+    [KIND_VIRTUAL_SERVICE] = {"VirtualService", "virtualservices", ISTIO_NETWORKING, NAMESPACED_CRD},
+    [KIND_DESTINATION_RULE] = {"DestinationRule", "destinationrules", ISTIO_NETWORKING, NAMESPACED_CRD},
+    [KIND_SIDECAR] = {"Sidecar", "sidecars", ISTIO_NETWORKING, NAMESPACED_CRD},
+    [KIND_ISTIO_GATEWAY] = {"Gateway", "gateways", ISTIO_NETWORKING, NAMESPACED_CRD},
+    [KIND_WORKLOAD_GROUP] = {"WorkloadGroup", "workloadgroups", ISTIO_NETWORKING, NAMESPACED_CRD},
+    [KIND_ENVOY_FILTER] = {"EnvoyFilter", "envoyfilters", "networking.istio.io/v1alpha3", NAMESPACED_CRD},
+    [KIND_PROXY_CONFIG] = {"ProxyConfig", "proxyconfigs", "networking.istio.io/v1beta1", NAMESPACED_CRD},
+    [KIND_REQUEST_AUTHENTICATION] = {"RequestAuthentication", "requestauthentications", ISTIO_SECURITY, NAMESPACED_CRD},
+    [KIND_TELEMETRY] = {"Telemetry", "telemetries", ISTIO_TELEMETRY, NAMESPACED_CRD},
+    [KIND_WASM_PLUGIN] = {"WasmPlugin", "wasmplugins", "extensions.istio.io/v1alpha1", NAMESPACED_CRD},
+    [KIND_TRAFFIC_EXTENSION] = {"TrafficExtension", "trafficextensions", "extensions.istio.io/v1alpha1",
+                                NAMESPACED_CRD},
 };
 
 const struct kind_info *kind_info(enum kind kind)

@@ -32,8 +32,31 @@ enum kind {
     KIND_GATEWAY_CLASS,
     KIND_AUTHORIZATION_POLICY,
     KIND_PEER_AUTHENTICATION,
+    /* Istio's kinds that Lateen does not act on. They can only be watched on an API server, to report their objects,
+     * and KIND_COUNT and kind_parse leave them out. */
+    KIND_VIRTUAL_SERVICE,
+    KIND_DESTINATION_RULE,
+    KIND_SIDECAR,
+    KIND_ISTIO_GATEWAY,
+    KIND_WORKLOAD_GROUP,
+    KIND_ENVOY_FILTER,
+    KIND_PROXY_CONFIG,
+    KIND_REQUEST_AUTHENTICATION,
+    KIND_TELEMETRY,
+    KIND_WASM_PLUGIN,
+    KIND_TRAFFIC_EXTENSION,
 };
-enum { KIND_COUNT = KIND_PEER_AUTHENTICATION + 1 };
+enum { KIND_COUNT = KIND_PEER_AUTHENTICATION + 1, IGNORED_KIND_COUNT = KIND_TRAFFIC_EXTENSION + 1 - KIND_COUNT };
+
+static inline enum kind ignored_kind(int index)
+{
+    return (enum kind)(KIND_COUNT + index);
+}
+
+static inline bool kind_is_ignored(enum kind kind)
+{
+    return (int)kind >= KIND_COUNT;
+}
 
 enum { MAX_OLDER_VERSIONS = 3 };
 

@@ -38,7 +38,7 @@ struct translator {
     uint32_t last_allocated[FAMILY_COUNT];
     struct map statuses;
     struct list stale_statuses;
-    size_t invalid_count, affinity_count, canary_count, unallocated_count;
+    size_t invalid_count, remarked_count, affinity_count, canary_count, unallocated_count;
     struct resource *strict_policy;
     size_t peer_authentication_count;
 };
@@ -58,6 +58,8 @@ struct reader_of_kind {
     void (*notices)(const struct translator *translator, const void *record, notice_fn *visit, void *context);
     /* Appends those that the object's status should have. A kind without this has no status written. */
     void (*conditions)(const struct translator *translator, const void *record, json_t *conditions);
+    /* For a kind whose notices go into no condition: whether this record may have any, to be told as remarks. */
+    bool (*may_have_remark)(const void *record);
 };
 
 const struct reader_of_kind *cluster_reader(enum kind kind); /* NULL for a kind that does not matter. */

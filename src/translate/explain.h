@@ -41,6 +41,8 @@ void translator_destination_notices(const struct translator *translator, const s
 /* The kind of object that a resource comes from, whose namespace and name it has. */
 enum kind translator_service_kind(const struct translator *translator, const struct service *service);
 enum kind translator_workload_kind(const struct translator *translator, const struct workload *workload);
+/* As far as the labels of the node's pods tell. istio-cni obeys no exclusion annotation. */
+bool translator_node_has_istio_agent(const struct translator *translator, const char *node);
 /* Whether this is a policy by which strictPolicy closes what has lost its waypoint. */
 bool translator_is_waypoint_denial(const char *policy);
 

@@ -16,6 +16,7 @@ struct object_status {
     const char *refusal; /* Why this version was not taken, or NULL. */
     json_int_t generation;
     json_t *conditions; /* As they are stored, or NULL. */
+    char *remark;       /* The last that was given, or NULL. */
     bool was_edited;
 };
 
@@ -62,8 +63,18 @@ static void clear_version(struct translator *translator, struct object_status *s
     json_decref(status->conditions);
 }
 
+/* Takes over `remark`, which may be NULL. */
+static void set_remark(struct translator *translator, struct object_status *status, char *remark)
+{
+    translator->remarked_count -= status->remark != NULL;
+    translator->remarked_count += remark != NULL;
+    free(status->remark);
+    status->remark = remark;
+}
+
 static void status_free(struct translator *translator, struct object_status *status)
 {
+    set_remark(translator, status, NULL);
     ledger_forget(translator->ledger, &status->derivation);
     clear_version(translator, status);
     free(status->key);
@@ -94,7 +105,7 @@ static const char *without_name(const char *text)
 void status_observe(struct translator *translator, enum kind kind, const json_t *object, const struct error *error)
 {
     struct object_ref ref = object_ref_of(kind, object);
-    if (kind != KIND_SERVICE && cluster_is_foreign(translator, object)) {
+    if (kind != KIND_SERVICE && kind != KIND_POD && cluster_is_foreign(translator, object)) {
         status_forget(translator, ref);
         return;
     }
@@ -113,7 +124,8 @@ void status_observe(struct translator *translator, enum kind kind, const json_t 
     status->uid = keep_text(arena, object_uid(object));
     status->version = keep_text(arena, JSON_TEXT(object, "metadata", "resourceVersion"));
     status->generation = generation;
-    status->conditions = json_deep_copy(JSON_AT(object, "status", "conditions"));
+    status->conditions =
+        cluster_reader(kind)->conditions ? json_deep_copy(JSON_AT(object, "status", "conditions")) : NULL;
     status->refusal = error ? keep_text(arena, without_name(error->text)) : NULL;
     translator->invalid_count += error != NULL;
     derivation_touch(&status->derivation);
@@ -124,12 +136,39 @@ size_t translator_invalid_count(const struct translator *translator)
     return translator->invalid_count;
 }
 
+size_t translator_remarked_count(const struct translator *translator)
+{
+    return translator->remarked_count;
+}
+
+/* A pod has no condition for its waypoint. */
+static void add_remark(void *text, const struct notice *notice)
+{
+    struct notice told = *notice;
+    if (told.object.kind == KIND_POD)
+        told.cause = NOTICE_IGNORED;
+    add_notice(text, &told);
+}
+
+/* The caller frees it. */
+static char *new_remark(struct translator *translator, struct object_status *status)
+{
+    const struct reader_of_kind *reader = cluster_reader(status->ref.kind);
+    const void *record = cluster_find(translator, status->ref);
+    AUTO_BUFFER struct buffer text = {0};
+    if (record && reader->may_have_remark)
+        reader->notices(translator, record, add_remark, &text);
+    if (text_equal(buffer_text(&text), text_or(status->remark, "")))
+        return NULL;
+    set_remark(translator, status, text.len > 0 ? buffer_take_text(&text) : NULL);
+    return status->remark ? xstrdup(status->remark) : NULL;
+}
+
 static json_t *wanted_conditions(const struct translator *translator, const struct object_status *status)
 {
     json_t *conditions = json_array(), *condition;
     const void *record = cluster_find(translator, status->ref);
     bool is_policy = status->ref.kind == KIND_AUTHORIZATION_POLICY;
-    cluster_consult(translator, (struct object_ref){KIND_NAMESPACE, NULL, status->ref.namespace});
     if (status->refusal)
         conditions_add(conditions, is_policy ? CONDITION_PROXY_ACCEPTED : CONDITION_WARNING, !is_policy, "Invalid",
                        status->refusal);
@@ -198,7 +237,11 @@ struct status_patch translator_plan_status(struct translator *translator, struct
     if (!status)
         return patch;
     ledger_begin(translator->ledger, &status->derivation);
-    AUTO_JSON json_t *wanted = translator->settings.omit_conditions ? NULL : wanted_conditions(translator, status);
+    cluster_consult(translator, (struct object_ref){KIND_NAMESPACE, NULL, ref.namespace});
+    patch.remark = new_remark(translator, status);
+    patch.uid = status->uid;
+    bool has_conditions = cluster_reader(ref.kind)->conditions && !translator->settings.omit_conditions;
+    AUTO_JSON json_t *wanted = has_conditions ? wanted_conditions(translator, status) : NULL;
     json_t *conditions = wanted ? merge_conditions(status->conditions, wanted, now_ms, &patch.warnings) : NULL;
     /* After a refusal, the record is of an earlier version, and would never learn of what was written. */
     json_t *addresses = ref.kind == KIND_SERVICE_ENTRY && !status->refusal
@@ -215,6 +258,7 @@ void status_patch_done(struct status_patch *patch)
 {
     json_decref(patch->merge);
     text_list_done(&patch->warnings);
+    free(patch->remark);
 }
 
 bool translator_take_stale_status(struct translator *translator, struct stale_status *ret)

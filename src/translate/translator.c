@@ -140,6 +140,13 @@ bool translator_discovers(const struct translator *translator, const char *names
            mesh_config_selects(settings->config, labels);
 }
 
+bool translator_is_addressed_by(const struct translator *translator, const json_t *object)
+{
+    const char *namespace = object_namespace(object);
+    return !cluster_is_foreign(translator, object) &&
+           translator_discovers(translator, namespace, namespace_labels(translator, namespace));
+}
+
 /* NAMESPACE is up to the proxy, whereas an entry that is visible to NONE is never sent. */
 static bool confines_entries(const json_t *visibility)
 {
@@ -196,8 +203,11 @@ struct error *translator_put(struct translator *translator, enum kind kind, cons
     if (fresh || !error)
         replace_record(translator, scope, kind, old, fresh);
     scope_prune(translator, scope);
-    if (readers[kind]->conditions)
+    const struct reader_of_kind *reader = readers[kind];
+    if (reader->conditions || (fresh && reader->may_have_remark && reader->may_have_remark(fresh)))
         status_observe(translator, kind, object, error);
+    else if (reader->may_have_remark)
+        status_forget(translator, ref);
     return error;
 }
 

@@ -37,6 +37,8 @@ DEFINE_AUTO(struct translator *, translator_free)
 const struct translator_settings *translator_get_settings(const struct translator *translator);
 /* Whether the objects in a namespace belong in the translator. Those of the system and root namespaces always do. */
 bool translator_discovers(const struct translator *translator, const char *namespace, const json_t *labels);
+/* Whether one of Istio's objects is meant for this control plane: it is discovered, and not for another revision. */
+bool translator_is_addressed_by(const struct translator *translator, const json_t *object);
 
 /* Whether objects of this kind matter: the kinds to watch. The others are ignored. */
 bool translator_reads(enum kind kind);
@@ -74,6 +76,9 @@ void translator_touch_statuses(struct translator *translator); /* Makes all stal
 struct status_patch {
     json_t *merge;             /* RFC 7386, with the resourceVersion that it is based on. NULL if none is needed. */
     struct text_list warnings; /* The bad news in it, for a log. */
+    /* What has no effect in a Pod or a Service, whose status is not the place for that. NULL unless it is news. */
+    char *remark;
+    const char *uid; /* Borrowed until the translator next changes. */
 };
 
 /* A status that was taken becomes stale by changes to other objects only once it has been planned. */
@@ -85,6 +90,8 @@ void status_patch_done(struct status_patch *patch);
 bool translator_awaits_addresses(const struct translator *translator);
 /* Of policies, entries and Services: how many are invalid as they stand. */
 size_t translator_invalid_count(const struct translator *translator);
+/* Of Pods and Services: how many had a remark when their status was last planned. */
+size_t translator_remarked_count(const struct translator *translator);
 /* The features in use that only Lateen's proxy enforces, as static text, or NULL. */
 const char *translator_extension_in_use(const struct translator *translator);
 

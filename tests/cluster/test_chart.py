@@ -119,8 +119,9 @@ def test_the_output_depends_on_the_values_alone():
 
 
 def test_the_webhook_leaves_its_bundle_to_the_control_plane(objects):
-    webhook, = objects["ValidatingWebhookConfiguration/lateen-validator"]["webhooks"]
-    assert list(webhook["clientConfig"]) == ["service"]
+    checking, warning = objects["ValidatingWebhookConfiguration/lateen-validator"]["webhooks"]
+    assert list(checking["clientConfig"]) == list(warning["clientConfig"]) == ["service"]
+    assert warning["failurePolicy"] == "Ignore"
     objects = render(control={"webhook": {"enabled": False}})
     assert "webhookconfig" not in json.dumps(objects).lower().replace("-", "")
 

@@ -200,15 +200,16 @@ class RawClient:
 
 
 class Control(contextlib.ExitStack):
-    """Runs until the end of the `with` block, and must then exit cleanly."""
+    """Runs until the end of the `with` block, and must then exit cleanly. `store` may be the path of a kubeconfig."""
 
     def __init__(self, store, *flags, exit_code=0, **variables):
         super().__init__()
         self.store, self.exit_code = store, exit_code
         # Held for the process's life, so that no other test can take the ports.
         self.grpc_port, self.http_port, self.webhook_port = (self._reserve_port() for _ in range(3))
+        source = ["--kubeconfig", store] if isinstance(store, Path) else ["--store", store.path]
         self.process = subprocess.Popen(
-            [LATEEN, "control", "--store", store.path, "--grpc-address", f"127.0.0.1:{self.grpc_port}",
+            [LATEEN, "control", *source, "--grpc-address", f"127.0.0.1:{self.grpc_port}",
              "--monitoring-address", f"127.0.0.1:{self.http_port}", "--readiness-address=",
              "--webhook-address", f"127.0.0.1:{self.webhook_port}", *flags],
             env={**os.environ, **variables})
@@ -292,7 +293,7 @@ class Control(contextlib.ExitStack):
     def _is_ready(self):
         assert self.process.poll() is None, "control has exited"
         with contextlib.suppress(ConnectionRefusedError):
-            return self.http("/ready")[0] == 200 and self.store.published_roots()
+            return self.http("/ready")[0] == 200 and (isinstance(self.store, Path) or self.store.published_roots())
 
 
 def _bearer(token):

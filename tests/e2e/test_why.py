@@ -272,6 +272,36 @@ def test_real_traffic_agrees(sandbox):
     assert len(verdicts) == 8, "each client should have been both let in and refused"
 
 
+def excluding(name, **exclusions):
+    made = pod(name, node="node1")
+    made["metadata"]["annotations"] = {f"traffic.sidecar.istio.io/exclude{key}": exclusions[key] for key in exclusions}
+    return made
+
+
+def test_real_traffic_agrees_about_exclusions(sandbox):
+    sandbox.up(*BASE, STRICT, excluding("leaky", OutboundPorts="80,9090"), excluding("open", InboundPorts="9090"),
+               excluding("apart", OutboundIPRanges="10.96.0.0/12"))
+    server, opened = sandbox.pod("server"), sandbox.pod("open")
+    listeners = [each.listen(port) for each in (server, opened) for port in (8080, 9090)]
+    for client, host, port, allowed in [
+        ("leaky", server.ip, 8080, True), ("leaky", server.ip, 9090, False), ("leaky", "server.default", 80, False),
+        ("apart", server.ip, 8080, True), ("apart", "server.default", 80, False),
+        ("leaky", opened.ip, 9090, True), ("outsider", opened.ip, 9090, True), ("outsider", opened.ip, 8080, False),
+    ]:
+        answer = sandbox.lateen("why", "--sandbox", f"default/{client}", f"{host}:{port}", check=False)
+        arrived = connects(sandbox.pod(client), host, port, listeners)
+        assert (answer.returncode == 0) == arrived == allowed, answer.stdout
+
+
+def test_exclusions_have_no_effect_under_istio_cni():
+    manifests = [STRICT, excluding("leaky", OutboundPorts="80"), excluding("open", InboundPorts="9090")]
+    agent = pod("istio-system/cni", node="node1", labels={"k8s-app": "istio-cni-node"})
+    assert "excludeOutboundPorts keeps this out" in run("default/leaky", "server:80", *manifests).stdout
+    assert why("default/leaky", "server:80", *manifests, agent)["allowed"]
+    assert not why("default/outsider", "default/open:9090", *manifests, agent)["allowed"]
+    assert "runs istio-cni" in run("default/client", "default/open:9090", *manifests, agent).stdout
+
+
 def why_with_interop(destination, *extra, client="slices/cache"):
     result = run(client, destination, *extra, flags=[*SHOWCASE, "-o", "json"])
     return json.loads(result.stdout)["outcomes"]
@@ -291,6 +321,17 @@ def test_behind_a_waypoint_the_server_sees_the_waypoints_identity():
     assert not outcome["allowed"] and outcome["endpoints"][0]["name"] == "gate"
     (outcome,) = why_with_interop("orders.waypoints:80", client="default/outsider")
     assert outcome["waypoint"] is None
+
+
+@pytest.mark.parametrize("host", ["peers.waypoints", "peer.peers.waypoints"])
+def test_a_headless_service_is_said_to_bypass_its_waypoint(host):
+    peers = service("waypoints/peers", 7070, app="peer")
+    peers["metadata"]["labels"] = {"istio.io/use-waypoint": "gate"}
+    peers["spec"]["clusterIP"] = "None"
+    peer = pod("waypoints/peer", labels={"istio.io/use-waypoint": "none"})
+    (outcome,) = why_with_interop(f"{host}:7070", peers, peer)
+    assert outcome["waypoint"] is None
+    assert [note["field"] for note in outcome["notes"] if note["name"] == "peers"] == ["spec.clusterIP"]
 
 
 def test_a_missing_waypoint_is_pointed_out():

@@ -1,5 +1,6 @@
 #include "cli/inspect/explanation.h"
 
+#include "cli/inspect/exclusions.h"
 #include "mesh/inbound.h"
 #include "mesh/ports.h"
 #include "mesh/route.h"
@@ -11,6 +12,7 @@ struct explainer {
     bool captured;                 /* The client has an identity, and tunnels to the mesh. */
     json_t *outcomes;              /* By their own text, so that endpoints which fare alike share one. */
     json_t *seen;                  /* Each outcome with each of its endpoints, to which several waypoints may lead. */
+    const char *exclusion;         /* The client's annotation by which this connection is not captured, or NULL. */
 };
 
 static json_t *identity_of(const struct workload *workload)
@@ -91,6 +93,12 @@ static void explain_arrival(const struct explainer *explainer, const struct rout
         explain_unenforced(explainer->view, &request, outcome);
         return;
     }
+    const char *exclusion = tunnelled ? NULL : exclusions_find_inbound(explainer->view, server, target.port);
+    if (exclusion) {
+        AUTO_FREE char *reason = xasprintf("the server's annotation %s lets plaintext past every policy", exclusion);
+        conclude(outcome, true, reason);
+        return;
+    }
     struct authority_text authority = route_authority(route);
     struct inbound_request inbound = {server, server->network, target.ip, .authority = slice_of_text(authority.text)};
     struct inbound_target delivery =
@@ -127,6 +135,14 @@ static json_t *begin_outcome(const struct explainer *explainer, const struct rou
         explain_destination_notices(explainer->view, route->service,
                                     mesh_workload_at(explainer->view->mesh, question->client->network, &dialled.ip),
                                     outcome);
+    /* The name of a headless service gives addresses that do not lead back to it. */
+    if (explainer->captured && question->service && question->service->address_count == 0 && !route->via_waypoint &&
+        !is_past_waypoint(explainer))
+        explain_destination_notices(explainer->view, question->service, NULL, outcome);
+    if (explainer->exclusion) {
+        AUTO_FREE char *note = xasprintf("the client's annotation %s keeps this out of the mesh", explainer->exclusion);
+        add_note(outcome, note);
+    }
     if (question->external)
         add_note(outcome, "the name is not looked up; the start of its entry's range stands for its address");
     if (route->audited)
@@ -160,9 +176,9 @@ static void explain_waypoint(struct explainer *explainer, const struct route *ro
     json_decref(outcome);
     struct route_request onward = {waypoint, route->next_hop.ip, waypoint->network, route->authority,
                                    .from_waypoint = true};
-    explain_routes(
-        &(struct explainer){explainer->view, explainer->question, waypoint, true, explainer->outcomes, explainer->seen},
-        &onward);
+    struct explainer beyond = *explainer;
+    beyond.client = waypoint;
+    explain_routes(&beyond, &onward);
 }
 
 static void explain_route(struct explainer *explainer, const struct route *route, struct ip_port dialled)
@@ -228,15 +244,20 @@ static void explain_address(struct explainer *explainer, struct ip_port destinat
         record(explainer, new_outcome(NULL, false, "the client has no address of that IP family"), NULL);
         return;
     }
+    struct explainer own = *explainer;
+    own.exclusion = own.captured ? exclusions_find_outbound(own.view, client, &destination) : NULL;
+    own.captured &= !own.exclusion;
     /* Outside the mesh it is kube-proxy that picks an endpoint, from the same ones. */
-    struct route_request request = {client, *source, client->network, destination, .uncaptured = !explainer->captured};
-    explain_routes(explainer, &request);
+    struct route_request request = {client, *source, client->network, destination, .uncaptured = !own.captured};
+    explain_routes(&own, &request);
 }
 
 static void explain_outside(struct explainer *explainer)
 {
     const struct question *question = explainer->question;
-    enum outbound_policy policy = explainer->captured ? question->client->outbound : OUTBOUND_ALLOW_ANY;
+    const struct ip_port anywhere = {.port = question->port};
+    bool captured = explainer->captured && !exclusions_find_outbound(explainer->view, question->client, &anywhere);
+    enum outbound_policy policy = captured ? question->client->outbound : OUTBOUND_ALLOW_ANY;
     json_t *outcome = new_outcome(NULL, true, "the name is not the mesh's, so no policy applies");
     explain_destination_notices(explainer->view, question->service, NULL, outcome);
     if (policy == OUTBOUND_REGISTRY_ONLY)
@@ -266,7 +287,7 @@ json_t *explain(const struct view *view, const struct question *question)
 {
     const struct workload *client = question->client;
     AUTO_JSON json_t *by_text = json_object(), *seen = json_object();
-    explain_destination(&(struct explainer){view, question, client, client->hbone, by_text, seen});
+    explain_destination(&(struct explainer){view, question, client, client->hbone, by_text, .seen = seen});
 
     json_t *outcomes = json_array(), *outcome;
     size_t refusals = 0;

@@ -162,10 +162,9 @@ static struct error *list(const struct view_flags *source, const struct listing 
 int command_get(int argc, char **argv)
 {
     AUTO_VIEW_FLAGS struct view_flags source = {0};
-    const char *namespace = NULL;
     const struct flag flags[] = {
         VIEW_FLAGS(&source),
-        {"namespace", 'n', "NAME", "List only this namespace, not all", .text = &namespace},
+        {"namespace", 'n', "NAME", "List only this namespace, not all", .text = &source.namespace},
         {0},
     };
     const struct usage usage = {
@@ -185,5 +184,5 @@ int command_get(int argc, char **argv)
     if (!listing)
         return command_misused(&usage, "expected %s, not \"%s\"", usage.operands, arguments.operands[0]);
     exit_code = view_flags_check(&source, &usage);
-    return exit_code != EXIT_OK ? exit_code : command_failed(list(&source, listing, text_or(namespace, NULL)));
+    return exit_code != EXIT_OK ? exit_code : command_failed(list(&source, listing, text_or(source.namespace, NULL)));
 }

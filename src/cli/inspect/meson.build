@@ -1,5 +1,6 @@
 library_sources += files(
   'cluster.c',
+  'exclusions.c',
   'explain_policies.c',
   'explanation.c',
   'explanation_text.c',

@@ -121,6 +121,7 @@ static bool dial_member(struct question *question, const struct mesh_index *mesh
     const struct workload *pod = find_pod(mesh, slice_of_text(answer.service->namespace), name);
     if (!pod || !slice_is(name, pod->name) || !workload_membership(pod, answer.service->key))
         return false;
+    question->service = answer.service;
     dial_pod(question, pod);
     return true;
 }

@@ -1,6 +1,7 @@
 #include "cli/inspect/view.h"
 
 #include "cli/inspect/cluster.h"
+#include "cli/inspect/exclusions.h"
 #include "cli/manifests.h"
 #include "kube/directory.h"
 #include "kube/patch.h"
@@ -190,6 +191,8 @@ static struct error *put(void *context, enum kind kind, json_t *object)
     struct source *source = context;
     if (!is_discovered(source, kind, object))
         return NULL;
+    if (kind == KIND_POD)
+        exclusions_keep(source->view, object);
     AUTO_ERROR struct error *error = translator_put(source->view->translator, kind, object);
     if (source->planned)
         return locate(source->view, object_ref_of(kind, object), TAKE_PTR(error));
@@ -213,6 +216,40 @@ static struct error *allocate_addresses(struct source *source)
     return NULL;
 }
 
+struct tally {
+    const struct translator *translator;
+    size_t count;
+    struct object_text first;
+};
+
+static struct error *count_object(void *context, enum kind kind, json_t *object)
+{
+    struct tally *tally = context;
+    if (translator_is_addressed_by(tally->translator, object) && tally->count++ == 0)
+        tally->first = object_ref_to_text(object_ref_of(kind, object));
+    return NULL;
+}
+
+/* The answer does not depend on these kinds, so the right to list them is not needed. */
+static void warn_of_ignored_objects(struct source *source, const char *namespace)
+{
+    AUTO_ERROR struct error *failure = NULL;
+    for (int i = 0; i < IGNORED_KIND_COUNT && (!failure || failure->code == EPERM); i++) {
+        struct tally tally = {.translator = source->view->translator};
+        const struct store_query query = {.kind = ignored_kind(i), .namespace = namespace};
+        AUTO_ERROR struct error *error = list(source, &query, count_object, &tally);
+        AUTO_FREE char *subject = tally.count > 1 ? xasprintf("and %zu more are", tally.count - 1) : xstrdup("is");
+        if (tally.count > 0)
+            command_warn("%s %s left out: Lateen does not act on this kind", tally.first.text, subject);
+        if (error) {
+            error_free(failure);
+            failure = TAKE_PTR(error);
+        }
+    }
+    if (failure)
+        command_warn("cannot look for Istio objects that Lateen does not act on: %s", failure->text);
+}
+
 static struct error *read_objects(struct view *view, const struct view_flags *flags,
                                   const struct translator_settings *settings)
 {
@@ -224,6 +261,8 @@ static struct error *read_objects(struct view *view, const struct view_flags *fl
         if (translator_reads(kind))
             TRY(list(&source, &query, put, &source));
     }
+    if (source.cluster)
+        warn_of_ignored_objects(&source, flags->namespace);
     return source.planned ? allocate_addresses(&source) : NULL;
 }
 
@@ -256,6 +295,7 @@ static void on_removed(void *mesh, enum translated_type type, const char *name)
 struct error *view_load(struct view *view, const struct view_flags *flags, const struct translator_settings *settings)
 {
     view->mesh = mesh_index_new();
+    view->excluding_pods = json_object();
     TRY(read_objects(view, flags, settings));
     translator_flush(view->translator, &(struct translator_output){on_changed, on_removed, view->mesh});
     return NULL;
@@ -263,6 +303,7 @@ struct error *view_load(struct view *view, const struct view_flags *flags, const
 
 void view_done(struct view *view)
 {
+    json_decref(view->excluding_pods);
     mesh_index_free(view->mesh);
     translator_free(view->translator);
     manifest_set_done(&view->manifests);

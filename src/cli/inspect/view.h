@@ -13,6 +13,7 @@ struct view_flags {
     struct store_choice cluster;
     const char *mesh_config_map;
     const char *output;
+    const char *namespace; /* If set, a cluster's ignored objects are looked for only there. */
 };
 
 /* clang-format off */
@@ -36,6 +37,7 @@ struct view {
     struct manifest_set manifests; /* Empty unless the source is files. */
     struct translator *translator;
     struct mesh_index *mesh;
+    json_t *excluding_pods; /* See exclusions.h. */
 };
 
 /* Warnings go to stderr. */

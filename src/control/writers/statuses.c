@@ -22,6 +22,8 @@ static struct store_call *write_status(void *context, const char *name, store_do
         patch = translator_plan_status(writer->inputs->translator, ref, clock_wall_ms());
     VECTOR_FOR_EACH (warning, &patch.warnings)
         log_warn("translate", "%s: %s", name, *warning);
+    if (patch.remark)
+        writer_warn(writer->inputs, ref, patch.uid, patch.remark);
     if (!patch.merge)
         return NULL;
     return store_patch(writer->inputs->store, ref, &(struct store_patch){patch.merge, .status = true}, done, token);

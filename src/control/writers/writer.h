@@ -15,7 +15,11 @@ struct writer_inputs {
     const struct control_settings *settings;
     const struct lease *lease; /* NULL without an election. */
     struct write_counters *counters;
+    struct event_recorder *events;
     /* These two can be replaced, and a writer that depends on them is then told. */
     struct translator *translator;
     const char *roots_pem;
 };
+
+/* Tells the log, and those who read the object's Events, of something that has no effect. */
+void writer_warn(const struct writer_inputs *inputs, struct object_ref about, const char *uid, const char *text);

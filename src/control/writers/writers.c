@@ -1,9 +1,12 @@
 #include "control/writers/writers.h"
 
 #include "base/log.h"
+#include "base/metrics.h"
+#include "control/writers/ignored.h"
 #include "control/writers/root_maps.h"
 #include "control/writers/statuses.h"
 #include "control/writers/untaint.h"
+#include "kube/events.h"
 #include "kube/lease.h"
 
 struct writers {
@@ -15,6 +18,7 @@ struct writers {
     struct lease *lease;
     bool is_leading, has_resigned;
 
+    struct ignored_reporter *ignored;
     struct root_maps *root_maps;
     struct status_writer *statuses;
     struct untainter *untainter;
@@ -22,6 +26,8 @@ struct writers {
 
 static void start_writing(struct writers *writers)
 {
+    writers->inputs.events = event_recorder_new(writers->inputs.store, WRITER_NAME, NULL);
+    writers->ignored = ignored_reporter_new(&writers->inputs);
     writers->root_maps = root_maps_new(&writers->inputs);
     writers->statuses = status_writer_new(&writers->inputs);
     if (writers->inputs.settings->untaints_nodes)
@@ -33,6 +39,8 @@ static void stop_writing(struct writers *writers)
     root_maps_free(TAKE_PTR(writers->root_maps));
     status_writer_free(TAKE_PTR(writers->statuses));
     untainter_free(TAKE_PTR(writers->untainter));
+    ignored_reporter_free(TAKE_PTR(writers->ignored));
+    event_recorder_free(TAKE_PTR(writers->inputs.events));
 }
 
 static void set_leading(void *context, bool is_leading)
@@ -72,6 +80,10 @@ void writers_update(struct writers *writers, struct translator *translator, cons
 {
     free(writers->roots_pem);
     writers->inputs.roots_pem = writers->roots_pem = xstrdup(roots_pem);
+    if (writers->ignored && translator != writers->inputs.translator) { /* It may discover other namespaces. */
+        ignored_reporter_free(writers->ignored);
+        writers->ignored = ignored_reporter_new(&writers->inputs);
+    }
     writers->inputs.translator = translator;
     writers_mesh_changed(writers);
     if (writers->is_leading)
@@ -124,4 +136,13 @@ bool writers_are_leading(const struct writers *writers)
 struct write_counters writers_counters(const struct writers *writers)
 {
     return writers->counters;
+}
+
+void writers_write_report_metrics(const struct writers *writers, struct buffer *out)
+{
+    static const struct metric remarked = {"lateen_control_partly_ignored_objects", METRIC_GAUGE,
+                                           "Pods and Services with a field that has no effect, as the leader counts."};
+    metrics_write_single(out, &remarked,
+                         writers->is_leading ? translator_remarked_count(writers->inputs.translator) : 0);
+    ignored_reporter_write_metrics(writers->ignored, out);
 }

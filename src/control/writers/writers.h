@@ -20,3 +20,5 @@ void writers_resign(struct writers *writers, void (*done)(void *context), void *
 
 bool writers_are_leading(const struct writers *writers);
 struct write_counters writers_counters(const struct writers *writers);
+/* Appends the counts of what has no effect, which are zero unless this replica leads. */
+void writers_write_report_metrics(const struct writers *writers, struct buffer *out);

@@ -22,7 +22,7 @@ struct api_store {
     struct lane lanes[LANE_COUNT];
     struct list followers;
     bool unsettled;
-    unsigned version_ages[KIND_COUNT]; /* As the watches found. */
+    unsigned version_ages[KIND_COUNT + IGNORED_KIND_COUNT]; /* As the watches found. */
 };
 
 /* Takes what `access` holds. */

@@ -14,6 +14,7 @@ enum {
     /* The server is asked to end a stream after one or two of these, so one that goes on is known to be stuck. */
     STREAM_SECONDS = 300,
     STREAM_GRACE_MS = SECONDS(30),
+    IGNORED_CRD_POLL_MS = MINUTES(1), /* Most clusters never get these, and only a warning waits for them. */
 };
 
 struct follower {
@@ -80,7 +81,8 @@ static void advance(struct follower *follower, enum watch_outcome outcome, int64
     follower->request = NULL;
     timer_start(follower->pause, step.delay_ms > least_delay_ms ? step.delay_ms : least_delay_ms);
     if (step.became_absent) {
-        log_info("store", "the cluster has no CRD for %s; they count as none until it does", info_of(follower)->plural);
+        log_printf(kind_is_ignored(follower->watch->query.kind) ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO, "store",
+                   "the cluster has no CRD for %s; they count as none until it does", info_of(follower)->plural);
         store_watch_begin_listing(follower->watch);
         store_watch_end_listing(follower->watch);
         note_news(follower);
@@ -274,6 +276,8 @@ static void follower_start(struct api_store *self, struct store_watch *watch)
         .progress = watch_progress_start(oldest_age),
         .pause = timer_new(self->loop, send_request, follower),
     };
+    if (kind_is_ignored(watch->query.kind))
+        follower->progress.while_absent.longest_ms = IGNORED_CRD_POLL_MS;
     list_append(&self->followers, &follower->link);
     watch->listed = true;
     send_request(follower);

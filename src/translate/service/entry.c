@@ -296,4 +296,4 @@ static void entry_conditions(const struct translator *translator, const void *re
 }
 
 const struct reader_of_kind service_entry_reader = {entry_read,  record_name,   entry_replace,
-                                                    entry_touch, entry_notices, entry_conditions};
+                                                    entry_touch, entry_notices, .conditions = entry_conditions};

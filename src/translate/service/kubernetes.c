@@ -163,5 +163,10 @@ static void kubernetes_replace(struct translator *translator, struct scope *scop
     record_free(old);
 }
 
-const struct reader_of_kind service_reader = {kubernetes_read, record_name,     kubernetes_replace,
-                                              service_touch,   service_notices, service_conditions};
+static bool may_have_remark(const void *record UNUSED)
+{
+    return true;
+}
+
+const struct reader_of_kind service_reader = {kubernetes_read, record_name,        kubernetes_replace, service_touch,
+                                              service_notices, service_conditions, may_have_remark};

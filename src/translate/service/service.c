@@ -202,7 +202,7 @@ void service_notices(const struct translator *translator, const void *record, no
         binding.primary.state == ATTACHMENT_MADE)
         visit(context,
               &(struct notice){
-                  ref, NOTICE_WAYPOINT, "spec.clusterIP",
+                  ref, NOTICE_IGNORED, "spec.clusterIP",
                   "clients of a headless Service dial its pods, and so bypass its waypoint; give the pods a waypoint"});
     if (service->client_affinity && binding.primary.state == ATTACHMENT_MADE)
         visit(context, &(struct notice){ref, NOTICE_IGNORED, "spec.sessionAffinity",

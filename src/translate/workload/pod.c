@@ -3,6 +3,12 @@
 #include "kube/enrolment.h"
 #include "translate/places.h"
 #include "translate/service/slice.h"
+#include "translate/waypoint/waypoint.h"
+
+#define EXCLUDE "traffic.sidecar.istio.io/exclude"
+
+/* Lateen's agent obeys these, and Istio's does not. */
+static const char *const exclusions[] = {EXCLUDE "InboundPorts", EXCLUDE "OutboundPorts", EXCLUDE "OutboundIPRanges"};
 
 struct pod {
     struct arena arena;
@@ -17,6 +23,8 @@ struct pod {
     uint8_t ip_count; /* None once it has finished, since another pod may have them by then. */
     bool healthy;
     bool host_network;
+    bool is_istio_agent;
+    uint8_t exclusions; /* A bit for each of those annotations. */
 };
 
 static struct pod *pod_find(const struct translator *translator, const char *namespace, const char *name)
@@ -176,6 +184,36 @@ static bool describe(const struct translator *translator, const struct workload_
     return true;
 }
 
+/* Lateen's agent has Istio's label too, for the tools that look for it. */
+static bool is_istio_agent(const json_t *object)
+{
+    return text_equal(object_label(object, "k8s-app"), "istio-cni-node") &&
+           !text_equal(object_label(object, "app.kubernetes.io/name"), "lateen-agent");
+}
+
+static char *agent_topic(const char *node)
+{
+    return xasprintf("agent on %s", node);
+}
+
+bool translator_node_has_istio_agent(const struct translator *translator, const char *node)
+{
+    AUTO_FREE char *topic = agent_topic(node);
+    ledger_depend(translator->ledger, topic);
+    GROUP_FOR_EACH (struct pod, pod, &translator->pods_by_node, node, on_node) {
+        if (pod->is_istio_agent)
+            return true;
+    }
+    return false;
+}
+
+static void notify_if_agent(struct translator *translator, const struct pod *pod)
+{
+    AUTO_FREE char *topic = pod && pod->is_istio_agent ? agent_topic(pod->node) : NULL;
+    if (topic)
+        ledger_notify(translator->ledger, topic);
+}
+
 static struct error *pod_read(const struct translator *translator UNUSED, struct scope *scope, const json_t *object,
                               void *old UNUSED, void **ret_record)
 {
@@ -192,6 +230,9 @@ static struct error *pod_read(const struct translator *translator UNUSED, struct
     pod->workload_name = arena_dup(&pod->arena, workload_name_of(object));
     pod->healthy = is_ready(object) && !JSON_AT(object, "metadata", "deletionTimestamp");
     pod->host_network = json_is_true(JSON_AT(spec, "hostNetwork"));
+    pod->is_istio_agent = is_istio_agent(object);
+    for (size_t i = 0; i < ARRAY_LEN(exclusions); i++)
+        pod->exclusions |= !text_is_empty(object_annotation(object, exclusions[i])) << i;
     pod->workload.scope = scope;
     pod->workload.kind = KIND_POD;
     pod->workload.describe = describe;
@@ -206,6 +247,8 @@ static struct error *pod_read(const struct translator *translator UNUSED, struct
 static void pod_replace(struct translator *translator, struct scope *scope, void *old_record, void *fresh_record)
 {
     struct pod *old = old_record, *fresh = fresh_record;
+    notify_if_agent(translator, old);
+    notify_if_agent(translator, fresh);
     if (fresh) {
         AUTO_FREE char *uid = xasprintf("%s//Pod/%s/%s", translator->settings.cluster_id, scope->name, fresh->name);
         workload_record_claim(translator, &fresh->workload, uid);
@@ -229,6 +272,23 @@ static void pod_notices(const struct translator *translator, const void *record,
 {
     const struct pod *pod = record;
     workload_record_notices(translator, &pod->workload, pod->name, visit, context);
+    if (!pod->exclusions || !pod->workload.captured || !translator_node_has_istio_agent(translator, pod->node))
+        return;
+    AUTO_FREE char *text = xasprintf("has no effect, because node %s runs istio-cni and not Lateen's agent", pod->node);
+    for (size_t i = 0; i < ARRAY_LEN(exclusions); i++) {
+        AUTO_FREE char *field = xasprintf("metadata.annotations.%s", exclusions[i]);
+        if (pod->exclusions & 1U << i)
+            visit(context,
+                  &(struct notice){{KIND_POD, pod->workload.scope->name, pod->name}, NOTICE_IGNORED, field, text});
+    }
 }
 
-const struct reader_of_kind pod_reader = {pod_read, pod_name, pod_replace, pod_touch, .notices = pod_notices};
+/* Few pods do, and the others are spared the memory of a status. */
+static bool pod_may_have_remark(const void *record)
+{
+    const struct pod *pod = record;
+    return pod->exclusions || (pod->workload.waypoint && pod->workload.waypoint->name);
+}
+
+const struct reader_of_kind pod_reader = {pod_read,  pod_name,    pod_replace,
+                                          pod_touch, pod_notices, .may_have_remark = pod_may_have_remark};

@@ -164,6 +164,51 @@ TEST(test_only_what_differs_is_written_and_others_keep_their_conditions)
     assert_stale(&mirror, "");
 }
 
+/* What is news holds `expected`, or with "" there is none. */
+static void assert_remarks(struct mirror *mirror, const char *expected, size_t standing)
+{
+    AUTO_BUFFER struct buffer news = {0};
+    for (struct stale_status stale; translator_take_stale_status(mirror->translator, &stale);) {
+        AUTO_STATUS_PATCH struct status_patch patch = translator_plan_status(mirror->translator, stale.ref, 0);
+        buffer_add_text(&news, text_or(patch.remark, ""));
+        assert_false(stale.ref.kind == KIND_POD && patch.merge);
+    }
+    if (*expected ? !strstr(buffer_text(&news), expected) : news.len > 0)
+        fail_msg("expected \"%s\", not \"%s\"", expected, buffer_text(&news));
+    assert_int_equal(translator_remarked_count(mirror->translator), standing);
+}
+
+TEST(test_pods_and_services_get_each_remark_once)
+{
+#define EXCLUDING                                                                                                      \
+    "{metadata: {labels: {istio.io/rev: other}, annotations: {ambient.istio.io/redirection: enabled,"                  \
+    " traffic.sidecar.istio.io/excludeOutboundPorts: '25'}}, spec: {nodeName: n1}}"
+#define AGENT(name, node)                                                                                              \
+    "{metadata: {labels: {k8s-app: istio-cni-node, app.kubernetes.io/name: " name "}}, spec: {nodeName: " node "}}"
+    AUTO_MIRROR struct mirror mirror = mirror_new(NULL);
+    mirror_put(&mirror, KIND_POD, "shop/a", EXCLUDING);
+    mirror_put(&mirror, KIND_POD, "istio-system/own", AGENT("lateen-agent", "n1"));
+    mirror_put(&mirror, KIND_POD, "istio-system/far", AGENT("istio-cni", "n2"));
+    assert_remarks(&mirror, "", 0);
+    mirror_put(&mirror, KIND_POD, "kube-system/cni", AGENT("istio-cni", "n1"));
+    assert_remarks(&mirror, "excludeOutboundPorts: has no effect, because node n1 runs istio-cni", 1);
+    mirror_put(&mirror, KIND_POD, "shop/a", EXCLUDING);
+    assert_remarks(&mirror, "", 1);
+    mirror_delete(&mirror, KIND_POD, "kube-system/cni");
+    assert_remarks(&mirror, "", 0);
+
+    mirror_put(&mirror, KIND_POD, "shop/a", "metadata: {labels: {istio.io/use-waypoint: w}}");
+    assert_remarks(&mirror, "waypoint shop/w does not exist", 1);
+    mirror_put(&mirror, KIND_POD, "shop/a", "");
+    mirror_put(&mirror, KIND_SERVICE, "shop/s",
+               "{metadata: {labels: {istio.io/use-waypoint: w}}, spec: {clusterIP: None}}");
+    assert_remarks(&mirror, "", 0); /* Its condition says so. */
+    mirror_put(&mirror, KIND_GATEWAY, "shop/w", "status: {addresses: [value: 10.96.0.9]}");
+    assert_remarks(&mirror, "bypass its waypoint", 1);
+    mirror_delete(&mirror, KIND_SERVICE, "shop/s");
+    assert_remarks(&mirror, "", 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -174,6 +219,7 @@ int main(void)
         cmocka_unit_test(test_hosts_get_no_address_twice_from_a_small_range),
         cmocka_unit_test(test_the_conditions_of_each_kind),
         cmocka_unit_test(test_only_what_differs_is_written_and_others_keep_their_conditions),
+        cmocka_unit_test(test_pods_and_services_get_each_remark_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

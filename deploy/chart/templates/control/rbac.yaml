@@ -22,6 +22,15 @@ rules:
     resources: [{{ .plural }}/status]
     verbs: [patch]
   {{- end }}
+  # To report what has no effect.
+  {{- range $group, $plurals := .Files.Get "ignored-kinds.yaml" | fromYaml }}
+  - apiGroups: [{{ $group }}]
+    resources: [{{ join ", " $plurals }}]
+    verbs: [list, watch]
+  {{- end }}
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
   # Waypoints, and whether a Service is bound to its own.
   - apiGroups: [gateway.networking.k8s.io]
     resources: [gateways, gatewayclasses]

@@ -1,16 +1,27 @@
+{{- define "lateen.webhook" -}}
+# The control plane writes caBundle and nothing else. It is absent here so that applying this again keeps it.
+clientConfig:
+  service:
+    name: {{ include "lateen.control" . }}
+    namespace: {{ quote .Release.Namespace }}
+    path: /validate
+    port: 443
+matchConditions:
+  - name: for-this-revision
+    expression: >-
+      !has(object.metadata.labels) || !("istio.io/rev" in object.metadata.labels) ||
+      object.metadata.labels["istio.io/rev"] == {{ include "lateen.revision" . | quote }}
+sideEffects: None
+admissionReviewVersions: [v1]
+{{- end }}
+
 {{- if and .Values.control.enabled .Values.control.webhook.enabled }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 {{ include "lateen.clusterMetadata" (list . "control" (include "lateen.validator" .)) }}
 webhooks:
   - name: {{ include "lateen.control" . }}.{{ .Release.Namespace }}.svc
-    # The control plane writes caBundle and nothing else. It is absent here so that applying this again keeps it.
-    clientConfig:
-      service:
-        name: {{ include "lateen.control" . }}
-        namespace: {{ quote .Release.Namespace }}
-        path: /validate
-        port: 443
+    {{- include "lateen.webhook" . | nindent 4 }}
     rules:
       {{- range .Files.Get "kinds.yaml" | fromYamlArray }}
       - apiGroups: [{{ .group }}]
@@ -19,12 +30,18 @@ webhooks:
         operations: [CREATE, UPDATE]
         scope: Namespaced
       {{- end }}
-    matchConditions:
-      - name: for-this-revision
-        expression: >-
-          !has(object.metadata.labels) || !("istio.io/rev" in object.metadata.labels) ||
-          object.metadata.labels["istio.io/rev"] == {{ include "lateen.revision" . | quote }}
     failurePolicy: {{ .Values.control.webhook.failurePolicy }}
-    sideEffects: None
-    admissionReviewVersions: [v1]
+  # This one only warns, so it must never stand in the way.
+  - name: ignored.{{ include "lateen.control" . }}.{{ .Release.Namespace }}.svc
+    {{- include "lateen.webhook" . | nindent 4 }}
+    rules:
+      {{- range $group, $plurals := .Files.Get "ignored-kinds.yaml" | fromYaml }}
+      - apiGroups: [{{ $group }}]
+        apiVersions: ["*"]
+        resources: [{{ join ", " $plurals }}]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      {{- end }}
+    failurePolicy: Ignore
+    timeoutSeconds: 2
 {{- end }}

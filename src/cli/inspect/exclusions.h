@@ -1,0 +1,12 @@
+/* The connections that a pod's annotations take out of capture, read by the agent's own code. */
+#pragma once
+
+#include "cli/inspect/view.h"
+
+/* For each pod, as the view is loaded. */
+void exclusions_keep(struct view *view, const json_t *pod);
+
+/* Each gives the annotation by which such a connection passes the pod's proxy by, or NULL. */
+const char *exclusions_find_outbound(const struct view *view, const struct workload *client,
+                                     const struct ip_port *destination);
+const char *exclusions_find_inbound(const struct view *view, const struct workload *server, uint16_t port);
