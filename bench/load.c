@@ -11,6 +11,7 @@
 #include "base/vector.h"
 
 #include <err.h>
+#include <errno.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <sys/epoll.h>
@@ -76,10 +77,19 @@ static void watch(int epoll_fd, int fd, epoll_data_t data)
     must(epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, data}), "watch a socket");
 }
 
+/* One for each event would make the tenth in the queue wait for ten turns of every busy connection. */
+static void accept_all(int epoll_fd, int listener)
+{
+    for (int fd; (fd = accept(listener, NULL, NULL)) >= 0;)
+        watch(epoll_fd, fd, (epoll_data_t){.fd = fd});
+    if (errno != EAGAIN)
+        err(1, "accept");
+}
+
 static _Noreturn void serve(const union socket_address *address, socklen_t address_len)
 {
     int epoll_fd = must(epoll_create1(0), "epoll");
-    int listener = must(socket(address->any.sa_family, SOCK_STREAM, 0), "socket");
+    int listener = must(socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK, 0), "socket");
     enable(listener, SOL_SOCKET, SO_REUSEADDR);
     must(bind(listener, &address->any, address_len), "bind");
     must(listen(listener, MAX_CONNECTIONS), "listen");
@@ -90,8 +100,7 @@ static _Noreturn void serve(const union socket_address *address, socklen_t addre
         for (int i = 0; i < count; i++) {
             int fd = events[i].data.fd;
             if (fd == listener) {
-                fd = must(accept(listener, NULL, NULL), "accept");
-                watch(epoll_fd, fd, (epoll_data_t){.fd = fd});
+                accept_all(epoll_fd, listener);
                 continue;
             }
             ssize_t len = recv(fd, payload, sizeof(payload), 0);
