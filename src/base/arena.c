@@ -20,6 +20,13 @@ void arena_done(struct arena *arena)
     }
 }
 
+void arena_wipe(struct arena *arena)
+{
+    for (struct arena_block *block = arena->newest; block; block = block->older)
+        explicit_bzero(block->bytes, block->used);
+    arena_done(arena);
+}
+
 void *arena_alloc(struct arena *arena, size_t count, size_t size)
 {
     size_t len;

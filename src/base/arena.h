@@ -11,6 +11,7 @@ struct arena {
 };
 
 void arena_done(struct arena *arena); /* Frees everything and leaves the arena usable. */
+void arena_wipe(struct arena *arena); /* The same for one that has held secrets. */
 #define AUTO_ARENA __attribute__((cleanup(arena_done)))
 
 /* Zeroed, and aligned for any type that holds nothing wider than a pointer. */

@@ -9,12 +9,12 @@ from hyperframe.frame import DataFrame
 
 import pki
 from handover_peer import proxy_with
-from harness import receive, receive_all
+from harness import LATEEN, receive, receive_all
 from hbone_peer import HBONE_PORT, Tunnel
 from manifests import OUTSIDE, SPEAKS_HBONE, pod, service
 from streaming import start_echo, streaming
-from traffic import (KIB, MIB, accept, assert_carries_both_ways, assert_talks, background, connected_pair, noise,
-                     port_of)
+from traffic import (KIB, MIB, accept, assert_carries_both_ways, assert_reset, assert_talks, background,
+                     connected_pair, noise, port_of)
 
 CA = pki.Authority()
 # LATEEN_FULL_SIZE=1 takes minutes.
@@ -129,6 +129,35 @@ def test_another_implementation_keeps_its_header_table_and_what_it_had_half_sent
         assert_talks(stream, application)
 
 
+def stream_from_peer(mesh, credentials, *headers):
+    app = mesh.pod("client")
+    listener = app.listen()
+    tunnel = Tunnel.as_client(mesh.pod("peer").connect(app.ip, HBONE_PORT), credentials)
+    stream = tunnel.connect(f"{app.ip}:{port_of(listener)}", *headers)
+    assert stream.status() == 200
+    return stream, accept(listener)
+
+
+def test_a_client_that_is_known_only_by_its_baggage_keeps_its_series(mesh):
+    stream, app = stream_from_peer(mesh, CA.issue(mesh.pod("peer").identity), ("x-forwarded-network", "far"),
+                                   ("baggage", "k8s.deployment.name=stranger"))
+    for _ in range(2):
+        app.sendall(b"12345")
+        assert receive(stream, 5) == b"12345"
+        mesh.restart("proxy", "node1")
+    series = mesh.metrics("node1").select("istio_tcp_sent_bytes_total", source_workload="stranger")
+    assert [sample.value for sample in series] == [10]
+
+
+def test_a_peer_that_only_the_next_proxy_knows_to_be_revoked_is_cut_off(mesh, tmp_path):
+    revoked, valid = (CA.issue(mesh.pod("peer").identity) for _ in range(2))
+    (_, doomed), spared = stream_from_peer(mesh, revoked), stream_from_peer(mesh, valid)
+    (crl := tmp_path / "crl.pem").write_bytes(CA.revoke(revoked.certificate_and_key))
+    mesh.lateen("sandbox", "restart", "proxy", "--node", "node1", "--proxy", proxy_with(tmp_path, CRL_PATH=crl))
+    assert_reset(doomed)
+    assert_talks(*spared)
+
+
 def test_a_request_is_answered_to_the_next_proxy(mesh):
     peer = mesh.pod("peer")
     listener = peer.listen(HBONE_PORT)
@@ -155,3 +184,20 @@ def test_ztunnel_as_the_far_end(sandbox):
         for _ in range(RESTARTS):
             sandbox.restart("proxy", "node1")
     assert os.path.samefile(f"/proc/{sandbox.pid('proxy', 'node2')}/exe", ztunnel)
+
+
+@pytest.mark.timeout(900)
+def test_upgrade_from_an_earlier_release_and_roll_back(mesh):
+    if not (earlier := os.environ.get("LATEEN_EARLIER")):
+        pytest.skip("LATEEN_EARLIER is not set")
+    mesh.lateen("sandbox", "restart", "proxy", "--proxy", earlier)
+    start_echo(server := mesh.pod("server"))
+    transfers = [background(assert_carries_both_ways, *pair, 50 * MIB) for pair in pairs_of(mesh)]
+    with streaming(mesh.pod("client"), server.ip, CONNECTIONS):
+        for program in (LATEEN, earlier) * RESTARTS + (LATEEN,):
+            opened = mesh.metrics("node2").total("istio_tcp_connections_opened_total")
+            mesh.lateen("sandbox", "restart", "proxy", "--proxy", program)
+            assert os.path.samefile(f"/proc/{mesh.pid('proxy')}/exe", program)
+            assert mesh.metrics("node2").total("istio_tcp_connections_opened_total") >= opened >= CONNECTIONS
+    for transfer in transfers:
+        transfer.result()

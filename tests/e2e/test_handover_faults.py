@@ -7,11 +7,12 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
-from handover_peer import Line, Newcomer, hello, socket_path
+from handover_peer import PIECE_SIZE, Line, Newcomer, hello, socket_path
 from harness import PATIENCE, receive_all, wait_until
 from manifests import OUTSIDE, pod, policy, to_ports
 from stand_ins import SIOCGSKNS, decode, encode
@@ -120,6 +121,69 @@ def test_a_real_taker_that_wakes_too_late_sends_nothing_and_tries_again(mesh, tr
     assert mesh.pid("proxy") == new.pid
 
 
+def test_the_pause_is_reported_from_when_the_giver_stopped(mesh, directory):
+    with Newcomer(mesh, NODE, directory) as new:
+        new.relay("HWO")
+        ready = new.taker.receive("R")
+        time.sleep(0.2)  # Traffic still moves.
+        began = time.monotonic()
+        new.giver.send("R", *ready)
+        state = new.giver.receive("S")
+        time.sleep(0.2)
+        new.taker.send("S", *state)
+        new.relay("TV")
+        longest = (time.monotonic() - began) * 1000 + 1
+        new.relay("C")
+    assert new.rollout.result(PATIENCE).returncode == 0
+    assert 200 <= mesh.metrics(NODE).total("lateen_handover_pause_milliseconds") <= longest
+
+
+@contextlib.contextmanager
+def passing_newcomer(mesh, directory, **variables):
+    with Newcomer(mesh, NODE, directory, **variables) as new:
+        try:
+            yield new
+        finally:
+            os.kill(new.pid, signal.SIGKILL)
+            new.rollout.result(PATIENCE)
+
+
+def test_a_taker_that_waits_for_certificates_lets_the_listeners_go_with_the_giver(mesh, directory):
+    with passing_newcomer(mesh, directory, CA_ADDRESS="127.0.0.1:1") as new:
+        new.relay("HWO")
+        new.taker.close()
+        wait_for_log(mesh, "pending: hand-over from the old proxy: the other proxy has gone")
+
+
+def test_a_taker_with_too_few_descriptors_does_not_stop_the_traffic(mesh, directory):
+    with passing_newcomer(mesh, directory) as new:
+        new.relay("HW")
+        offer, fds = new.giver.receive("O")
+        new.taker.send("O", offer + encode((3, 2**31)), fds)
+        new.taker.assert_ended()
+        wait_for_log(mesh, "descriptors to give, and this proxy's limit on open files is")
+
+
+def test_a_hello_is_one_packet(mesh):
+    with Line.to(socket_path(mesh, NODE)) as line:
+        with contextlib.suppress(ConnectionError):
+            line.send("H", hello() + encode((3, "x" * PIECE_SIZE)))
+        line.assert_ended()
+    wait_for_log(mesh, "message H is too long")
+
+
+def test_the_giver_gives_up_its_keys_wherever_in_the_queue_it_finds_them_taken(sandbox):
+    sandbox.up(*PODS, nodes=1)
+    lost = new_pair(sandbox)
+    with Line.to(socket_path(sandbox, NODE)) as line:
+        line.take_through("S")
+        with stopped(sandbox.pid("proxy")):
+            for kind in "XXT":
+                line.send(kind)
+        wait_for_log(sandbox, "handed over")
+    assert_reset(lost[0])
+
+
 def disagree(new):
     new.taker.receive("H")
     new.giver.send("H", hello(98, 99))
@@ -222,21 +286,17 @@ def revived(mesh, directory, state):
         ordered = [fds[position] for position in range(1, len(fds) + 1)]
 
         # With no agent, it keeps the saved pods and never becomes ready.
-        with Newcomer(mesh, NODE, directory, INPOD_UDS=directory / "none") as new:
-            try:
-                assert decode(new.taker.receive("H")[0])[1] == [1], "this release must still read version 1"
-                new.taker.send("W", encode((1, 1)))
-                new.taker.send("O")
-                new.taker.receive("R")
-                new.taker.send("S", state, ordered)
-                new.taker.receive("T")
-                new.taker.receive("V")
-                new.taker.send("C")
-                stack.close()
-                yield tunnelled, plaintext
-            finally:
-                os.kill(new.pid, signal.SIGKILL)
-                new.rollout.result(PATIENCE)
+        with passing_newcomer(mesh, directory, INPOD_UDS=directory / "none") as new:
+            assert decode(new.taker.receive("H")[0])[1] == [1], "this release must still read version 1"
+            new.taker.send("W", encode((1, 1)))
+            new.taker.send("O")
+            new.taker.receive("R")
+            new.taker.send("S", state, ordered)
+            new.taker.receive("T")
+            new.taker.receive("V")
+            new.taker.send("C")
+            stack.close()
+            yield tunnelled, plaintext
 
 
 def test_a_state_of_this_release_loads(sandbox, directory):

@@ -101,6 +101,8 @@ static void serve_metrics(void *context, struct http_request *request)
     identities_write_metrics(parts->identities, &body);
     if (parts->revocations)
         revocation_file_write_metrics(parts->revocations, &body);
+    if (parts->handover)
+        handover_write_metrics(parts->handover, &body);
     pods_write_metrics(parts->pods, &body);
     if (parts->dns)
         dns_proxy_write_metrics(parts->dns, &body);

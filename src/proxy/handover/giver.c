@@ -12,8 +12,10 @@ enum {
     /* How long open handshakes may take, while new ones wait. An outbound one is only made again, and may itself be
      * waiting for a peer that is handing over. */
     INBOUND_HANDSHAKES_MS = 1000,
-    OUTBOUND_HANDSHAKES_MS = 100,
+    OUTBOUND_HANDSHAKES_MS = 25,
     HANDSHAKES_POLL_MS = 2,
+    /* Dropping thousands of sockets can take the core on which the successor is about to start its workers. */
+    HEAD_START_MS = 20,
     READY_TIMEOUT_MS = 60000,
     ACCEPT_RETRY_MS = 250,
 };
@@ -27,7 +29,7 @@ struct giver {
     int listener;
     int fd;
     struct event *event; /* For whatever the stage waits for. */
-    int64_t ready_ms;
+    int64_t ready_ms, frozen_at_ms;
 };
 
 static void on_event(evutil_socket_t fd, short what, void *context);
@@ -58,8 +60,10 @@ static struct error *send_state(struct giver *giver, enum parcel_kind kind)
     struct saving saving = {0};
     saving.state = message_new(&saving.arena, &handover__state__descriptor);
     saving.state->sockets = (uint32_t)datapath_count_connections(giver->options.datapath);
-    if (kind == PARCEL_STATE)
+    if (kind == PARCEL_STATE) {
         saving.state->successor_descriptor = descriptors_add(&saving.descriptors, giver->listener);
+        saving.state->frozen_at_ms = giver->frozen_at_ms;
+    }
     pods_save(giver->options.pods, kind == PARCEL_STATE, &saving);
     struct error *error = parcel_send(giver->fd, kind, &saving.state->base, &saving.descriptors);
     saving_done(&saving);
@@ -91,32 +95,31 @@ static struct error *receive_signal(const struct giver *giver, enum parcel_kind 
     return parcel_receive(giver->fd, kind, NULL, &parcel);
 }
 
-/* The successor serves only if its send of TAKEN succeeds, and after the shutdown that send must fail. So whatever
- * the two processes do, the kernel lets just one of them use the keys. */
+/* The successor serves only if its send of TAKEN succeeds, and this proxy goes on only once it knows that no such send
+ * did or can. So whatever the two processes do, the kernel lets just one of them use the keys. */
 static struct error *await_taken(const struct giver *giver)
 {
-    AUTO_ERROR struct error *first = receive_signal(giver, PARCEL_TAKEN);
-    if (!first)
-        return NULL;
-    shutdown(giver->fd, SHUT_RD);
-    AUTO_ERROR struct error *second = receive_signal(giver, PARCEL_TAKEN);
-    return second ? TAKE_PTR(first) : NULL;
+    AUTO_ERROR struct error *error = receive_signal(giver, PARCEL_TAKEN);
+    return error && parcel_rule_out(giver->fd, PARCEL_TAKEN) ? TAKE_PTR(error) : NULL;
 }
 
 static struct error *give(struct giver *giver)
 {
     struct datapath *datapath = giver->options.datapath;
-    int64_t began_ms = clock_monotonic_ms();
+    giver->frozen_at_ms = clock_monotonic_ms();
     datapath_freeze(datapath);
     size_t sockets = datapath_count_connections(datapath);
     struct error *error = send_state(giver, PARCEL_STATE);
     if (!error)
         error = await_taken(giver);
-    int64_t pause_ms = clock_monotonic_ms() - began_ms;
-    datapath_thaw(datapath, error != NULL);
-    if (error)
-        return error;
-    log_info("handover", "handed over %zu sockets in %lld ms", sockets, (long long)pause_ms);
+    long long pause_ms = clock_monotonic_ms() - giver->frozen_at_ms;
+    if (error) {
+        datapath_thaw(datapath, true);
+        return error_wrap(error, "after a pause of %lld ms", pause_ms);
+    }
+    parcel_await(giver->fd, HEAD_START_MS);
+    datapath_thaw(datapath, false);
+    log_info("handover", "handed over %zu sockets in %lld ms", sockets, pause_ms);
     close_fd(&giver->listener);
     giver->options.on_given(giver->options.context);
     await(giver, AWAITING_SERVING, giver->fd, PARCEL_TIMEOUT_MS);
@@ -137,6 +140,9 @@ static struct error *give_after_handshakes(struct giver *giver)
 static struct error *take_ready(struct giver *giver)
 {
     TRY(receive_signal(giver, PARCEL_READY));
+    /* Packing them would stop traffic for seconds, only to fail. */
+    if (datapath_count_unsent(giver->options.datapath) > PARCEL_MAX_LEN)
+        return error_new(EMSGSIZE, "more than %zu MiB wait for slow readers", PARCEL_MAX_LEN / MIB);
     giver->ready_ms = clock_monotonic_ms();
     datapath_hold_handshakes(giver->options.datapath, true);
     return give_after_handshakes(giver);

@@ -3,6 +3,7 @@
 #include "base/backoff.h"
 #include "base/fd.h"
 #include "base/log.h"
+#include "base/metrics.h"
 #include "net/kernel/unix_socket.h"
 #include "net/loop.h"
 #include "proxy/handover/giver.h"
@@ -27,6 +28,7 @@ struct handover {
     struct giver *giver;
     bool has_given;
     char *obstacle;
+    int64_t pause_ms; /* Negative unless this process took over from another. */
 };
 
 /* Takes over `text`, which may be NULL. */
@@ -79,12 +81,13 @@ static void serve_afresh(struct handover *handover, enum unix_takeover takeover)
     serve(handover, listener);
 }
 
-static void on_taker_finished(void *context, const struct error *error, int listener)
+static void on_taker_finished(void *context, const struct error *error, struct takings takings)
 {
     struct handover *handover = context;
     taker_free(TAKE_PTR(handover->taker));
     if (!error) {
-        serve(handover, listener);
+        handover->pause_ms = takings.pause_ms;
+        serve(handover, takings.listener);
         return;
     }
     bool hopeless = error->code == EPROTONOSUPPORT || ++handover->failures >= FAILURES_BEFORE_DRAIN;
@@ -117,7 +120,7 @@ static void look_for_other_proxy(void *context)
     } else if (handover->has_given) {
         timer_start(handover->timer, SUCCESSOR_CHECK_MS);
     } else if (error) {
-        on_taker_finished(handover, error, -1);
+        on_taker_finished(handover, error, (struct takings){.listener = -1});
     } else {
         struct taker_options taker = {options->datapath, options->pods, on_taker_finished, handover};
         handover->taker = taker_new(handover->loop, take_fd(&fd), &taker);
@@ -128,6 +131,7 @@ struct handover *handover_new(struct event_base *loop, const struct handover_opt
 {
     struct handover *handover = NEW(struct handover);
     handover->loop = loop;
+    handover->pause_ms = -1;
     handover->options = *options;
     handover->backoff = (struct backoff){.first_ms = FIRST_RETRY_MS, .longest_ms = LONGEST_RETRY_MS};
     handover->obstacle = xstrdup("hand-over from the old proxy");
@@ -150,4 +154,12 @@ void handover_free(struct handover *handover)
 const char *handover_obstacle(const struct handover *handover)
 {
     return handover->obstacle;
+}
+
+void handover_write_metrics(const struct handover *handover, struct buffer *out)
+{
+    static const struct metric pause = {"lateen_handover_pause_milliseconds", METRIC_GAUGE,
+                                        "How long traffic stood still while this proxy took over from the one before."};
+    if (handover->pause_ms >= 0)
+        metrics_write_single(out, &pause, (uint64_t)handover->pause_ms);
 }

@@ -28,3 +28,4 @@ struct handover *handover_new(struct event_base *loop, const struct handover_opt
 void handover_free(struct handover *handover); /* Accepts NULL. */
 /* Why this process does not serve, or NULL if it does. */
 const char *handover_obstacle(const struct handover *handover);
+void handover_write_metrics(const struct handover *handover, struct buffer *out);

@@ -4,15 +4,45 @@
 #include "base/fd.h"
 #include "net/kernel/unix_socket.h"
 
-#include <malloc.h>
 #include <poll.h>
+#include <sys/mman.h>
 
 enum {
     /* A packet begins with the kind, and whether more packets follow. */
     PACKET_HEADER_LEN = 2,
     PACKET_CONTENT_LEN = 64 * KIB,
-    MAX_PARCEL_LEN = 1024 * MIB,
+    PACKET_LEN = PACKET_HEADER_LEN + PACKET_CONTENT_LEN,
 };
+
+/* A packed message. It has a mapping of its own, which grows without being copied, and so leaves no keys behind. */
+struct packed {
+    uint8_t *data;
+    size_t len, capacity;
+};
+
+static struct error *packed_reserve(struct packed *packed, size_t more)
+{
+    if (packed->data && more <= packed->capacity - packed->len)
+        return NULL;
+    size_t capacity = max_size(packed->len + more, 2 * packed->capacity + PACKET_CONTENT_LEN);
+    void *data = packed->data ? mremap(packed->data, packed->capacity, capacity, MREMAP_MAYMOVE)
+                              : mmap(NULL, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (data == MAP_FAILED)
+        return error_from_errno(errno, "make room for %zu bytes", capacity);
+    packed->data = data;
+    packed->capacity = capacity;
+    return NULL;
+}
+
+static void packed_wipe(struct packed *packed)
+{
+    if (!packed->data)
+        return;
+    explicit_bzero(packed->data, packed->len);
+    munmap(packed->data, packed->capacity);
+}
+
+#define AUTO_PACKED __attribute__((cleanup(packed_wipe)))
 
 static struct error *await(int fd, short events, int64_t deadline_ms)
 {
@@ -35,19 +65,27 @@ static struct error *send_packet(int fd, struct slice packet, const int *fds, si
     }
 }
 
+static struct error *pack(const ProtobufCMessage *message, struct packed *ret)
+{
+    size_t len = protobuf_c_message_get_packed_size(message);
+    if (len > PARCEL_MAX_LEN)
+        return error_new(EMSGSIZE, "there is more than %zu MiB to hand over", PARCEL_MAX_LEN / MIB);
+    TRY(packed_reserve(ret, len));
+    ret->len = protobuf_c_message_pack(message, ret->data);
+    return NULL;
+}
+
 struct error *parcel_send(int fd, enum parcel_kind kind, const ProtobufCMessage *message,
                           const struct descriptors *descriptors)
 {
     int64_t deadline_ms = clock_monotonic_ms() + PARCEL_TIMEOUT_MS;
-    if (message && protobuf_c_message_get_packed_size(message) > MAX_PARCEL_LEN)
-        return error_new(EMSGSIZE, "there is more than %zu MiB to hand over", MAX_PARCEL_LEN / MIB);
-    AUTO_SECRET_BUFFER struct buffer content = {0};
+    AUTO_PACKED struct packed content = {0};
     AUTO_SECRET_BUFFER struct buffer packet = {0};
     if (message)
-        message_add_packed(&content, message);
+        TRY(pack(message, &content));
     buffer_reserve(&packet, PACKET_HEADER_LEN + min_size(content.len, PACKET_CONTENT_LEN));
 
-    struct slice rest = buffer_slice(&content);
+    struct slice rest = slice_of(content.data, content.len);
     size_t fd_total = descriptors ? descriptors->len : 0, fds_sent = 0;
     for (bool more = true; more;) {
         struct slice piece = slice_take_at_most(&rest, PACKET_CONTENT_LEN);
@@ -78,62 +116,78 @@ static struct error *receive_packet(int fd, struct unix_message *packet, int64_t
     }
 }
 
-/* Growing in place would leave copies of keys behind. */
-static void add_secret(struct buffer *content, struct slice piece)
+static void *allocate(void *arena, size_t size)
 {
-    if (content->len + piece.len >= content->capacity) {
-        struct buffer larger = {0};
-        buffer_reserve(&larger, 2 * (content->len + piece.len));
-        buffer_add(&larger, buffer_slice(content));
-        buffer_wipe(content);
-        *content = larger;
-    }
-    buffer_add(content, piece);
+    return arena_alloc(arena, size, 1);
 }
 
-static void *allocate(void *context UNUSED, size_t size)
+static void leave_to_arena(void *arena UNUSED, void *pointer UNUSED)
 {
-    return xmalloc(size);
 }
 
-static void wipe_and_free(void *context UNUSED, void *pointer)
-{
-    explicit_bzero(pointer, malloc_usable_size(pointer));
-    free(pointer);
-}
-
-static ProtobufCAllocator wiping_allocator = {.alloc = allocate, .free = wipe_and_free};
-
-struct error *parcel_receive(int fd, enum parcel_kind kind, const ProtobufCMessageDescriptor *type, struct parcel *ret)
+static struct error *receive_content(int fd, enum parcel_kind kind, struct packed *content,
+                                     struct descriptors *descriptors)
 {
     int64_t deadline_ms = clock_monotonic_ms() + PARCEL_TIMEOUT_MS;
-    AUTO_SECRET_BUFFER struct buffer content = {0};
+    bool is_long = kind == PARCEL_OFFER || kind == PARCEL_STATE || kind == PARCEL_COUNTERS;
     AUTO_SECRET_BUFFER struct buffer room = {0};
     int fds[UNIX_SOCKET_MAX_FDS];
     for (uint8_t more = true; more;) {
-        size_t capacity = PACKET_HEADER_LEN + PACKET_CONTENT_LEN;
-        struct unix_message packet = {
-            .data = buffer_reserve(&room, capacity), .capacity = capacity, .fds = fds, .fd_capacity = ARRAY_LEN(fds)};
+        struct unix_message packet = {.data = buffer_reserve(&room, PACKET_LEN),
+                                      .capacity = PACKET_LEN,
+                                      .fds = fds,
+                                      .fd_capacity = ARRAY_LEN(fds)};
         TRY(receive_packet(fd, &packet, deadline_ms));
         for (size_t i = 0; i < packet.fd_count; i++)
-            VECTOR_PUSH(&ret->descriptors, fds[i]);
+            VECTOR_PUSH(descriptors, fds[i]);
         struct slice piece = slice_of(packet.data, packet.len);
         uint8_t got;
         if (!slice_take_u8(&piece, &got) || got != kind || !slice_take_u8(&piece, &more))
             return error_new(EPROTO, "the other proxy sent something other than message %c", kind);
-        if (content.len + piece.len > MAX_PARCEL_LEN || (more && clock_monotonic_ms() > deadline_ms))
+        if (content->len + piece.len > PARCEL_MAX_LEN || (more && (!is_long || clock_monotonic_ms() > deadline_ms)))
             return error_new(EMSGSIZE, "message %c is too long", kind);
-        add_secret(&content, piece);
+        if (piece.len == 0)
+            continue;
+        TRY(packed_reserve(content, piece.len));
+        memcpy(content->data + content->len, piece.data, piece.len);
+        content->len += piece.len;
     }
-    if (type && !(ret->message = protobuf_c_message_unpack(type, &wiping_allocator, content.len, content.data)))
+    return NULL;
+}
+
+struct error *parcel_receive(int fd, enum parcel_kind kind, const ProtobufCMessageDescriptor *type, struct parcel *ret)
+{
+    AUTO_PACKED struct packed content = {0};
+    TRY(receive_content(fd, kind, &content, &ret->descriptors));
+    ProtobufCAllocator allocator = {.alloc = allocate, .free = leave_to_arena, .allocator_data = &ret->arena};
+    if (type && !(ret->message = protobuf_c_message_unpack(type, &allocator, content.len, content.data)))
         return error_new(EPROTO, "message %c cannot be decoded", kind);
     return NULL;
 }
 
+void parcel_await(int fd, int limit_ms)
+{
+    error_free(await(fd, POLLIN, clock_monotonic_ms() + limit_ms));
+}
+
+bool parcel_rule_out(int fd, enum parcel_kind kind)
+{
+    if (shutdown(fd, SHUT_RD) != 0)
+        return false;
+    for (;;) {
+        uint8_t got;
+        ssize_t len = recv(fd, &got, sizeof(got), 0); /* The rest of the packet is discarded. */
+        if (len == 0)
+            return true;
+        if (len > 0 ? got == kind : errno != ECONNRESET && errno != EINTR)
+            return false;
+    }
+}
+
 void parcel_done(struct parcel *parcel)
 {
-    if (parcel->message)
-        protobuf_c_message_free_unpacked(TAKE_PTR(parcel->message), &wiping_allocator);
+    parcel->message = NULL;
+    arena_wipe(&parcel->arena);
     VECTOR_FOR_EACH (fd, &parcel->descriptors)
         close_fd(fd);
     VECTOR_DONE(&parcel->descriptors);

@@ -10,6 +10,9 @@ enum { HANDOVER_OLDEST_VERSION = 1, HANDOVER_NEWEST_VERSION = 1 };
 /* For one message. Traffic stands still for at most twice this if the other proxy does. */
 enum { PARCEL_TIMEOUT_MS = 3000 };
 
+/* Of an offer, a state or the counters. Any other message is one packet. */
+enum { PARCEL_MAX_LEN = 1024 * MIB };
+
 /* In the order in which they are sent. */
 enum parcel_kind {
     PARCEL_HELLO = 'H',
@@ -25,6 +28,7 @@ enum parcel_kind {
 struct parcel {
     ProtobufCMessage *message;
     struct descriptors descriptors;
+    struct arena arena;
 };
 
 /* `message` and `descriptors` may be NULL. One with neither is a single packet: it is sent whole or not at all. */
@@ -34,6 +38,10 @@ struct error *parcel_send(int fd, enum parcel_kind kind, const ProtobufCMessage 
  * of the connection is EPIPE. */
 struct error *parcel_receive(int fd, enum parcel_kind kind, const ProtobufCMessageDescriptor *type, struct parcel *ret)
     MUST_USE;
+/* Returns when there is something to receive, or the time is up. */
+void parcel_await(int fd, int limit_ms);
+/* Receives no more. True only if it is certain that no message of that kind was left unread; none can be sent later. */
+bool parcel_rule_out(int fd, enum parcel_kind kind) MUST_USE;
 /* Wipes the message, and closes the descriptors that were not taken. */
 void parcel_done(struct parcel *parcel);
 #define AUTO_PARCEL __attribute__((cleanup(parcel_done)))

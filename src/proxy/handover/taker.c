@@ -7,6 +7,7 @@
 #include "proxy/handover/parcel.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/resource.h>
 
 enum {
@@ -40,13 +41,18 @@ static struct error *greet(const struct taker *taker)
 
 /* In a process with threads, each growth of the descriptor table waits for an RCU grace period. Let that be now, and
  * not while traffic stands still. */
-static void make_room_for_descriptors(int fd, size_t count)
+static struct error *make_room_for_descriptors(int fd, size_t sockets, size_t of_pods)
 {
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
-        return;
+        return error_from_errno(errno, "read the limit on open files");
+    size_t needed = sockets + 2 * of_pods; /* Those of the pods come again with the state. */
+    if (needed >= limit.rlim_cur)
+        return error_new(EMFILE, "it has %zu descriptors to give, and this proxy's limit on open files is %zu", needed,
+                         (size_t)limit.rlim_cur);
     AUTO_CLOSE int highest UNUSED =
-        fcntl(fd, F_DUPFD_CLOEXEC, (int)min_size(count + count / 4 + SPARE_DESCRIPTORS, limit.rlim_cur - 1));
+        fcntl(fd, F_DUPFD_CLOEXEC, (int)min_size(2 * needed + SPARE_DESCRIPTORS, limit.rlim_cur - 1));
+    return NULL;
 }
 
 static struct error *take_offer(struct taker *taker)
@@ -55,9 +61,17 @@ static struct error *take_offer(struct taker *taker)
     AUTO_PARCEL struct parcel parcel = {0};
     TRY(parcel_receive(taker->fd, PARCEL_OFFER, &handover__state__descriptor, &parcel));
     const Handover__State *state = (const Handover__State *)parcel.message;
-    make_room_for_descriptors(taker->fd, state->sockets + 4 * parcel.descriptors.len);
+    TRY(make_room_for_descriptors(taker->fd, state->sockets, parcel.descriptors.len));
     taker->has_offer = true;
     return pods_adopt(taker->options.pods, state, &parcel.descriptors);
+}
+
+/* A giver that has gone leaves this proxy holding listeners on which nobody accepts. */
+static struct error *check_giver(const struct taker *taker)
+{
+    return poll(&(struct pollfd){.fd = taker->fd, .events = POLLRDHUP}, 1, 0) > 0
+               ? error_new(EPIPE, "the other proxy has gone")
+               : NULL;
 }
 
 static struct error *load(const struct taker *taker, const Handover__State *state, struct descriptors *descriptors)
@@ -70,8 +84,16 @@ static struct error *load(const struct taker *taker, const Handover__State *stat
     return error;
 }
 
-static struct error *take_state(const struct taker *taker, int *ret_listener)
+/* The giver may not have said when it stopped, or may have another clock. It was not before it was asked to. */
+static int64_t pause_until_now(const Handover__State *state, int64_t asked_ms)
 {
+    int64_t now_ms = clock_monotonic_ms();
+    return now_ms - (state->frozen_at_ms > asked_ms && state->frozen_at_ms <= now_ms ? state->frozen_at_ms : asked_ms);
+}
+
+static struct error *take_state(const struct taker *taker, struct takings *ret)
+{
+    int64_t asked_ms = clock_monotonic_ms();
     TRY(parcel_send(taker->fd, PARCEL_READY, NULL, NULL));
     AUTO_PARCEL struct parcel parcel = {0};
     TRY(parcel_receive(taker->fd, PARCEL_STATE, &handover__state__descriptor, &parcel));
@@ -88,8 +110,9 @@ static struct error *take_state(const struct taker *taker, int *ret_listener)
     datapath_thaw(taker->options.datapath, !error);
     if (error)
         return error;
-    log_info("handover", "took over %zu pods with %u sockets", state->n_pods, state->sockets);
-    *ret_listener = take_fd(&listener);
+    *ret = (struct takings){.listener = take_fd(&listener), .pause_ms = pause_until_now(state, asked_ms)};
+    log_info("handover", "took over %zu pods with %u sockets, whose traffic paused for %lld ms", state->n_pods,
+             state->sockets, (long long)ret->pause_ms);
     return NULL;
 }
 
@@ -106,7 +129,7 @@ static void step(void *context)
 {
     struct taker *taker = context;
     struct pods *pods = taker->options.pods;
-    AUTO_ERROR struct error *error = taker->has_offer ? NULL : take_offer(taker);
+    AUTO_ERROR struct error *error = taker->has_offer ? check_giver(taker) : take_offer(taker);
     /* Taking over without them would turn a CA's outage into one of the node. */
     const struct pod_name *waiting = error ? NULL : pods_find_awaiting_certificate(pods);
     if (waiting && clock_monotonic_ms() - taker->began_ms < CERTIFICATES_TIMEOUT_MS) {
@@ -116,16 +139,16 @@ static void step(void *context)
     if (waiting)
         error = error_new(ENOKEY, "there is no certificate yet for pod %s/%s", waiting->namespace, waiting->name);
 
-    int listener = -1;
+    struct takings takings = {.listener = -1};
     if (!error)
-        error = take_state(taker, &listener);
+        error = take_state(taker, &takings);
     if (error) {
         pods_remove_all(pods);
     } else {
         pods_activate(pods);
         log_failure(LOG_LEVEL_WARN, "handover", error_wrap(take_counters(taker), "counters start from zero"));
     }
-    taker->options.on_finished(taker->options.context, error, listener);
+    taker->options.on_finished(taker->options.context, error, takings);
 }
 
 struct taker *taker_new(struct event_base *loop, int fd, const struct taker_options *options)

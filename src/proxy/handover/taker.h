@@ -5,12 +5,17 @@
 
 struct taker;
 
+struct takings {
+    int listener; /* On which successors are awaited. */
+    int64_t pause_ms;
+};
+
 struct taker_options {
     struct datapath *datapath;
     struct pods *pods; /* There must be none yet. */
-    /* Runs once, and may free the taker. On success it takes over the socket on which successors are awaited. After a
-     * failure there are no pods, and the old proxy goes on; EPROTONOSUPPORT means that no attempt will ever do. */
-    void (*on_finished)(void *context, const struct error *error, int listener);
+    /* Runs once, and may free the taker. On success it takes over the listener. After a failure
+     * there are no pods, and the old proxy goes on; EPROTONOSUPPORT means that no attempt will ever do. */
+    void (*on_finished)(void *context, const struct error *error, struct takings takings);
     void *context;
 };
 

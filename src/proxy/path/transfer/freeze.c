@@ -35,6 +35,14 @@ struct handshake_counts datapath_count_handshakes(struct datapath *datapath)
     return census.counts;
 }
 
+size_t datapath_count_unsent(const struct datapath *datapath)
+{
+    size_t len = 0;
+    LIST_FOR_EACH (struct datapath_pod, pod, &datapath->pods, link)
+        len += pod->buffered;
+    return len;
+}
+
 static void stop_accepting(void *argument)
 {
     struct worker *worker = argument;

@@ -23,6 +23,9 @@ struct handshake_counts {
 };
 struct handshake_counts datapath_count_handshakes(struct datapath *datapath);
 
+/* Bytes that wait for applications, and that a state would have to carry. */
+size_t datapath_count_unsent(const struct datapath *datapath);
+
 /* Stops every worker, with new connections left in the listeners' queues. Until the thaw, only the functions below may
  * be called. */
 void datapath_freeze(struct datapath *datapath);
