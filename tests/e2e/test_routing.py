@@ -133,17 +133,23 @@ def test_a_host_name_that_does_not_resolve_makes_way_for_another_endpoint(mesh):
     assert {mesh.who_answers(listeners) for _ in range(20)} == {"two"}
 
 
-def test_a_host_name_is_still_looked_up_after_a_silent_endpoint_has_used_up_its_time(mesh):
+def test_a_silent_endpoint_makes_way_and_is_then_used_only_if_no_other_is_left(mesh):
+    """The other is a host name, whose look-up must get time of its own."""
     near = (24, encode((1, "near")))
     mesh.put(service("shop", VIP, more=[(8, encode((1, REGION), (2, FAILOVER)))]), mesh.pod("client", near),
              mesh.pod("two", PLAINTEXT, member_of("shop"), near), by_host_name(mesh, "named.default", PLAINTEXT))
     mesh.two.exec("nft", "-f", "-", input="""table inet outage {
         chain input { type filter hook input priority 0; meta l4proto tcp drop; }
     }""")
+    listeners = listen_in_both(mesh)
     try:
-        assert mesh.who_answers(listen_in_both(mesh)) == "one"
+        assert [mesh.who_answers(listeners) for _ in range(3)] == ["one"] * 3
+        assert mesh.metrics().total("lateen_connection_retries_total") == 1
     finally:
         mesh.two.exec("nft", "delete table inet outage")
+    assert mesh.who_answers(listeners, mesh.two.ip, PORT) == "two"
+    listeners.pop("one").close()
+    assert mesh.who_answers(listeners) == "two"
 
 
 WAYPOINT_VIP = "192.0.2.2"

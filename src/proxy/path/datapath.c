@@ -4,6 +4,7 @@
 #include "hbone/revocations.h"
 #include "proxy/path/acceptor.h"
 #include "proxy/path/connection/inbound.h"
+#include "proxy/path/connection/suspects.h"
 #include "proxy/path/lookups.h"
 #include "proxy/path/tunnel/tunnel.h"
 
@@ -189,6 +190,7 @@ static void leave_worker(struct shard *shard, void *unused UNUSED)
         tunnel_free(tunnel, true);
     hbone_credentials_unref(shard->credentials);
     free(shard->no_credentials);
+    suspects_free(shard->suspects);
     list_remove(&shard->link);
 }
 

@@ -5,6 +5,7 @@ library_sources += files(
   'connection/outbound.c',
   'connection/proxy_header.c',
   'connection/relay.c',
+  'connection/suspects.c',
   'datapath.c',
   'lookups.c',
   'loop/queue.c',

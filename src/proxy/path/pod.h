@@ -34,6 +34,7 @@ struct shard {
     struct list connections;
     struct list tunnels;
     struct map pool;
+    struct suspects *suspects;
     struct hbone_credentials *credentials;
     char *no_credentials; /* The reason. With neither, they are yet to come. */
 };

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "mesh/ports.h"
 #include "mesh/route.h"
+#include "proxy/path/connection/suspects.h"
 #include "proxy/path/lookups.h"
 #include "proxy/path/telemetry/baggage.h"
 #include "proxy/path/tunnel/pool.h"
@@ -119,12 +120,17 @@ void outbound_await_stream(struct connection *connection)
     }
 }
 
+static int64_t attempt_age_ms(const struct connection *connection)
+{
+    const struct dialling *dialling = connection->dialling;
+    return connection_reactor(connection)->now_ms -
+           (dialling->attempts > 0 ? dialling->retried_ms : connection->started_ms);
+}
+
 /* Returns whether it is parked; otherwise it has waited long enough. */
 static bool await_lookup(struct connection *connection, int64_t limit_ms)
 {
-    const struct dialling *dialling = connection->dialling;
-    int64_t began_ms = dialling->attempts > 0 ? dialling->retried_ms : connection->started_ms;
-    if (connection_reactor(connection)->now_ms - began_ms >= limit_ms)
+    if (attempt_age_ms(connection) >= limit_ms)
         return false;
     connection_park(connection);
     return true;
@@ -212,6 +218,23 @@ static bool demand_address(struct connection *connection, const struct workload 
     return is_described;
 }
 
+/* Never to an endpoint that has failed this connection, and to a suspect only if nothing else is left. */
+static struct route choose_route(struct connection *connection, const struct mesh_index *mesh,
+                                 struct route_request request)
+{
+    const struct dialling *dialling = connection->dialling;
+    const struct workload *avoid[MAX_ENDPOINTS_TRIED + MAX_SUSPECTS];
+    for (size_t i = 0; i < dialling->failed_count; i++)
+        avoid[i] = dialling->failed[i];
+    size_t suspect_count = suspects_list(&connection->shard->suspects, connection_reactor(connection)->now_ms,
+                                         avoid + dialling->failed_count);
+    request.avoid = avoid;
+    request.avoid_count = dialling->failed_count + suspect_count;
+    struct route route = route_outbound(mesh, &request);
+    request.avoid_count = dialling->failed_count;
+    return route.refusal != ROUTE_NOT_REFUSED && suspect_count > 0 ? route_outbound(mesh, &request) : route;
+}
+
 void outbound_route(struct connection *connection)
 {
     const struct mesh_index *mesh;
@@ -230,10 +253,8 @@ void outbound_route(struct connection *connection)
         .network = network,
         .destination = connection->target,
         .random = connection->dialling->random,
-        .avoid = connection->dialling->failed,
-        .avoid_count = connection->dialling->failed_count,
     };
-    struct route route = route_outbound(mesh, &request);
+    struct route route = choose_route(connection, mesh, request);
     report_unregistered(connection, client, &route);
     if (route.refusal == ROUTE_NOT_REFUSED) {
         traffic_set_route(&connection->traffic, client, route.workload, route.service);
@@ -275,6 +296,7 @@ bool outbound_may_retry(struct connection *connection, enum remedy remedy)
 {
     struct dialling *dialling = connection->dialling;
     const struct workload *endpoint = connection->traffic.destination;
+    bool was_slow = attempt_age_ms(connection) >= SUSPECT_AFTER_MS;
     if (remedy == REMEDY_NONE || !endpoint || ++dialling->attempts == MAX_ATTEMPTS)
         return false;
     dialling->retried_ms = connection_reactor(connection)->now_ms;
@@ -282,6 +304,8 @@ bool outbound_may_retry(struct connection *connection, enum remedy remedy)
         dialling->turn++;
     } else if (remedy == REMEDY_OTHER_ENDPOINT) {
         dialling->failed[dialling->failed_count++] = workload_hold(endpoint);
+        if (was_slow)
+            suspects_add(&connection->shard->suspects, endpoint, dialling->retried_ms);
         dialling->random = random_u64();
         dialling->addresses_tried = 0;
     }
