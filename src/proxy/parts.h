@@ -8,7 +8,7 @@ struct proxy_parts {
     struct mesh_index *mesh;
     struct datapath *datapath;
     struct identities *identities;
-    struct dns_proxy *dns;               /* NULL if DNS is turned off. */
+    struct dns_proxy *dns;
     struct revocation_file *revocations; /* NULL without CRL_PATH. */
     struct pods *pods;
     struct xds_client *xds;

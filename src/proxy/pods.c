@@ -74,7 +74,7 @@ static struct error *start(struct pod *pod)
 {
     const struct pods_options *options = &pod->owner->options;
     struct error *error = NULL;
-    if (options->dns && !pod->dns)
+    if (!pod->dns)
         error = dns_server_new(options->dns, pod->netns_fd, pod->name.namespace, &pod->dns);
     if (!error && !pod->path) {
         error = datapath_add_pod(options->datapath, &pod->name, pod->netns_fd, &pod->path);
@@ -112,7 +112,7 @@ static void retry_pending(void *context)
 {
     struct pods *pods = context;
     LIST_FOR_EACH (struct pod, pod, &pods->all, link) {
-        if (!pod->path || (pods->options.dns && !pod->dns))
+        if (!pod->path || !pod->dns)
             log_failure(LOG_LEVEL_WARN, "pods", start(pod));
     }
 }
@@ -314,8 +314,7 @@ void pods_activate(struct pods *pods)
 
 void pods_drain_dns(struct pods *pods)
 {
-    if (pods->options.dns)
-        dns_proxy_drain(pods->options.dns);
+    dns_proxy_drain(pods->options.dns);
 }
 
 json_t *pods_to_json(const struct pods *pods)

@@ -15,7 +15,7 @@ struct pods;
 struct pods_options {
     struct datapath *datapath;
     struct identities *identities;
-    struct dns_proxy *dns; /* NULL if pods get no DNS server. */
+    struct dns_proxy *dns;
     const struct mesh_index *mesh;
     const char *node_name;
 };

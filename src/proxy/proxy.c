@@ -83,7 +83,7 @@ static void check_drain(void *context)
     const struct proxy_parts *parts = &proxy->parts;
     size_t connections = datapath_count_connections(parts->datapath);
     int64_t elapsed_ms = clock_monotonic_ms() - proxy->drain_began_ms;
-    bool awaits_dns = parts->dns && dns_proxy_count_unanswered(parts->dns) > 0 && elapsed_ms < DRAIN_DNS_PATIENCE_MS;
+    bool awaits_dns = dns_proxy_count_unanswered(parts->dns) > 0 && elapsed_ms < DRAIN_DNS_PATIENCE_MS;
     if ((connections > 0 || awaits_dns) && elapsed_ms < parts->settings->drain_ms) {
         timer_start(proxy->drain_timer, DRAIN_CHECK_INTERVAL_MS);
         return;
@@ -106,8 +106,7 @@ static void begin_drain(void *context)
     zds_client_free(TAKE_PTR(parts->zds));
     pods_drop_pending(parts->pods);
     datapath_drain(parts->datapath);
-    if (parts->dns)
-        dns_proxy_drain(parts->dns);
+    dns_proxy_drain(parts->dns);
     proxy->drain_began_ms = clock_monotonic_ms();
     timer_start(proxy->drain_timer, DRAIN_CHECK_INTERVAL_MS);
 }
@@ -139,10 +138,11 @@ static struct error *start(struct proxy *proxy, const struct proxy_settings *set
         .preferred_namespace = settings->dns.preferred_namespace,
         .network = settings->path.network,
         .packet_mark = settings->path.packet_mark,
+        .only_relays = !settings->dns.enabled,
         .ipv6 = settings->path.ipv6,
         .reuse_port = settings->path.reuse_port,
     };
-    parts->dns = settings->dns.enabled ? dns_proxy_new(proxy->loop, &dns) : NULL;
+    parts->dns = dns_proxy_new(proxy->loop, &dns);
     struct pods_options pods = {
         .datapath = parts->datapath,
         .identities = parts->identities,

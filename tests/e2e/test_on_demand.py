@@ -64,6 +64,7 @@ def test_routes_from_the_real_control_plane_are_whole_at_the_first_connection(sa
                    {"addresses": [NODE2]}]), manifests.mesh_settings(outboundTrafficPolicy={"mode": "REGISTRY_ONLY"}))
     client, host = sandbox.pod("client"), sandbox.node("node2")
     listeners = [sandbox.pod("gate").listen(7013), host.listen(7001), host.listen(7002)]
+    assert client.resolve("bound") == ["10.96.7.7"]  # By the cluster's DNS.
     pairs = [(client.connect("10.96.7.7", PORT), accept(listeners[0])),
              (client.connect(NODE2, 7001), accept(listeners[1]))]
     assert_refused(client, NODE2, 7002)
@@ -115,6 +116,12 @@ def test_gateways_and_the_services_of_local_pods_are_asked_for(mesh):
     mesh.put(service("shop", VIP), mesh.pod("one", member_of("shop"), (4, "far"), (19, gateway(ip="192.0.2.9"))),
              mesh.pod("two", member_of("shop"), (19, gateway(ip="192.0.2.10"))), removed=[f"/{VIP}"])
     assert mesh.stream.next_change() == (["/192.0.2.9"], [])
+
+
+def test_a_pod_may_keep_the_dns_port_for_itself(mesh):
+    mesh.two.listen(15053, "127.0.0.1")
+    assert mesh.agent.add("two", mesh.two) == ""
+    mesh.wait_for_log(level="warn", scope="dns", message="Address already in use")
 
 
 def test_without_an_answer_nothing_leaves_in_plaintext(mesh):

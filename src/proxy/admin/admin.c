@@ -104,8 +104,7 @@ static void serve_metrics(void *context, struct http_request *request)
     if (parts->handover)
         handover_write_metrics(parts->handover, &body);
     pods_write_metrics(parts->pods, &body);
-    if (parts->dns)
-        dns_proxy_write_metrics(parts->dns, &body);
+    dns_proxy_write_metrics(parts->dns, &body);
     datapath_write_metrics(parts->datapath, &body);
     metrics_write_end(&body);
     http_reply_metrics(request, buffer_slice(&body));

@@ -67,6 +67,14 @@ static struct error *listen_on_family(struct dns_server *server, int family)
     return dns_tcp_new(&server->pod, family, &server->families[i].tcp);
 }
 
+static void stop_listening(struct dns_server *server)
+{
+    for (size_t i = 0; i < ARRAY_LEN(server->families); i++) {
+        dns_udp_free(TAKE_PTR(server->families[i].udp));
+        dns_tcp_free(TAKE_PTR(server->families[i].tcp));
+    }
+}
+
 struct error *dns_server_new(struct dns_proxy *proxy, int netns_fd, const char *namespace, struct dns_server **ret)
 {
     struct dns_server *server = NEW(struct dns_server);
@@ -83,7 +91,10 @@ struct error *dns_server_new(struct dns_proxy *proxy, int netns_fd, const char *
         if (error && error->code == EAFNOSUPPORT)
             error_free(TAKE_PTR(error));
     }
-    if (error) {
+    if (error && proxy->shared.options.only_relays) { /* The pod may well have a use of its own for the port. */
+        log_failure(LOG_LEVEL_WARN, "dns", error_wrap(error, "a pod in %s", namespace));
+        stop_listening(server);
+    } else if (error) {
         dns_server_free(server);
         return error;
     }
@@ -95,10 +106,7 @@ void dns_server_free(struct dns_server *server)
 {
     if (!server)
         return;
-    for (size_t i = 0; i < ARRAY_LEN(server->families); i++) {
-        dns_udp_free(server->families[i].udp);
-        dns_tcp_free(server->families[i].tcp);
-    }
+    stop_listening(server);
     dns_source_release(server->pod.source);
     workload_release(server->pod.workload);
     list_remove(&server->link);

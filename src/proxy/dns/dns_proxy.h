@@ -18,6 +18,7 @@ struct dns_proxy_options {
     const char *preferred_namespace; /* May be NULL. */
     const char *network;
     uint32_t packet_mark;
+    bool only_relays; /* The capture rules may bring queries whether or not the mesh's names are wanted. */
     bool ipv6;
     bool reuse_port;
 };

@@ -79,7 +79,7 @@ bool dns_pod_answer(struct dns_pod *pod, struct slice message, enum dns_transpor
     enum dns_message_kind kind = dns_query_parse(message, ret_query);
     uint16_t type = ret_query->type;
     dns_source_counts(pod->source, type, transport)->requests++;
-    if (kind != DNS_PLAIN_QUERY || (type != DNS_TYPE_A && type != DNS_TYPE_AAAA))
+    if (pod->shared->options.only_relays || kind != DNS_PLAIN_QUERY || (type != DNS_TYPE_A && type != DNS_TYPE_AAAA))
         return false;
 
     struct dns_shared *shared = pod->shared;
