@@ -16,7 +16,7 @@ enum notice_cause {
     NOTICE_IGNORED, /* A part of another kind of object that Lateen does not act on. */
     /* These two depend on other objects. */
     NOTICE_WAYPOINT,  /* One that is needed is not in use. */
-    NOTICE_DISPLACED, /* Another object has the host name or address, or the entry is out of reach. */
+    NOTICE_DISPLACED, /* Another object has the host name or address, or something that it needs is not there. */
 };
 
 struct notice {

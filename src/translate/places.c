@@ -103,7 +103,7 @@ static void namespace_replace(struct translator *translator, struct scope *unnam
 }
 
 const struct reader_of_kind namespace_reader = {namespace_read, record_name, namespace_replace,
-                                                .notices = record_notices};
+                                                .notices = record_notices, .may_have_remark = record_has_notices};
 
 static struct locality locality_of(const struct node_record *node)
 {

@@ -52,6 +52,11 @@ void record_notices(const struct translator *translator UNUSED, const void *reco
         visit(context, notice);
 }
 
+bool record_has_notices(const void *record)
+{
+    return ((const struct record *)record)->notices.len > 0;
+}
+
 int64_t object_created_ms(const json_t *object)
 {
     int64_t ms;

@@ -27,6 +27,7 @@ void record_note(struct record *record, enum notice_cause cause, const char *fie
 bool record_note_if_foreign(const struct translator *translator, struct record *record, const json_t *object);
 /* As in struct reader_of_kind, for those that were noted. */
 void record_notices(const struct translator *translator, const void *record, notice_fn *visit, void *context);
+bool record_has_notices(const void *record);
 
 static inline void record_free_at_scope_end(void *variable)
 {

@@ -105,7 +105,8 @@ static const char *without_name(const char *text)
 void status_observe(struct translator *translator, enum kind kind, const json_t *object, const struct error *error)
 {
     struct object_ref ref = object_ref_of(kind, object);
-    if (kind != KIND_SERVICE && kind != KIND_POD && cluster_is_foreign(translator, object)) {
+    bool is_of_istio = strstr(kind_info(kind)->api_version, ".istio.io/") != NULL;
+    if (is_of_istio && cluster_is_foreign(translator, object)) {
         status_forget(translator, ref);
         return;
     }

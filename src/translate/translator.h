@@ -76,7 +76,8 @@ void translator_touch_statuses(struct translator *translator); /* Makes all stal
 struct status_patch {
     json_t *merge;             /* RFC 7386, with the resourceVersion that it is based on. NULL if none is needed. */
     struct text_list warnings; /* The bad news in it, for a log. */
-    /* What has no effect in a Pod or a Service, whose status is not the place for that. NULL unless it is news. */
+    /* What has no effect in one of Kubernetes' own kinds, whose status is not the place for that. NULL unless it is
+     * news. */
     char *remark;
     const char *uid; /* Borrowed until the translator next changes. */
 };
@@ -90,7 +91,7 @@ void status_patch_done(struct status_patch *patch);
 bool translator_awaits_addresses(const struct translator *translator);
 /* Of policies, entries and Services: how many are invalid as they stand. */
 size_t translator_invalid_count(const struct translator *translator);
-/* Of Pods and Services: how many had a remark when their status was last planned. */
+/* How many objects had a remark when their status was last planned. */
 size_t translator_remarked_count(const struct translator *translator);
 /* The features in use that only Lateen's proxy enforces, as static text, or NULL. */
 const char *translator_extension_in_use(const struct translator *translator);

@@ -139,6 +139,17 @@ def test_statuses_are_written_once_and_taken_back(store):
     assert [store.get("ServiceEntry", name, "shop") for name in "ab"] == written
 
 
+def test_a_field_of_a_namespace_that_has_no_effect_is_reported(store, capfd):
+    shop = namespace("shop")
+    shop["metadata"]["annotations"] = {"networking.istio.io/traffic-distribution": "Nearby"}
+    store.put(shop)
+    with Control(store) as control:
+        wait_until(lambda: control.metric("partly_ignored_objects") == 1, "the report")
+        store.put(namespace("shop"))
+        wait_until(lambda: control.metric("partly_ignored_objects") == 0, "it to be taken back")
+    assert capfd.readouterr().err.count("Namespace shop: metadata.annotations.networking.istio.io/traffic") == 1
+
+
 def test_a_proxy_that_cannot_enforce_affinity_is_reported(store, capfd):
     sticky = service("shop/cart", 80)
     sticky["spec"]["sessionAffinity"] = "ClientIP"

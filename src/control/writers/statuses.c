@@ -9,13 +9,13 @@ struct status_writer {
     struct write_queue *queue;
 };
 
-/* The queue knows an object as "<kind> <namespace>/<name>". */
+/* The queue knows an object as "<kind> <namespace>/<name>", or "<kind> <name>". */
 static struct store_call *write_status(void *context, const char *name, store_done_fn *done, void *token)
 {
     const struct status_writer *writer = context;
     AUTO_FREE char *words = xstrdup(name);
     char *rest = words;
-    const char *kind = strsep(&rest, " "), *namespace = strsep(&rest, "/");
+    const char *kind = strsep(&rest, " "), *namespace = strchr(rest, '/') ? strsep(&rest, "/") : "";
     struct object_ref ref = {.namespace = namespace, .name = rest};
     AUTO_STATUS_PATCH struct status_patch patch = {0};
     if (kind_parse(kind, &ref.kind))

@@ -140,8 +140,9 @@ struct write_counters writers_counters(const struct writers *writers)
 
 void writers_write_report_metrics(const struct writers *writers, struct buffer *out)
 {
-    static const struct metric remarked = {"lateen_control_partly_ignored_objects", METRIC_GAUGE,
-                                           "Pods and Services with a field that has no effect, as the leader counts."};
+    static const struct metric remarked = {
+        "lateen_control_partly_ignored_objects", METRIC_GAUGE,
+        "Kubernetes objects with a field that has no effect, by the leader's count."};
     metrics_write_single(out, &remarked,
                          writers->is_leading ? translator_remarked_count(writers->inputs.translator) : 0);
     ignored_reporter_write_metrics(writers->ignored, out);

@@ -6,8 +6,6 @@
 #include "translate/policy/targets.h"
 #include "translate/status.h"
 
-#define DRY_RUN_ANNOTATION "istio.io/dry-run"
-
 struct authorization {
     struct policy policy;
     struct provenance provenance;
@@ -64,7 +62,11 @@ static bool compile(const struct translator *translator, const json_t *object, c
     if (!is_for_proxies(spec, record))
         return true;
     bool dry_run = false;
-    if (text_parse_bool(object_annotation(object, DRY_RUN_ANNOTATION), &dry_run) && dry_run) {
+    const char *wish = object_annotation(object, DRY_RUN_ANNOTATION);
+    if (*wish && !text_parse_bool(wish, &dry_run))
+        record_note(&record->base, NOTICE_IGNORED, "metadata.annotations." DRY_RUN_ANNOTATION,
+                    "is neither true nor false, so the policy is enforced");
+    if (dry_run) {
         record_note(&record->base, NOTICE_DRY_RUN, "metadata.annotations." DRY_RUN_ANNOTATION,
                     "the policy is a dry run, and is not enforced");
         if (!translator->settings.send_dry_run)

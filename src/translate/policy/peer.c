@@ -218,6 +218,10 @@ static void read_ports(struct arena *arena, json_t *by_port, struct peer_modes *
 static bool compile(const struct translator *translator, const json_t *object, const json_t *spec,
                     struct policy_record *record)
 {
+    bool dry_run = false;
+    if (text_parse_bool(object_annotation(object, DRY_RUN_ANNOTATION), &dry_run) && dry_run)
+        record_note(&record->base, NOTICE_IGNORED, "metadata.annotations." DRY_RUN_ANNOTATION,
+                    "only an AuthorizationPolicy can be a dry run, so this is enforced");
     if (record->selector.count > 0 && cluster_is_root(translator, record->base.scope)) {
         record_note(&record->base, NOTICE_NOT_ENFORCED, "spec.selector",
                     "in the root namespace, a PeerAuthentication with a selector has no effect");

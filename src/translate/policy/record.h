@@ -6,6 +6,8 @@
 #include "translate/cluster.h"
 #include "translate/explain.h"
 
+#define DRY_RUN_ANNOTATION "istio.io/dry-run"
+
 struct authorization;
 struct peer_modes;
 struct policy_target;

@@ -184,6 +184,11 @@ static void read_spec(const struct translator *translator, struct service_entry 
         imply_endpoints(entry, scope, object);
     else if (!selector && text_equal(resolution, "STATIC"))
         note(entry, "spec.resolution", "STATIC needs endpoints or a workloadSelector, so connections are refused");
+    if (service->balancing.mode != BALANCING_PASSTHROUGH && service->port_count == 0)
+        note(entry, "spec.ports",
+             "is empty, so connections are refused; only resolution NONE takes that for every port");
+    if (service->balancing.mode == BALANCING_PASSTHROUGH && service->selector.count > 0)
+        note(entry, "spec.workloadSelector", "with resolution NONE, a connection goes to the address that was dialled");
     note_location(entry, object);
 }
 

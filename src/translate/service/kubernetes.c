@@ -114,10 +114,16 @@ static void read_balancing(const json_t *spec, struct service_record *service)
 
 static void note_annotations(struct record *record, const json_t *object)
 {
-    const char *topology = object_annotation(object, "service.kubernetes.io/topology-mode");
-    if (slice_is_ignoring_case(slice_of_text(topology), "Auto"))
-        record_note(record, NOTICE_IGNORED, "metadata.annotations.service.kubernetes.io/topology-mode",
-                    "the mesh does not follow topology hints; use spec.trafficDistribution");
+    static const char *const hints[] = {"service.kubernetes.io/topology-mode",
+                                        "service.kubernetes.io/topology-aware-hints"};
+    for (size_t i = 0; i < ARRAY_LEN(hints); i++) {
+        if (slice_is_ignoring_case(slice_of_text(object_annotation(object, hints[i])), "Auto"))
+            record_note(record, NOTICE_IGNORED, arena_printf(&record->arena, "metadata.annotations.%s", hints[i]),
+                        "the mesh does not follow topology hints; use spec.trafficDistribution");
+    }
+    if (text_equal(object_label(object, "istio.io/global"), "true"))
+        record_note(record, NOTICE_IGNORED, "metadata.labels.istio.io/global",
+                    "the control plane reads one cluster, so the service has no endpoints in others");
     const char *exports = object_annotation(object, "networking.istio.io/exportTo");
     if (*exports && !strchr(exports, '*'))
         record_note(record, NOTICE_IGNORED, "metadata.annotations.networking.istio.io/exportTo",

@@ -204,6 +204,10 @@ void service_notices(const struct translator *translator, const void *record, no
               &(struct notice){
                   ref, NOTICE_IGNORED, "spec.clusterIP",
                   "clients of a headless Service dial its pods, and so bypass its waypoint; give the pods a waypoint"});
+    if (service->waypoint && !text_equal(text_or(service->waypoint->canary, "none"), "none") &&
+        binding.primary.state == ATTACHMENT_NONE)
+        visit(context, &(struct notice){ref, NOTICE_DISPLACED, "metadata.labels." USE_WAYPOINT_LABEL "-canary",
+                                        "has no effect without a first waypoint, in " USE_WAYPOINT_LABEL});
     if (service->client_affinity && binding.primary.state == ATTACHMENT_MADE)
         visit(context, &(struct notice){ref, NOTICE_IGNORED, "spec.sessionAffinity",
                                         "the service has a waypoint, which picks endpoints by its own rules"});

@@ -293,5 +293,9 @@ static void slice_touch(const void *record)
         resource_touch(slice->addresses[i].resource);
 }
 
-const struct reader_of_kind slice_reader = {slice_read, record_name, slice_replace, slice_touch,
-                                            .notices = record_notices};
+const struct reader_of_kind slice_reader = {slice_read,
+                                            record_name,
+                                            slice_replace,
+                                            slice_touch,
+                                            .notices = record_notices,
+                                            .may_have_remark = record_has_notices};

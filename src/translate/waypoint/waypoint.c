@@ -115,9 +115,10 @@ static void gateway_replace(struct translator *translator UNUSED, struct scope *
     record_free(old);
 }
 
-const struct reader_of_kind gateway_reader = {gateway_read, record_name, gateway_replace, .notices = record_notices};
-const struct reader_of_kind gateway_class_reader = {class_read, record_name, gateway_replace,
-                                                    .notices = record_notices};
+const struct reader_of_kind gateway_reader = {gateway_read, record_name, gateway_replace, .notices = record_notices,
+                                              .may_have_remark = record_has_notices};
+const struct reader_of_kind gateway_class_reader = {class_read, record_name, gateway_replace, .notices = record_notices,
+                                                    .may_have_remark = record_has_notices};
 
 static const struct gateway_record *consult_class(const struct translator *translator, const char *name)
 {

@@ -154,7 +154,9 @@ TEST(test_visibility_follows_the_namespace)
 TEST(test_what_has_no_effect_is_reported)
 {
     static const char *const cases[][2] = {
-        {"spec: {" HOST ", resolution: DNS, location: MESH_EXTERNAL, exportTo: ['*']}", ""},
+        {"spec: {" HOST ", resolution: DNS, location: MESH_EXTERNAL, exportTo: ['*'], " WEB "}", ""},
+        {"spec: {" HOST ", resolution: DNS}", "spec.ports: is empty"},
+        {"spec: {" HOST ", workloadSelector: {labels: {app: a}}}", "spec.workloadSelector: with resolution NONE"},
         {"spec: {" HOST ", resolution: DNS, exportTo: [.]}", "spec.exportTo"},
         {"spec: {" HOST "}", "spec.hosts[0]: the proxy knows a connection by its address"},
         {"spec: {hosts: ['*.example.com'], resolution: DYNAMIC_DNS}", "only a waypoint can resolve"},

@@ -83,6 +83,10 @@ TEST(test_what_is_left_out_is_reported)
     static const char *const cases[][2] = {
         {"metadata: {annotations: {networking.istio.io/exportTo: '.'}}", "exportTo: hides nothing"},
         {"metadata: {annotations: {networking.istio.io/exportTo: '*'}}", ""},
+        {"metadata: {annotations: {service.kubernetes.io/topology-mode: Auto}}", "topology-mode: the mesh does not"},
+        {"metadata: {annotations: {service.kubernetes.io/topology-aware-hints: auto}}", "hints: the mesh does not"},
+        {"metadata: {labels: {istio.io/global: 'true'}}", "reads one cluster"},
+        {"metadata: {labels: {istio.io/use-waypoint-canary: w}}", "without a first waypoint"},
         {"spec: {ports: [port: 53, {port: 53, protocol: UDP, targetPort: 54}]}", "spec.ports[1]: has the number"},
         {"spec: {ports: [port: 53, {port: 53, protocol: UDP}]}", ""},
         {"{metadata: {labels: {istio.io/use-waypoint: w}}, spec: {type: ExternalName}}", "bypasses the waypoint"},

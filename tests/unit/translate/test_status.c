@@ -3,7 +3,7 @@
 
 #include "kube/patch.h"
 
-#define DNS(hosts) "spec: {resolution: DNS, hosts: [" hosts "]}"
+#define DNS(hosts) "spec: {resolution: DNS, ports: [{name: a, number: 1}], hosts: [" hosts "]}"
 #define HELD(host, ip) "{host: " host ", value: '" ip "'}"
 #define HOLDING(items) "status: {addresses: [" items "]}"
 #define HOLDS_FIRST HOLDING(HELD("a.com", "240.240.0.1") ", " HELD("a.com", "2001:2::1"))
@@ -122,6 +122,10 @@ TEST(test_the_conditions_of_each_kind)
         {KIND_AUTHORIZATION_POLICY, "spec: {action: AUDIT}", "ZtunnelAccepted: False UnsupportedValue"},
         {KIND_AUTHORIZATION_POLICY, "metadata: {annotations: {istio.io/dry-run: 'true'}}",
          "ZtunnelAccepted: False UnsupportedValue"},
+        {KIND_AUTHORIZATION_POLICY, "metadata: {annotations: {istio.io/dry-run: 'yes'}}",
+         "ZtunnelAccepted: True UnsupportedValue"},
+        {KIND_PEER_AUTHENTICATION, "metadata: {annotations: {istio.io/dry-run: 'true'}}",
+         "lateen/Warning: True NotActedOn"},
         {KIND_AUTHORIZATION_POLICY, "spec: {rule: []}", "ZtunnelAccepted: False Invalid"},
         {KIND_AUTHORIZATION_POLICY, "metadata: {labels: {istio.io/rev: canary}}", "{}"},
         {KIND_PEER_AUTHENTICATION, "spec: {mtls: {mode: STRICT}}", "{}"},
@@ -178,7 +182,7 @@ static void assert_remarks(struct mirror *mirror, const char *expected, size_t s
     assert_int_equal(translator_remarked_count(mirror->translator), standing);
 }
 
-TEST(test_pods_and_services_get_each_remark_once)
+TEST(test_each_remark_is_made_once)
 {
 #define EXCLUDING                                                                                                      \
     "{metadata: {labels: {istio.io/rev: other}, annotations: {ambient.istio.io/redirection: enabled,"                  \
@@ -206,6 +210,9 @@ TEST(test_pods_and_services_get_each_remark_once)
     mirror_put(&mirror, KIND_GATEWAY, "shop/w", "status: {addresses: [value: 10.96.0.9]}");
     assert_remarks(&mirror, "bypass its waypoint", 1);
     mirror_delete(&mirror, KIND_SERVICE, "shop/s");
+    mirror_put(&mirror, KIND_GATEWAY, "shop/w", "spec: {gatewayClassName: istio-waypoint}");
+    assert_remarks(&mirror, "another controller must deploy", 1);
+    mirror_put(&mirror, KIND_GATEWAY, "shop/w", "spec: {gatewayClassName: other}");
     assert_remarks(&mirror, "", 0);
 }
 
@@ -219,7 +226,7 @@ int main(void)
         cmocka_unit_test(test_hosts_get_no_address_twice_from_a_small_range),
         cmocka_unit_test(test_the_conditions_of_each_kind),
         cmocka_unit_test(test_only_what_differs_is_written_and_others_keep_their_conditions),
-        cmocka_unit_test(test_pods_and_services_get_each_remark_once),
+        cmocka_unit_test(test_each_remark_is_made_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
