@@ -10,6 +10,7 @@ import subprocess
 from pathlib import Path
 from typing import Any, Callable
 
+import chart
 from experiments import EXPERIMENTS
 from figures import OURS, Settings, progress
 from harness import BUILD, lateen
@@ -47,6 +48,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--workers", type=count_up_to(64), default=2, help="threads in each proxy")
     parser.add_argument("--congestion", default="reno", help="TCP congestion control in every pod")
     parser.add_argument("--json", type=Path, default=BUILD / "bench.json", help="where to write every figure")
+    parser.add_argument("--add", action="store_true", help="keep the other experiments that the JSON file holds")
     return parser.parse_args()
 
 
@@ -58,9 +60,16 @@ def describe_machine() -> dict[str, Any]:
         "cpu": model[1] if model else platform.machine(),
         "cores": len(os.sched_getaffinity(0)),
         "kernel": platform.release(),
-        "load_before": os.getloadavg()[0],
         "versions": [lateen("version").stdout.strip(), *versions],
     }
+
+
+def save(results: dict[str, Any], path: Path) -> None:
+    path.write_text(json.dumps(results, indent=1) + "\n", encoding="utf-8")
+    progress(f"Every figure is in {path}")
+    if picture := chart.draw([target for each in results["experiments"].values() for target in each["targets"]]):
+        path.with_suffix(".svg").write_text(picture, encoding="utf-8")
+        progress(f"The chart is in {path.with_suffix('.svg')}")
 
 
 def main() -> None:
@@ -69,17 +78,19 @@ def main() -> None:
     settings = Settings(dict(options.builds), options.subjects, options.loads, options.rounds, options.seconds,
                         options.workers, options.congestion, options.percent / 100)
     recorded = {name: getattr(options, name) for name in ("seconds", "workers", "congestion", "percent")}
-    results: dict[str, Any] = {"machine": describe_machine(), "settings": recorded, "experiments": {}}
+    results: dict[str, Any] = {"machine": describe_machine(), "experiments": {}}
+    if options.add and options.json.exists():
+        results["experiments"] = json.loads(options.json.read_text(encoding="utf-8"))["experiments"]
     for name in options.experiments:
         figures, run = EXPERIMENTS[name]
+        conditions = {"settings": recorded, "load_before": os.getloadavg()[0]}
         if not (summary := summarize(figures, rounds := run(settings), settings.builds)):
             progress(f"{name}: nothing was measured")
             continue
         targets = judge(figures, summary)
         print(table(summary), "", *map(verdict, targets), "", sep="\n", flush=True)
-        results["experiments"][name] = {"summary": summary, "targets": targets, "rounds": rounds}
-        options.json.write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
-        progress(f"Every figure is in {options.json}")
+        results["experiments"][name] = {**conditions, "summary": summary, "targets": targets, "rounds": rounds}
+        save(results, options.json)
 
 
 if __name__ == "__main__":
