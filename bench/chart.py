@@ -43,4 +43,5 @@ def draw(targets: list[dict[str, Any]]) -> str | None:
             text(LABELS + BARS + 10, middle + 4, f"{row['median']:.2g}"),
         ]
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}">',
-                      f"<style>{STYLE}</style>", '<rect width="100%" height="100%" fill="white"/>', *shapes, "</svg>\n"])
+                      f"<style>{STYLE}</style>", '<rect width="100%" height="100%" fill="white"/>',
+                      *shapes, "</svg>\n"])

@@ -1,4 +1,4 @@
-"""Measures Lateen beside Istio and other rivals. docs/performance.md gives the method."""
+"""Measures Lateen beside Istio and other rivals. docs/benchmarks.md gives the method."""
 
 import argparse
 import json
