@@ -2,7 +2,7 @@
 
 #include "hbone/h2/receive.h"
 
-static struct error *damaged(const char *what)
+struct error *saved_damaged(const char *what)
 {
     return error_new(EINVAL, "a saved %s is damaged", what);
 }
@@ -23,7 +23,7 @@ Handover__Records *records_save(const struct records *records, struct arena *are
 struct error *records_restore(struct records *records, bool is_client, const Handover__Records *saved)
 {
     if (!saved || saved->message_header.len > sizeof(records->message_header))
-        return damaged("record layer");
+        return saved_damaged("record layer");
     struct slice sending = message_slice(saved->sending_secret), receiving = message_slice(saved->receiving_secret);
     TRY(records_init(records, is_client, is_client ? sending : receiving, is_client ? receiving : sending));
     records->sending.sequence = saved->sending_sequence;
@@ -121,7 +121,7 @@ struct error *h2_restore(struct h2_session *session, bool is_client, const Hando
     if (!saved || !is_frame_size(saved->own_frame_size) || !is_frame_size(saved->peer_frame_size) ||
         saved->own_stream_window > H2_MAX_WINDOW || saved->peer_stream_window > H2_MAX_WINDOW ||
         saved->highest_id > H2_MAX_STREAM_ID)
-        return damaged("HTTP/2 session");
+        return saved_damaged("HTTP/2 session");
     *session = (struct h2_session){
         .limits = {.stream_window = saved->own_stream_window,
                    .frame_size = saved->own_frame_size,
@@ -137,7 +137,7 @@ struct error *h2_restore(struct h2_session *session, bool is_client, const Hando
         .is_client = is_client,
     };
     if (!restore_inflow(&session->inflow, saved->inflow) || !restore_reader(session, saved))
-        return damaged("HTTP/2 session");
+        return saved_damaged("HTTP/2 session");
     /* Only now: the reader would take a long queue for a flood, and one peer could fail the whole hand-over. */
     buffer_add(&session->control, message_slice(saved->queued_frames));
     session->limits.session_window = session->inflow.full;
@@ -161,7 +161,7 @@ struct error *h2_restore_stream(struct h2_session *session, struct h2_stream *st
     struct h2_inflow inflow;
     if (saved->id % 2 == 0 || saved->id > session->highest_id || h2_find_stream(session, saved->id) ||
         !restore_inflow(&inflow, saved->inflow))
-        return damaged("HTTP/2 stream");
+        return saved_damaged("HTTP/2 stream");
     *stream = (struct h2_stream){
         .id = saved->id,
         .send_window = saved->send_window,

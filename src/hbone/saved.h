@@ -9,6 +9,9 @@
 #include "hbone/tls/records.h"
 #include "proto/handover.pb-c.h"
 
+/* The error for any saved state that fails its checks. */
+struct error *saved_damaged(const char *what) MUST_USE;
+
 Handover__Records *records_save(const struct records *records, struct arena *arena) ALLOCATES;
 struct error *records_restore(struct records *records, bool is_client, const Handover__Records *saved) MUST_USE;
 

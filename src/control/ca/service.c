@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/list.h"
 #include "base/log.h"
+#include "base/message.h"
 #include "control/ca/entitlement.h"
 #include "control/quota.h"
 #include "mesh/struct_codec.h"
@@ -81,8 +82,9 @@ static void send_chain(struct grpc_call *call, const X509 *leaf, const struct au
     Ca__Response response = CA__RESPONSE__INIT;
     response.cert_chain = chain.items;
     response.n_cert_chain = chain.len;
-    AUTO_FREE uint8_t *bytes = xmalloc(ca__response__get_packed_size(&response));
-    grpc_call_send(call, slice_of(bytes, ca__response__pack(&response, bytes)));
+    AUTO_BUFFER struct buffer packed = {0};
+    message_add_packed(&packed, &response.base);
+    grpc_call_send(call, buffer_slice(&packed));
 }
 
 /* Of the signing request, only the key is used, and whether it has a common name. */

@@ -1,11 +1,13 @@
 #include "control/xds/encoding.h"
 
+#include "base/message.h"
 #include "mesh/codec.h"
 
 struct blob *xds_encode(const Xds__DeltaResponse *response)
 {
-    AUTO_FREE uint8_t *bytes = xmalloc(xds__delta_response__get_packed_size(response));
-    return blob_new(slice_of(bytes, xds__delta_response__pack(response, bytes)));
+    AUTO_BUFFER struct buffer packed = {0};
+    message_add_packed(&packed, &response->base);
+    return blob_new(buffer_slice(&packed));
 }
 
 struct blob *xds_encode_resource(const char *type_url, const char *name, const char *version, struct slice content)

@@ -3,6 +3,7 @@
 #include "base/backoff.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/message.h"
 #include "base/metrics.h"
 #include "net/loop.h"
 #include "proxy/feeds/xds_demand.h"
@@ -52,8 +53,9 @@ struct xds_client {
 
 static void send_request(struct xds_client *client, const Xds__DeltaRequest *request)
 {
-    AUTO_FREE uint8_t *bytes = xmalloc(xds__delta_request__get_packed_size(request));
-    grpc_call_send(client->call, slice_of(bytes, xds__delta_request__pack(request, bytes)));
+    AUTO_BUFFER struct buffer packed = {0};
+    message_add_packed(&packed, &request->base);
+    grpc_call_send(client->call, buffer_slice(&packed));
 }
 
 static void subscribe(struct xds_client *client, enum xds_type type)

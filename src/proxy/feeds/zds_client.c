@@ -3,6 +3,7 @@
 #include "base/backoff.h"
 #include "base/fd.h"
 #include "base/log.h"
+#include "base/message.h"
 #include "base/text.h"
 #include "net/kernel/unix_socket.h"
 #include "net/loop.h"
@@ -47,8 +48,9 @@ static void reconnect_later(struct zds_client *client, const struct error *error
 
 static struct error *send_message(struct zds_client *client, const ProtobufCMessage *message)
 {
-    AUTO_FREE uint8_t *bytes = xmalloc(protobuf_c_message_get_packed_size(message));
-    return unix_socket_send(client->fd, slice_of(bytes, protobuf_c_message_pack(message, bytes)), NULL, 0);
+    AUTO_BUFFER struct buffer packed = {0};
+    message_add_packed(&packed, message);
+    return unix_socket_send(client->fd, buffer_slice(&packed), NULL, 0);
 }
 
 static struct error *acknowledge(struct zds_client *client, const struct error *outcome)

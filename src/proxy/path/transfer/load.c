@@ -16,11 +16,6 @@ int descriptors_take(struct descriptors *descriptors, uint32_t position)
     return position >= 1 && position <= descriptors->len ? take_fd(&descriptors->items[position - 1]) : -1;
 }
 
-static struct error *damaged(const char *what)
-{
-    return error_new(EINVAL, "a saved %s is damaged", what);
-}
-
 struct error *loading_read_resources(struct loading *loading, const Handover__State *state)
 {
     for (size_t i = 0; i < state->n_resources; i++) {
@@ -59,7 +54,7 @@ static struct error *load_socket(struct shard *shard, struct loading *loading, c
                                  struct watch *socket, struct queue *unsent)
 {
     if (!saved)
-        return damaged("socket");
+        return saved_damaged("socket");
     if (saved->descriptor != 0)
         TRY(shard_adopt_socket(shard, descriptors_take(loading->descriptors, saved->descriptor), socket));
     socket->error = (int)saved->error;
@@ -71,7 +66,7 @@ static struct error *load_side(struct shard *shard, struct loading *loading, con
                                struct side *side)
 {
     if (!saved)
-        return damaged("connection");
+        return saved_damaged("connection");
     TRY(load_socket(shard, loading, saved->socket, &side->socket, &side->backlog));
     shard->pod->buffered += side->backlog.len;
     side->bytes_read = saved->bytes_read;
@@ -137,7 +132,7 @@ static struct error *load_parts(struct connection *connection, struct loading *l
                                                    CONNECTION_OPEN};
     if ((size_t)saved->stage >= ARRAY_LEN(states) || !load_traffic(loading, saved->traffic, &connection->traffic) ||
         (tunnel && (!saved->stream || tunnel->inbound != connection->traffic.inbound)))
-        return damaged("connection");
+        return saved_damaged("connection");
     connection->state = states[saved->stage];
     TRY(load_side(connection->shard, loading, saved->app, &connection->app));
     TRY(load_side(connection->shard, loading, saved->peer, &connection->peer));
@@ -148,7 +143,7 @@ static struct error *load_parts(struct connection *connection, struct loading *l
     }
     if (connection->traffic.inbound && saved->request)
         connection->request = load_request(saved->request);
-    return is_whole(connection) ? NULL : damaged("connection");
+    return is_whole(connection) ? NULL : saved_damaged("connection");
 }
 
 static struct error *load_connection(struct shard *shard, struct loading *loading, const Handover__Connection *saved,
@@ -157,7 +152,7 @@ static struct error *load_connection(struct shard *shard, struct loading *loadin
     struct ip_port source, target;
     if (!saved->traffic || !load_address(saved->traffic->source_address, &source) ||
         !load_address(saved->target, &target) || saved->age_ms > OLDEST_AGE_MS)
-        return damaged("connection");
+        return saved_damaged("connection");
     struct connection *connection = connection_new(shard, saved->traffic->inbound, &source, &target);
     connection->traffic.tunnelled = saved->traffic->tunnelled;
     connection->started_ms -= (int64_t)saved->age_ms;
@@ -181,7 +176,7 @@ static struct error *load_open_tunnel(struct tunnel *tunnel, struct loading *loa
     struct spiffe_id identity;
     if (!spiffe_parse(slice_of_text(saved->peer_identity), &identity) ||
         saved->partial_record.len >= RECORD_MAX_WIRE_LEN)
-        return damaged("tunnel");
+        return saved_damaged("tunnel");
     tunnel->peer.identity = xstrdup(saved->peer_identity);
     buffer_add(&tunnel->peer.chain, message_slice(saved->peer_chain));
     tunnel->peer.expires_ms = saved->peer_expires_ms;
@@ -202,13 +197,13 @@ static struct error *load_tunnel(struct shard *shard, struct loading *loading, c
     if ((size_t)saved->stage >= ARRAY_LEN(states) || !load_address(saved->remote, &remote) ||
         load_address(saved->local, &local) != saved->inbound ||
         (states[saved->stage] == TUNNEL_HANDSHAKING && !saved->inbound))
-        return damaged("tunnel");
+        return saved_damaged("tunnel");
     struct tunnel *tunnel = tunnel_new_in_state(shard, &remote, saved->inbound ? &local : NULL, states[saved->stage]);
     if (saved->inbound)
         shard_note_accepted(shard, PORT_HBONE);
     TRY(load_socket(shard, loading, saved->socket, &tunnel->socket, &tunnel->unsent));
     if (tunnel->socket.fd < 0)
-        return damaged("tunnel");
+        return saved_damaged("tunnel");
     return tunnel->state == TUNNEL_OPEN ? load_open_tunnel(tunnel, loading, saved) : NULL;
 }
 
