@@ -276,7 +276,9 @@ static void consider_service(struct service_choice *best, const struct service *
         return;
     bool own = text_equal(service->namespace, search->client_namespace);
     bool preferred = search->preferred_namespace && text_equal(service->namespace, search->preferred_namespace);
-    unsigned rank = (own * PREFIX_LENGTHS + prefix_len) << 2 | service->canonical << 1 | preferred;
+    /* istiod calls an entry canonical even if it lists a Service's address, but gives only a Service IP families. */
+    bool has_families = service->ip_families != IP_FAMILIES_ANY;
+    unsigned rank = (own * PREFIX_LENGTHS + prefix_len) << 3 | has_families << 2 | service->canonical << 1 | preferred;
     if (!best->service || rank > best->rank || (rank == best->rank && strcmp(service->key, best->service->key) < 0))
         *best = (struct service_choice){service, rank};
 }

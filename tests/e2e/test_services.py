@@ -196,16 +196,41 @@ def test_strict_policy_refuses_what_istio_lets_through(mesh):
     assert reached(client, mesh.pod("far").ip, 7011, {"another port": mesh.pod("far").listen(7011)})
 
 
-def test_a_gateway_with_an_address_takes_the_traffic(mesh):
+def sandwich(namespace):
+    """A Gateway, and its pod, which gets the traffic on port 7013."""
     gateway = {
         "apiVersion": "gateway.networking.k8s.io/v1", "kind": "Gateway",
-        "metadata": {"name": "gate", "annotations": {"ambient.istio.io/waypoint-inbound-binding": "NONE/7013"}},
+        "metadata": {"namespace": namespace, "name": "gate",
+                     "annotations": {"ambient.istio.io/waypoint-inbound-binding": "NONE/7013"}},
         "spec": {"gatewayClassName": "own", "listeners": [{"name": "mesh", "port": 15008, "protocol": "HBONE"}]},
     }
+    return gateway, pod(f"{namespace}/gate", labels={"gateway.networking.k8s.io/gateway-name": "gate"})
+
+
+def test_a_gateway_with_an_address_takes_the_traffic(mesh):
+    gateway, instance = sandwich("default")
     bound = service("bound", 7012, app="far")
     bound["metadata"]["labels"] = {"istio.io/use-waypoint": "gate"}
-    mesh.add(gateway, bound, pod("gate", labels={"gateway.networking.k8s.io/gateway-name": "gate"}))
+    mesh.add(gateway, bound, instance)
     listeners = {"server": mesh.pod("far").listen(7012), "waypoint": mesh.pod("gate").listen(7013)}
     assert reached(mesh.pod("client"), "bound", 7012, listeners) == "server"
     mesh.apply({**gateway, "status": {"addresses": [{"value": mesh.pod("gate").ip}]}})
     assert reached(mesh.pod("client"), "bound", 7012, listeners) == "waypoint"
+
+
+def test_another_namespace_cannot_take_a_range_off_its_waypoint(mesh):
+    gateway, instance = sandwich("infra")
+    egress = service_entry("infra/egress", "egress.example.com", 7014, addresses=["172.18.0.0/16"])
+    egress["metadata"]["labels"] = {"istio.io/use-waypoint": "gate"}
+    mesh.add(gateway, instance, egress)
+    client, gate = mesh.pod("client"), mesh.pod("infra/gate")
+    mesh.apply({**gateway, "status": {"addresses": [{"value": gate.ip}]}})
+    listeners = {"host": mesh.node("node2").listen(7014), "waypoint": gate.listen(7013)}
+    mesh.add(service_entry("tenant/narrower", "narrower.example.com", 7014, addresses=[NODE2]))
+    assert reached(client, NODE2, 7014, listeners) == "waypoint"
+    assert reached(gate, NODE2, 7014, listeners) == "host"
+    mesh.add(service_entry("infra/exception", "exception.example.com", 7014, addresses=[NODE2]))
+    mesh.delete(service_entry("tenant/narrower", "narrower.example.com", 7014))
+    assert reached(client, NODE2, 7014, listeners) == "host"
+    mesh.add(workload_entry("tenant/vm", NODE1, labels={"networking.istio.io/tunnel": "http"}))
+    assert reached(client, NODE1, 7014, listeners) == "waypoint"

@@ -31,6 +31,19 @@ static bool has_exact_address(const struct service *service, const struct route_
     return service_has_address(service, request->network, &request->destination.ip);
 }
 
+/* An entry can imitate the name of a Service, but no control plane gives an entry IP families. */
+static bool has_cluster_ip(const struct service *service)
+{
+    return service->ip_families != IP_FAMILIES_ANY && service_is_of_kubernetes(service);
+}
+
+/* The reserved blocks that entries' addresses are allocated from. No host has one, so no range means to hold it. */
+static bool is_virtual(const struct ip_addr *ip)
+{
+    static const struct ip_range blocks[] = {{{4, {240}}, 4}, {{16, {0x20, 0x01, 0, 2}}, 48}};
+    return ip_range_contains(&blocks[0], ip) || ip_range_contains(&blocks[1], ip);
+}
+
 /* Anybody can write any address into an entry. So only the namespace that asked for a waypoint, or the client's own,
  * can make an exception to it. */
 static bool may_lift_waypoint(const char *namespace, const char *owner, const struct route_request *request)
@@ -45,20 +58,23 @@ static bool address_takes_workload(const struct service *service, const struct c
     uint16_t port = claim->request->destination.port;
     if (workload_is_pod(workload))
         return service_port(service, port) && text_equal(service->namespace, workload->namespace);
+    if (has_cluster_ip(service) || is_virtual(&claim->request->destination.ip))
+        return true;
     if (has_waypoint(service))
         return service_covers_port(service, port);
     return service_port(service, port) &&
            (!workload->waypoint || may_lift_waypoint(service->namespace, workload->namespace, claim->request));
 }
 
-/* A range takes a workload only to send it through a waypoint. */
+/* A range takes a workload only to send it through a waypoint. It does so even from a WorkloadEntry with a waypoint of
+ * its own, because an operator can hide a namespace's ranges from the others, and not its WorkloadEntries. */
 static bool range_takes_workload(const struct service *service, const struct claim *claim)
 {
     const struct workload *workload = claim->workload;
     if (!has_waypoint(service) || !request_is_proxied(claim->request) || workload_is_pod(workload))
         return false;
     return !workload_is_mesh_member(workload) ||
-           !(workload->waypoint || may_lift_waypoint(workload->namespace, service->namespace, claim->request));
+           !may_lift_waypoint(workload->namespace, service->namespace, claim->request);
 }
 
 static bool may_claim(const struct service *service, const void *context)
@@ -80,19 +96,6 @@ static bool gives_way(const struct service *service, const struct route_request 
     return !service_covers_port(service, request->destination.port) &&
            (!has_exact_address(service, request) ||
             (service->balancing.mode == BALANCING_PASSTHROUGH && !has_waypoint(service)));
-}
-
-/* An entry can imitate the name of a Service, but no control plane gives an entry IP families. */
-static bool has_cluster_ip(const struct service *service)
-{
-    return service->ip_families != IP_FAMILIES_ANY && service_is_of_kubernetes(service);
-}
-
-/* The reserved blocks that entries' addresses are allocated from. No host has one, so no range means to hold it. */
-static bool is_virtual(const struct ip_addr *ip)
-{
-    static const struct ip_range blocks[] = {{{4, {240}}, 4}, {{16, {0x20, 0x01, 0, 2}}, 48}};
-    return ip_range_contains(&blocks[0], ip) || ip_range_contains(&blocks[1], ip);
 }
 
 static bool keeps_waypoint_from_rival(const struct service *service, const void *context)

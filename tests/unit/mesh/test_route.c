@@ -497,6 +497,8 @@ TEST(test_only_its_owner_or_the_client_lifts_a_waypoint)
         }
         POD("vm", AT("203.0.113.7"), .namespace = "aaa");
         assert_routes("203.0.113.7:443", BY_EGRESS);
+        POD("vm", AT("203.0.113.7"), .namespace = "aaa", .waypoint = GATEWAY(BY_IP("10.0.0.3")));
+        assert_routes("203.0.113.7:443", BY_EGRESS);
     }
     for (const char *const *namespace = (const char *const[]){"infra", "shop", NULL}; *namespace; namespace ++) {
         AUTO(mesh_index_free) struct mesh_index *mesh = mesh_with_egress(guarded[0]);
@@ -514,11 +516,18 @@ TEST(test_a_range_with_a_waypoint_leaves_alone_what_it_cannot_mean)
              MEMBERSHIPS({.service_key = "bank/db.bank.svc.cluster.local"}, {.service_key = "bank/api"}));
     SERVICE("db.bank.svc.cluster.local", .name = "db", .namespace = "bank", VIP("10.96.0.1"), PORT(80, 81),
             .ip_families = IP_FAMILIES_V4);
+    SERVICE("aaa.example", .namespace = "aaa", VIP("10.96.0.1"), PORT(80, 80), .canonical = true);
     SERVICE("api", .namespace = "bank", VIP("240.240.0.1"), PORT(80, 82));
     SERVICE("mail", .namespace = "bank", VIP("198.51.100.1"), PORT(25, 25), PASSES);
     assert_routes("10.96.0.1:80", "tcp 192.0.2.1:81");
     assert_routes("240.240.0.1:80", "tcp 192.0.2.1:82");
     assert_routes("198.51.100.1:25", "tcp 198.51.100.1:25");
+
+    /* Nor does a WorkloadEntry draw such addresses to its own waypoint. */
+    POD("vm", AT("10.96.0.1"), .namespace = "aaa", .waypoint = GATEWAY(BY_IP("10.0.0.2")));
+    assert_routes("10.96.0.1:80", "tcp 192.0.2.1:81");
+    POD("vm", AT("240.240.0.1"), .namespace = "aaa", .waypoint = GATEWAY(BY_IP("10.0.0.2")));
+    assert_routes("240.240.0.1:80", "tcp 192.0.2.1:82");
     assert_routes_for(mesh, request_from(mesh, "Kubernetes//Pod/infra/envoy", "203.0.113.7:80"), "tcp 203.0.113.7:80");
 }
 
