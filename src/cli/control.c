@@ -81,6 +81,27 @@ static struct error *read_status_variables(struct translator_settings *mesh)
     return NULL;
 }
 
+/* These change what istiod sends. Lateen always does what istiod does by default. */
+static void warn_of_unsupported_variables(void)
+{
+    static const struct {
+        const char *name;
+        bool usual;
+    } switches[] = {
+        {"PILOT_AUTO_ALLOW_WAYPOINT_POLICY", false},
+        {"PILOT_ENABLE_SERVICEENTRY_SELECT_PODS", true},
+        {"PILOT_ENABLE_K8S_SELECT_WORKLOAD_ENTRIES", true},
+        {"AMBIENT_ENABLE_MULTI_NETWORK", false},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(switches); i++) {
+        bool value;
+        if (text_parse_bool(text_or(getenv(switches[i].name), ""), &value) && value != switches[i].usual)
+            log_warn("control", "%s is not supported, and counts as %s", switches[i].name, value ? "false" : "true");
+    }
+    if (!text_is_empty(getenv("SHARED_MESH_CONFIG")))
+        log_warn("control", "SHARED_MESH_CONFIG is not supported; only --mesh-config-map is read");
+}
+
 static struct error *read_other_variables(struct control_settings *settings)
 {
     TRY(read_status_variables(&settings->mesh));
@@ -188,6 +209,7 @@ static struct error *complete_settings(struct control_settings *settings, const 
     log_set_style(options->log_as_json ? LOG_STYLE_JSON : LOG_STYLE_TEXT);
     TRY(error_wrap(log_filter_add(options->log_filter), "--log-level"));
     TRY(read_other_variables(settings));
+    warn_of_unsupported_variables();
     TRY(check_names(&settings->mesh));
     TRY(name_objects(settings, arena));
     TRY(read_durations(settings, options));

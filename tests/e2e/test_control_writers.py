@@ -1,6 +1,7 @@
 """What the leader among the replicas writes."""
 
 import json
+import re
 from datetime import datetime, timedelta
 
 import pytest
@@ -148,6 +149,13 @@ def test_a_field_of_a_namespace_that_has_no_effect_is_reported(store, capfd):
         store.put(namespace("shop"))
         wait_until(lambda: control.metric("partly_ignored_objects") == 0, "it to be taken back")
     assert capfd.readouterr().err.count("Namespace shop: metadata.annotations.networking.istio.io/traffic") == 1
+
+
+def test_istiods_variables_that_have_no_effect_are_reported(store, capfd):
+    with Control(store, PILOT_AUTO_ALLOW_WAYPOINT_POLICY="true", PILOT_ENABLE_SERVICEENTRY_SELECT_PODS="true",
+                 SHARED_MESH_CONFIG="more"):
+        warned = re.findall(r"(\w+) is not supported", capfd.readouterr().err)
+    assert warned == ["PILOT_AUTO_ALLOW_WAYPOINT_POLICY", "SHARED_MESH_CONFIG"]
 
 
 def test_a_proxy_that_cannot_enforce_affinity_is_reported(store, capfd):
