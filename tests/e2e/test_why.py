@@ -9,7 +9,7 @@ import yaml
 
 from harness import PATIENCE, lateen
 from manifests import (OUTSIDE, SHOWCASE, deployment, from_accounts, mesh_settings, peer_authentication, pod, policy,
-                       service, to_ports)
+                       service, service_entry, to_ports)
 
 BASE = [
     pod("client", node="node1"),
@@ -300,6 +300,19 @@ def test_exclusions_have_no_effect_under_istio_cni():
     assert why("default/leaky", "server:80", *manifests, agent)["allowed"]
     assert not why("default/outsider", "default/open:9090", *manifests, agent)["allowed"]
     assert "runs istio-cni" in run("default/client", "default/open:9090", *manifests, agent).stdout
+
+
+def test_annotations_that_do_not_do_what_they_seem_to():
+    slips = [excluding("typo", OutboundPorts="80-90"), excluding("ajar", InboundPorts="http")]
+    assert 'excludeOutboundPorts: "80-90" is not a port' in run("default/typo", "server:80", *slips).stdout
+    assert 'excludeInboundPorts: "http" is not a port' in run("default/outsider", "default/ajar:80", *slips).stdout
+    listed = lateen("get", "workloads", "-f", "-", input=yaml.safe_dump_all(slips))
+    assert [line.split()[2] for line in listed.stderr.splitlines()] == ["default/ajar:", "default/typo:"]
+
+    manifests = [excluding("deaf", OutboundPorts="53"), service_entry("api", "api.example.com", 443, resolution="DNS")]
+    assert "from the mesh's DNS" in run("default/deaf", "api.example.com:443", *manifests).stdout
+    assert outcome_of("default/deaf", "server:80", *manifests)["notes"] == []
+    assert outcome_of("default/client", "api.example.com:443", *manifests)["notes"] == []
 
 
 def why_with_interop(destination, *extra, client="slices/cache"):

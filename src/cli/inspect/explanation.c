@@ -41,6 +41,13 @@ static void add_note(json_t *outcome, const char *text)
     json_array_append_new(JSON_AT(outcome, "notes"), json_pack("{ss}", "text", text));
 }
 
+static void note_bad_annotation(const struct view *view, const struct workload *workload, json_t *outcome)
+{
+    AUTO_ERROR struct error *mistake = exclusions_check(view, workload);
+    if (mistake)
+        add_note(outcome, mistake->text);
+}
+
 /* Takes over both. `endpoint` may be NULL. */
 static void record(struct explainer *explainer, json_t *outcome, json_t *endpoint)
 {
@@ -93,6 +100,8 @@ static void explain_arrival(const struct explainer *explainer, const struct rout
         explain_unenforced(explainer->view, &request, outcome);
         return;
     }
+    if (!tunnelled)
+        note_bad_annotation(explainer->view, server, outcome);
     const char *exclusion = tunnelled ? NULL : exclusions_find_inbound(explainer->view, server, target.port);
     if (exclusion) {
         AUTO_FREE char *reason = xasprintf("the server's annotation %s lets plaintext past every policy", exclusion);
@@ -122,6 +131,23 @@ static bool is_past_waypoint(const struct explainer *explainer)
     return explainer->client != explainer->question->client;
 }
 
+static void note_client_annotations(const struct explainer *explainer, json_t *outcome)
+{
+    const struct question *question = explainer->question;
+    note_bad_annotation(explainer->view, question->client, outcome);
+    if (explainer->exclusion) {
+        AUTO_FREE char *note = xasprintf("the client's annotation %s keeps this out of the mesh", explainer->exclusion);
+        add_note(outcome, note);
+    }
+    const char *skips_dns = exclusions_find_dns(explainer->view, question->client);
+    if (skips_dns && question->service && !question->external && !service_is_of_kubernetes(question->service)) {
+        AUTO_FREE char *note = xasprintf("the client's annotation %s keeps it from the mesh's DNS, so this holds only "
+                                         "if its own server gives the entry's address",
+                                         skips_dns);
+        add_note(outcome, note);
+    }
+}
+
 /* An outcome with all that holds whatever the server says. */
 static json_t *begin_outcome(const struct explainer *explainer, const struct route *route, struct ip_port dialled)
 {
@@ -139,10 +165,7 @@ static json_t *begin_outcome(const struct explainer *explainer, const struct rou
     if (explainer->captured && question->service && question->service->address_count == 0 && !route->via_waypoint &&
         !is_past_waypoint(explainer))
         explain_destination_notices(explainer->view, question->service, NULL, outcome);
-    if (explainer->exclusion) {
-        AUTO_FREE char *note = xasprintf("the client's annotation %s keeps this out of the mesh", explainer->exclusion);
-        add_note(outcome, note);
-    }
+    note_client_annotations(explainer, outcome);
     if (question->external)
         add_note(outcome, "the name is not looked up; the start of its entry's range stands for its address");
     if (route->audited)
@@ -245,7 +268,7 @@ static void explain_address(struct explainer *explainer, struct ip_port destinat
         return;
     }
     struct explainer own = *explainer;
-    own.exclusion = own.captured ? exclusions_find_outbound(own.view, client, &destination) : NULL;
+    own.exclusion = exclusions_find_outbound(own.view, client, &destination);
     own.captured &= !own.exclusion;
     /* Outside the mesh it is kube-proxy that picks an endpoint, from the same ones. */
     struct route_request request = {client, *source, client->network, destination, .uncaptured = !own.captured};
@@ -256,10 +279,12 @@ static void explain_outside(struct explainer *explainer)
 {
     const struct question *question = explainer->question;
     const struct ip_port anywhere = {.port = question->port};
-    bool captured = explainer->captured && !exclusions_find_outbound(explainer->view, question->client, &anywhere);
+    explainer->exclusion = exclusions_find_outbound(explainer->view, question->client, &anywhere);
+    bool captured = explainer->captured && !explainer->exclusion;
     enum outbound_policy policy = captured ? question->client->outbound : OUTBOUND_ALLOW_ANY;
     json_t *outcome = new_outcome(NULL, true, "the name is not the mesh's, so no policy applies");
     explain_destination_notices(explainer->view, question->service, NULL, outcome);
+    note_client_annotations(explainer, outcome);
     if (policy == OUTBOUND_REGISTRY_ONLY)
         conclude(outcome, false, "outboundTrafficPolicy is REGISTRY_ONLY, and the mesh has no address for the name");
     else

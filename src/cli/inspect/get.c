@@ -1,3 +1,4 @@
+#include "cli/inspect/exclusions.h"
 #include "cli/inspect/view.h"
 #include "cli/table.h"
 #include "mesh/dump.h"
@@ -143,11 +144,23 @@ static void warn_of_notice(void *context, const struct notice *notice)
         command_warn("%s: %s: %s", object_ref_to_text(object).text, notice->field, notice->text);
 }
 
+static void warn_of_bad_annotations(const struct view *view, const char *namespace)
+{
+    AUTO_VECTOR struct resource_list workloads = mesh_list(view->mesh, MESH_WORKLOADS, namespace);
+    VECTOR_FOR_EACH (workload, &workloads) {
+        AUTO_ERROR struct error *mistake = exclusions_check(view, *workload);
+        if (mistake)
+            command_warn("%s", mistake->text);
+    }
+}
+
 static struct error *list(const struct view_flags *source, const struct listing *listing, const char *namespace)
 {
     AUTO_VIEW struct view view = {0};
     TRY(view_load(&view, source, &(struct translator_settings){0}));
     translator_all_notices(view.translator, warn_of_notice, &(struct warning_filter){listing->collection, namespace});
+    if (listing->collection == MESH_WORKLOADS)
+        warn_of_bad_annotations(&view, namespace);
     AUTO_BUFFER struct buffer out = {0};
     if (view_flags_want_json(source)) {
         mesh_dump(view.mesh, listing->collection, namespace, JSON_INDENT(2), &out);

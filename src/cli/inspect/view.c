@@ -240,7 +240,8 @@ static void warn_of_ignored_objects(struct source *source, const char *namespace
         AUTO_ERROR struct error *error = list(source, &query, count_object, &tally);
         AUTO_FREE char *subject = tally.count > 1 ? xasprintf("and %zu more are", tally.count - 1) : xstrdup("is");
         if (tally.count > 0)
-            command_warn("%s %s left out: Lateen does not act on this kind", tally.first.text, subject);
+            command_warn("%s %s left out: Lateen does not act on this kind of %s", tally.first.text, subject,
+                         kind_info(query.kind)->api_version);
         if (error) {
             error_free(failure);
             failure = TAKE_PTR(error);
