@@ -55,15 +55,19 @@ void listener_shed_when_exhausted(struct evconnlistener *listener)
     evconnlistener_set_error_cb(listener, shed_connection);
 }
 
+bool socket_set_option(int fd, int level, int name, int value)
+{
+    return setsockopt(fd, level, name, &value, sizeof(value)) == 0;
+}
+
 struct error *listen_tcp_on(const struct ip_port *address, int *ret_fd)
 {
-    static const int on = 1, off = 0;
     int family = ip_addr_family(&address->ip);
     union socket_address local;
     socklen_t local_len = ip_port_to_socket(address, &local);
     AUTO_CLOSE int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
-        (family == AF_INET6 && setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof(off)) < 0) ||
+    if (fd < 0 || !socket_set_option(fd, SOL_SOCKET, SO_REUSEADDR, true) ||
+        (family == AF_INET6 && !socket_set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, false)) ||
         bind(fd, &local.any, local_len) < 0 || listen(fd, SOMAXCONN) < 0) {
         int cause = errno;
         return error_from_errno(cause, "listen on %s", ip_port_to_text(address).text);

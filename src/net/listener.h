@@ -1,4 +1,4 @@
-/* Listening TCP sockets. */
+/* Listening TCP sockets, and the addresses and options of any socket. */
 #pragma once
 
 #include "base/address.h"
@@ -12,6 +12,8 @@ struct error *listen_tcp_on(const struct ip_port *address, int *ret_fd) MUST_USE
 /* Zero if `fd` is not an IP socket. */
 struct ip_port socket_local_address(int fd);
 struct ip_port socket_peer_address(int fd);
+/* Sets errno on failure. */
+bool socket_set_option(int fd, int level, int name, int value);
 
 struct evconnlistener;
 

@@ -2,6 +2,7 @@
 
 #include "base/fd.h"
 #include "base/file.h"
+#include "net/listener.h"
 #include "net/loop.h"
 #include "net/resolver.h"
 
@@ -101,8 +102,7 @@ static void on_handshake_late(void *context)
 struct tls_handshake *tls_handshake_start(struct event_base *loop, SSL *tls, int fd, int64_t timeout_ms,
                                           tls_ready_callback *on_ready, void *context)
 {
-    static const int on = 1;
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+    socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, true);
     BIO *socket = must_allocate(BIO_new_socket(fd, BIO_CLOSE));
     SSL_set_bio(tls, socket, socket);
     SSL_set_mode(tls, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);

@@ -91,7 +91,8 @@ struct error *dns_server_new(struct dns_proxy *proxy, int netns_fd, const char *
         if (error && error->code == EAFNOSUPPORT)
             error_free(TAKE_PTR(error));
     }
-    if (error && proxy->shared.options.only_relays) { /* The pod may well have a use of its own for the port. */
+    /* The pod may well have a use of its own for the port. */
+    if (error && error->code == EADDRINUSE && proxy->shared.options.only_relays) {
         log_failure(LOG_LEVEL_WARN, "dns", error_wrap(error, "a pod in %s", namespace));
         stop_listening(server);
     } else if (error) {

@@ -5,6 +5,7 @@
 #include "mesh/ports.h"
 #include "mesh/resolve.h"
 #include "net/kernel/netns.h"
+#include "net/listener.h"
 
 #include <time.h>
 
@@ -29,15 +30,10 @@ struct ip_addr dns_fallback_server(struct slice resolv_conf)
     return (struct ip_addr){0};
 }
 
-static bool set_option(int fd, int level, int name, uint32_t value)
-{
-    return setsockopt(fd, level, name, &value, sizeof(value)) == 0;
-}
-
 static int open_marked_socket(const struct dns_pod *pod, int family, int type)
 {
     int fd = netns_socket(pod->netns_fd, family, type | SOCK_NONBLOCK, 0);
-    if (fd >= 0 && !set_option(fd, SOL_SOCKET, SO_MARK, pod->shared->options.packet_mark))
+    if (fd >= 0 && !socket_set_option(fd, SOL_SOCKET, SO_MARK, (int)pod->shared->options.packet_mark))
         close_fd(&fd);
     return fd;
 }
@@ -49,9 +45,9 @@ struct error *dns_pod_bind(const struct dns_pod *pod, int family, int type, int 
     socklen_t address_len = ip_port_to_socket(&local, &address);
     AUTO_CLOSE int fd = open_marked_socket(pod, family, type);
     /* IP_FREEBIND, which serves both families: the pod's loopback may not be up yet, or may have IPv6 turned off. */
-    if (fd < 0 || !set_option(fd, SOL_IP, IP_FREEBIND, true) ||
-        !set_option(fd, SOL_SOCKET, SO_REUSEADDR, type == SOCK_STREAM) ||
-        !set_option(fd, SOL_SOCKET, SO_REUSEPORT, pod->shared->options.reuse_port) ||
+    if (fd < 0 || !socket_set_option(fd, SOL_IP, IP_FREEBIND, true) ||
+        !socket_set_option(fd, SOL_SOCKET, SO_REUSEADDR, type == SOCK_STREAM) ||
+        !socket_set_option(fd, SOL_SOCKET, SO_REUSEPORT, pod->shared->options.reuse_port) ||
         bind(fd, &address.any, address_len) < 0 || (type == SOCK_STREAM && listen(fd, SOMAXCONN) < 0))
         return error_from_errno(errno, "listen for DNS over %s on %s", type == SOCK_STREAM ? "TCP" : "UDP",
                                 ip_port_to_text(&local).text);

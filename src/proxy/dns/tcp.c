@@ -107,7 +107,7 @@ static void on_event(struct bufferevent *stream, short events, void *context);
 
 static struct bufferevent *open_stream(struct connection *connection, int fd)
 {
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, true);
     struct bufferevent *stream =
         must_allocate(bufferevent_socket_new(connection->tcp->pod->shared->loop, fd, BEV_OPT_CLOSE_ON_FREE));
     bufferevent_setcb(stream, on_progress, on_progress, on_event, connection);

@@ -74,11 +74,6 @@ uint32_t socket_round_trip_us(const struct watch *socket)
     return getsockopt(socket->fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)}) == 0 ? info.tcpi_rtt : 0;
 }
 
-bool socket_set_option(int fd, int level, int name, int value)
-{
-    return setsockopt(fd, level, name, &value, sizeof(value)) == 0;
-}
-
 void socket_set_reset_on_close(int fd, bool reset)
 {
     setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = reset}, sizeof(struct linger));

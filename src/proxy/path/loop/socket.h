@@ -34,7 +34,6 @@ static inline bool socket_failed_to_connect(const struct watch *socket)
     return socket->error != 0 && socket->error != ECONNRESET && socket->error != EPIPE;
 }
 
-bool socket_set_option(int fd, int level, int name, int value);
 void socket_set_reset_on_close(int fd, bool reset);
 /* Does to the connection what only the last close would, though another process still holds the socket. */
 void socket_end_for_all(int fd, bool reset);
