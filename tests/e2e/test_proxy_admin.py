@@ -81,6 +81,7 @@ def test_the_log_filter_can_be_changed_and_restored(mesh):
     assert note.startswith('the log scope "h2" matches nothing; the proxy has: access ')
     level, = logging("?reset&level=ztunnel::xds=debug,ztunnel=warn")[1].splitlines()
     assert "xds=debug," in level and "dns=warn," in level and "access" not in level
+    assert logging("?reset&level=ztunnel::dns::server") == (200, "current log level is dns=trace,info\n")
     assert logging("?reset") == original
 
 

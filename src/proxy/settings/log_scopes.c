@@ -46,8 +46,12 @@ void log_scopes_translate(const char *list, struct buffer *filter, struct buffer
     AUTO_BUFFER struct buffer specific = {0};
     for (struct slice rest = slice_of_text(list), rule; slice_take_field(&rest, ',', &rule);) {
         struct slice level = rule = slice_trim(rule), scope = {0};
-        if (!slice_take_until(&level, '=', &scope))
+        if (!slice_contains(rule, '=') && (slice_is(rule, "ztunnel") || scopes_of_module(rule))) {
+            scope = rule;
+            level = SLICE_LITERAL("trace");
+        } else if (!slice_take_until(&level, '=', &scope)) {
             slice_take_until(&level, ':', &scope);
+        }
         const char *scopes = scopes_of_module(scope);
         if (slice_is(scope, "ztunnel"))
             add_rules(INNER_SCOPES, level, filter);
