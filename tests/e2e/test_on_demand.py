@@ -82,6 +82,20 @@ def test_routes_from_the_real_control_plane_are_whole_at_the_first_connection(sa
         sandbox.restart("proxy")
 
 
+@pytest.mark.parametrize("variables", [{}, ON_DEMAND], ids=["whole-mesh", "on-demand"])
+def test_a_connection_outlives_a_policy_that_moves_between_its_namespace_and_its_pod(sandbox, variables):
+    """One that met only the policy, or only the workload that names it, would be closed."""
+    sandbox.env.update(variables)
+    sandbox.up(manifests.pod("client", "node1"), manifests.pod("server", "node2"), manifests.policy("nothing"),
+               manifests.policy("open", manifests.to_ports(PORT)))
+    client, server = sandbox.pod("client"), sandbox.pod("server")
+    pair, shut = connected_pair(client, server, port=PORT), server.listen()
+    for app in ["server", None] * 3:
+        sandbox.apply(manifests.policy("open", manifests.to_ports(PORT), app=app))
+        assert_talks(*pair)
+        assert_refused(client, server.ip, shut.getsockname()[1])
+
+
 @pytest.fixture(scope="module")
 def hosts(module_sandbox):
     return start_hosts(module_sandbox)
@@ -116,6 +130,20 @@ def test_gateways_and_the_services_of_local_pods_are_asked_for(mesh):
     mesh.put(service("shop", VIP), mesh.pod("one", member_of("shop"), (4, "far"), (19, gateway(ip="192.0.2.9"))),
              mesh.pod("two", member_of("shop"), (19, gateway(ip="192.0.2.10"))), removed=[f"/{VIP}"])
     assert mesh.stream.next_change() == (["/192.0.2.9"], [])
+
+
+def test_a_host_outside_the_pod_network_waits_for_the_entries_that_may_have_its_address(mesh):
+    """istiod leaves out a service if a workload has the same address."""
+    name, plaintext = f"/{mesh.one.ip}", mesh.one.listen(SERVICE_PORT)
+    listener, client = mesh.two.listen(HBONE_PORT), mesh.client.connect(mesh.one.ip, SERVICE_PORT)
+    assert mesh.stream.next_change() == ([name], [])
+    mesh.put(mesh.pod("one", PLAINTEXT, member_of("db")), aliases=[name], mark=UNMARKED)
+    assert mesh.stream.next_change() == (["default/db"], [])
+    mesh.put(service("db", mesh.one.ip, more=[(7, gateway(ip=mesh.two.ip))]), mark=UNMARKED)
+    assert mesh.stream.next_change() == ([f"/{mesh.two.ip}"], [])
+    mesh.put(mesh.pod("two"), aliases=[f"/{mesh.two.ip}"], mark=UNMARKED)
+    assert_talks(client, answer(mesh.accept_tunnel(listener, "two")))
+    assert_nobody_came(plaintext)
 
 
 def test_a_pod_may_keep_the_dns_port_for_itself(mesh):

@@ -72,9 +72,10 @@ def test_a_proxy_that_has_lost_its_agent_is_unready_but_still_serving(rig):
 def test_a_new_stream_reports_the_versions_that_were_accepted(rig):
     stream = rig.start_up("kept", "damaged", "removed")
     assert stream.send("type.googleapis.com/unknown") is None
-    nack = stream.send(ADDRESS, {"damaged": DAMAGED, "new": workload("new")}, ["removed", "unknown"], version="v2")
-    assert nack.startswith("damaged: ")
-    assert rig.metrics().total("lateen_xds_rejected_resources_total", url=ADDRESS) == 1
+    nack = stream.send(ADDRESS, {"damaged": DAMAGED, "never-whole": DAMAGED, "new": workload("new")},
+                       ["removed", "unknown"], version="v2")
+    assert nack.startswith("damaged: ") and "; never-whole: " in nack
+    assert rig.metrics().total("lateen_xds_rejected_resources_total", url=ADDRESS) == 2
 
     rig.token_file.write_text("second-token")
     stream.end()

@@ -3,12 +3,9 @@
 Kubernetes' own controllers make the pods. The lab has no nodes, so this plays the scheduler, the kubelet and the agent.
 """
 
-import contextlib
-import http.client
 import itertools
 import os
 import re
-import subprocess
 import time
 from pathlib import Path
 
@@ -16,10 +13,10 @@ import pytest
 import yaml
 
 import manifests
-from cluster import REDIRECTION, SYSTEM, Cluster, wait_until
+from bare_cluster import ISTIOD_PORT, BareCluster
+from cluster import REDIRECTION, wait_until
 from harness import LATEEN
 from istio import path_from
-from kube_lab import KUBE_LAB, kube_lab, running_lab, socket_in
 from workloads import pod
 from xds import Reader
 
@@ -47,17 +44,6 @@ CLUSTER_WIDE = {"Namespace", "Node", "GatewayClass"}
 MAKE_PODS = {"Deployment", "DaemonSet", "StatefulSet", "ReplicaSet", "ReplicationController", "Job"}
 # Neither control plane makes a node proxy's resources from these, and most have no definition here.
 LEFT_OUT = {"CustomResourceDefinition", "HTTPRoute", "TCPRoute", "ClusterIssuer", "Certificate", "DeploymentConfig"}
-ZONE = {"topology.kubernetes.io/region": "north", "topology.kubernetes.io/zone": "north-a"}
-
-
-def gateway_api_definition(kind, plural, scope):
-    version = {"served": True, "subresources": {"status": {}},
-               "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}}
-    return {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-            "metadata": {"name": f"{plural}.gateway.networking.k8s.io",
-                         "annotations": {"api-approved.kubernetes.io": "unapproved, for a test"}},
-            "spec": {"group": "gateway.networking.k8s.io", "scope": scope, "names": {"kind": kind, "plural": plural},
-                     "versions": [{"name": name, "storage": name == "v1", **version} for name in ("v1", "v1beta1")]}}
 
 
 def objects_in(path, namespace):
@@ -166,51 +152,14 @@ def unexpected(lines, patterns):
               if not any(re.search(pattern, line) for line in lines))]
 
 
-@contextlib.contextmanager
-def serving(netns, port, directory, *argv, **variables):
-    """Runs a control plane on the lab's network, which leads nowhere else, and waits until it is ready."""
-    def is_ready():
-        assert process.poll() is None, f"{argv[0]} has exited; see {log.name}"
-        with contextlib.suppress(OSError), contextlib.closing(http.client.HTTPConnection("localhost")) as connection:
-            connection.sock = socket_in(netns)
-            connection.sock.connect(("127.0.0.1", port))
-            connection.request("GET", "/ready")
-            return connection.getresponse().status == 200
-
-    with open(directory / f"{argv[0].name}.log", "w") as log, subprocess.Popen(
-            [KUBE_LAB, "run", *argv], cwd=directory, stdout=log, stderr=log, env=os.environ | variables) as process:
-        try:
-            wait_until(is_ready, f"{argv[0].name} to be ready")
-            yield
-        finally:
-            process.terminate()
-    assert process.returncode == 0, f"see {log.name}"
-
-
 @pytest.fixture(scope="module")
 def comparison(tmp_path_factory):
-    programs, charts = map(path_from, ("LATEEN_ISTIO_BIN", "LATEEN_ISTIO_CHARTS"))
-    directory = tmp_path_factory.mktemp("controls")
-    with running_lab("--nodes", "0", "--dual-stack"), contextlib.ExitStack() as stack:
-        cluster = stack.enter_context(contextlib.closing(Cluster({}, prefix=(KUBE_LAB, "run"))))
-        kubeconfig = Path(kube_lab("kubeconfig").stdout.strip())
-        netns = f"/proc/{(kubeconfig.parents[1] / 'control/pid').read_text().split()[0]}/ns/net"
-        cluster.helm("upgrade", "--install", "istio-base", charts / "base", "--create-namespace", "--set",
-                     "defaultRevision=")
-        cluster.apply(gateway_api_definition("Gateway", "gateways", "Namespaced"), manifests.namespace("marks"),
-                      gateway_api_definition("GatewayClass", "gatewayclasses", "Cluster"),
-                      {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node1", "labels": ZONE}})
-        # Its controllers for gateways would overwrite the addresses that the manifests give them.
-        stack.enter_context(serving(
-            netns, 8080, directory, programs / "pilot-discovery", "discovery", "--kubeconfig", kubeconfig,
-            PILOT_ENABLE_AMBIENT="true", POD_NAME="istiod", POD_NAMESPACE=SYSTEM, REVISION="default",
-            PILOT_ENABLE_GATEWAY_API_DEPLOYMENT_CONTROLLER="false", PILOT_ENABLE_GATEWAY_API_STATUS="false"))
-        stack.enter_context(serving(netns, 28080, directory, LATEEN.resolve(), "control", "--grpc-address=:25012",
-                                    "--readiness-address=:28080", "--monitoring-address="))
-        roots = wait_until(lambda: cluster.get(f"/api/v1/namespaces/{SYSTEM}/configmaps/istio-ca-root-cert"), "roots")
-        token = cluster.kubectl("create", "token", "default", "-n", SYSTEM, "--audience=istio-ca").stdout.strip()
-        yield Comparison(cluster, *(stack.enter_context(Reader(netns, port, roots["data"]["root-cert.pem"], token))
-                                    for port in (15012, 25012)))
+    with BareCluster(tmp_path_factory.mktemp("controls")) as bare:
+        bare.cluster.apply(manifests.namespace("marks"))
+        bare.enter_context(bare.serving(28080, LATEEN.resolve(), "control", "--grpc-address=:25012",
+                                        "--readiness-address=:28080", "--monitoring-address="))
+        yield Comparison(bare.cluster, *(bare.enter_context(Reader(bare.netns, port, bare.roots, bare.token))
+                                         for port in (ISTIOD_PORT, 25012)))
 
 
 @pytest.mark.parametrize("path", OURS, ids=lambda path: path.stem)

@@ -38,12 +38,26 @@ def leaves(message, path=""):
     return found
 
 
+def hang_up(sock):
+    with contextlib.suppress(OSError):
+        sock.shutdown(socket.SHUT_RDWR)
+
+
 def copy(source, sink):
     with contextlib.suppress(OSError):
         while data := source.recv(1 << 16):
             sink.sendall(data)
-    with contextlib.suppress(OSError):
-        sink.shutdown(socket.SHUT_RDWR)
+    hang_up(sink)
+
+
+def relay(listener, netns, port, held):
+    """Copies each connection to that port of `netns`. `held` is an ExitStack whose end cuts them."""
+    while True:
+        near, far = held.enter_context(listener.accept()[0]), held.enter_context(socket_in(netns))
+        held.callback(hang_up, near)
+        far.connect(("127.0.0.1", port))
+        background(copy, near, far)
+        background(copy, far, near)
 
 
 class Reader(contextlib.ExitStack):
@@ -54,7 +68,7 @@ class Reader(contextlib.ExitStack):
         self._types, self._token = message_types(), token
         path = f"{self.enter_context(tempfile.TemporaryDirectory())}/relay"
         listener = self.enter_context(socket.create_server(path, family=socket.AF_UNIX))
-        background(self._relay, listener, netns, port)
+        background(relay, listener, netns, port, self)
         self._channel = self.enter_context(grpc.secure_channel(
             f"unix:{path}", grpc.ssl_channel_credentials(roots.encode()),
             [("grpc.ssl_target_name_override", SERVER_NAME), ("grpc.enable_http_proxy", 0)]))
@@ -72,10 +86,3 @@ class Reader(contextlib.ExitStack):
         return {name: leaves(self._types[url].FromString(encode(*(
             (number, value) for number, values in fields.items() for value in values))))
             for url, response in responses.items() for name, fields in response.contents.items()}
-
-    def _relay(self, listener, netns, port):
-        while True:
-            near, far = self.enter_context(listener.accept()[0]), self.enter_context(socket_in(netns))
-            far.connect(("127.0.0.1", port))
-            background(copy, near, far)
-            background(copy, far, near)
