@@ -20,6 +20,8 @@ char *xasprintf(const char *format, ...) PRINTF_LIKE(1, 2) ALLOCATES;
 char *xvasprintf(const char *format, va_list args) PRINTF_LIKE(1, 0) ALLOCATES;
 /* For a library's constructor, whose only failure is a lack of memory. */
 void *must_allocate(void *pointer) ALLOCATES;
+/* Returns freed memory to the kernel, after a job that took much of it. Its time grows with the heap. */
+void memory_give_back(void);
 
 #define NEW(type) ((type *)xcalloc(1, sizeof(type)))
 

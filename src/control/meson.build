@@ -24,6 +24,7 @@ library_sources += files(
   'xds/encoding.c',
   'xds/lookup.c',
   'xds/node.c',
+  'xds/pages.c',
   'xds/server.c',
   'xds/stream.c',
   'xds/subscription.c',

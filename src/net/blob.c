@@ -32,3 +32,8 @@ struct slice blob_slice(const struct blob *blob)
 {
     return slice_of(blob->data, blob->len);
 }
+
+bool blob_is_shared(const struct blob *blob)
+{
+    return blob->references > 1;
+}

@@ -12,3 +12,4 @@ void blob_unref(struct blob *blob); /* Accepts NULL. */
 DEFINE_AUTO(struct blob *, blob_unref)
 
 struct slice blob_slice(const struct blob *blob);
+bool blob_is_shared(const struct blob *blob); /* Whether there is more than one reference. */

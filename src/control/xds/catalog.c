@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "control/xds/encoding.h"
 #include "control/xds/lookup.h"
+#include "control/xds/pages.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -12,10 +13,12 @@ void catalog_init(struct catalog *catalog, const char *type_url)
     *catalog = (struct catalog){.type_url = type_url};
     list_init(&catalog->by_age);
     list_init(&catalog->removed);
+    list_init(&catalog->pages);
 }
 
 static void resource_clear(struct catalog *catalog, struct resource *resource)
 {
+    page_discard(resource->page);
     if (resource->keys)
         lookup_remove(catalog->lookup, resource);
     blob_unref(TAKE_PTR(resource->encoding));

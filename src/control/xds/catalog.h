@@ -7,6 +7,7 @@
 #include "base/map.h"
 #include "net/blob.h"
 
+struct page;
 struct resource_keys;
 
 struct resource {
@@ -15,6 +16,7 @@ struct resource {
     uint64_t last_delta;        /* The latest response that took it, so that none takes it twice. */
     struct blob *encoding;      /* A DeltaResponse that holds this resource alone, or its removal. */
     struct resource_keys *keys; /* See xds/lookup.h. NULL unless the catalog has a lookup. */
+    struct page *page;          /* See xds/pages.h. Mostly NULL. */
     bool is_removed;            /* It stays until every subscriber has been told. */
     bool is_doomed;             /* The refill under way has not put it. */
     char version[17];
@@ -26,7 +28,8 @@ struct catalog {
     struct map by_name;
     struct list by_age;  /* Oldest change first. */
     struct list removed; /* The same, for those that are removed. */
-    uint64_t sequence;   /* Of the latest change. */
+    struct list pages;
+    uint64_t sequence; /* Of the latest change. */
     uint64_t delta_count;
     size_t live_count;
     struct lookup *lookup; /* NULL until someone subscribes on demand. */

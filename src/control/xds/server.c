@@ -1,5 +1,6 @@
 #include "control/xds/server.h"
 
+#include "control/xds/pages.h"
 #include "control/xds/stream.h"
 #include "mesh/codec.h"
 #include "net/loop.h"
@@ -41,6 +42,17 @@ static void push(void *context)
     }
     timer_start(server->push_pause,
                 PUSH_PAUSE_MS + (int64_t)(shared->counters.open_streams / STREAMS_PER_EXTRA_PAUSE_MS));
+}
+
+static void on_page_expiry(void *context)
+{
+    struct xds_shared *shared = context;
+    for (size_t type = 0; type < XDS_TYPE_COUNT; type++) {
+        if (pages_discard_idle(&shared->catalogs[type]))
+            timer_start(shared->page_expiry, XDS_PAGE_LIFE_MS);
+    }
+    if (!timer_is_running(shared->page_expiry))
+        memory_give_back();
 }
 
 static struct catalog *catalog_to_change(struct xds_server *server, enum translated_type type)
@@ -96,6 +108,7 @@ struct xds_server *xds_server_new(struct event_base *loop, const struct control_
     catalog_init(&server->shared.catalogs[XDS_POLICIES], MESH_POLICY_TYPE_URL);
     list_init(&server->shared.streams);
     server->push_pause = timer_new(loop, push, server);
+    server->shared.page_expiry = timer_new(loop, on_page_expiry, &server->shared);
     return server;
 }
 
@@ -107,6 +120,7 @@ void xds_server_free(struct xds_server *server)
         xds_stream_finish(stream, GRPC_UNAVAILABLE, "the control plane is shutting down");
     for (size_t type = 0; type < XDS_TYPE_COUNT; type++)
         catalog_done(&server->shared.catalogs[type]);
+    timer_free(server->shared.page_expiry);
     timer_free(server->push_pause);
     free(server);
 }

@@ -100,7 +100,6 @@ static uint64_t send_response(struct xds_stream *stream, const char *type_url, c
 
     struct xds_counters *counters = &stream->shared->counters;
     counters->responses++;
-    counters->sent_resources += changed->len;
     counters->sent_bytes += added;
     return stream->last_nonce;
 }
@@ -122,8 +121,12 @@ static bool is_owed(const struct push_part *part)
  * come before the addresses, and go after them. */
 static void send_deltas(struct xds_stream *stream, struct delta *deltas)
 {
-    for (size_t type = 0; type < XDS_TYPE_COUNT; type++)
+    for (size_t type = 0; type < XDS_TYPE_COUNT; type++) {
         subscription_catch_up(&stream->types[type].subscription, &deltas[type]);
+        stream->shared->counters.sent_resources += deltas[type].changed_count;
+        if (deltas[type].has_everything)
+            timer_start(stream->shared->page_expiry, XDS_PAGE_LIFE_MS);
+    }
     const struct delta *addresses = &deltas[XDS_ADDRESSES], *policies = &deltas[XDS_POLICIES];
     bool removals_wait = addresses->changed.len > 0 || addresses->removed.len > 0;
     const struct push_part parts[] = {

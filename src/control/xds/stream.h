@@ -8,12 +8,14 @@
 
 enum xds_type { XDS_ADDRESSES, XDS_POLICIES };
 enum { XDS_TYPE_COUNT = XDS_POLICIES + 1 };
+enum { XDS_PAGE_LIFE_MS = 2000 }; /* From their last use. They are a second copy of the catalogs. */
 
 /* What the streams of a server have in common. */
 struct xds_shared {
     struct event_base *loop;
     const struct control_settings *settings;
     struct catalog catalogs[XDS_TYPE_COUNT];
+    struct timer *page_expiry;
     struct list streams;
     struct quota quota;
     struct xds_counters counters;

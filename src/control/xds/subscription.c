@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "control/xds/encoding.h"
 #include "control/xds/lookup.h"
+#include "control/xds/pages.h"
 #include "mesh/codec.h"
 
 struct subscribed_name {
@@ -55,7 +56,7 @@ static bool claim(struct subscription *subscription, struct delta *delta, struct
 {
     if (delta->id == 0)
         delta->id = ++subscription->catalog->delta_count;
-    bool is_new = resource->last_delta != delta->id;
+    bool is_new = resource->last_delta != delta->id && !delta->has_everything;
     resource->last_delta = delta->id;
     return is_new;
 }
@@ -66,6 +67,7 @@ static void send_resource(struct subscription *subscription, struct delta *delta
         return;
     bool with_aliases = !subscription->is_wildcard && resource->keys;
     VECTOR_PUSH(&delta->changed, blob_ref(with_aliases ? resource->keys->encoding : resource->encoding));
+    delta->changed_count++;
     if (!subscription->is_wildcard)
         remember(subscription, resource->name);
 }
@@ -187,6 +189,25 @@ static void compare_held(struct subscription *subscription, struct delta *delta,
     }
 }
 
+static void add_page(void *delta, struct blob *page)
+{
+    VECTOR_PUSH(&((struct delta *)delta)->changed, blob_ref(page));
+}
+
+static void send_all_unclaimed(struct subscription *subscription, struct delta *delta)
+{
+    struct catalog *catalog = subscription->catalog;
+    bool none_is_claimed = delta->id == 0;
+    if (none_is_claimed) {
+        pages_visit_all(catalog, add_page, delta);
+        delta->changed_count = catalog->live_count;
+        delta->has_everything = true;
+        return;
+    }
+    LIST_FOR_EACH (struct resource, resource, &catalog->by_age, link)
+        send_resource(subscription, delta, resource);
+}
+
 static void open_subscription(struct subscription *subscription, struct delta *delta, const Xds__DeltaRequest *request,
                               const char *node)
 {
@@ -198,8 +219,7 @@ static void open_subscription(struct subscription *subscription, struct delta *d
     subscription->node = xstrdup(node);
     compare_held(subscription, delta, request);
     if (subscription->is_wildcard) {
-        LIST_FOR_EACH (struct resource, resource, &catalog->by_age, link)
-            send_resource(subscription, delta, resource);
+        send_all_unclaimed(subscription, delta);
         return;
     }
     if (text_equal(catalog->type_url, MESH_ADDRESS_TYPE_URL))

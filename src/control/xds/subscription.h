@@ -18,7 +18,9 @@ struct delta {
     uint64_t id;
     struct blob_list changed;
     struct blob_list removed;
-    bool is_first; /* It is owed even if empty. */
+    size_t changed_count; /* Of resources. */
+    bool is_first;        /* It is owed even if empty. */
+    bool has_everything;
 };
 
 void delta_done(struct delta *delta);

@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
+#include "control/xds/pages.h"
 #include "control/xds/subscription.h"
 #include "mesh/codec.h"
 
@@ -27,9 +28,11 @@ static size_t apply(struct client *client, struct delta *delta)
         buffer_add(&bytes, blob_slice(*piece));
     VECTOR_FOR_EACH (piece, &delta->removed)
         buffer_add(&bytes, blob_slice(*piece));
+    size_t counted = delta->changed_count;
     delta_done(delta);
     Xds__DeltaResponse *response = xds__delta_response__unpack(NULL, bytes.len, (const uint8_t *)buffer_text(&bytes));
     size_t count = response->n_resources;
+    assert_int_equal(count, counted);
     for (size_t i = 0; i < count; i++)
         snprintf(client->versions[response->resources[i]->name[0] - 'a'], 17, "%s", response->resources[i]->version);
     for (size_t i = 0; i < response->n_removed; i++) {
@@ -95,7 +98,10 @@ TEST(test_clients_at_any_pace_end_up_with_the_catalog)
         if (random_below(1 + 5 * index) > 0)
             continue;
         struct delta delta = {0};
-        if (random_below(10) == 0)
+        uint64_t luck = random_below(10);
+        if (luck == 0) /* It has restarted. */
+            memset(clients[index].versions, 0, sizeof(clients[index].versions));
+        if (luck <= 1)
             reconnect(&clients[index], &catalog);
         subscription_catch_up(&clients[index].subscription, &delta);
         assert_in_range(apply(&clients[index], &delta), 0, catalog.live_count);
@@ -127,6 +133,42 @@ TEST(test_all_clients_share_one_encoding)
         delta_done(&delta);
         subscription_done(&clients[i].subscription);
     }
+    catalog_done(&catalog);
+}
+
+static struct delta ask_for_everything(struct catalog *catalog)
+{
+    struct subscription subscription = {.catalog = catalog};
+    Xds__DeltaRequest request = XDS__DELTA_REQUEST__INIT;
+    request.subscribe = (char *[]){(char[]){"*"}, (char[]){"0"}}; /* The second must not come twice. */
+    request.n_subscribe = 2;
+    struct delta delta = {0};
+    assert_ok(subscription_request(&subscription, &request, "", &delta));
+    assert_int_equal(delta.changed_count, catalog->live_count);
+    subscription_done(&subscription);
+    return delta;
+}
+
+TEST(test_new_clients_share_the_pages_that_no_change_has_touched)
+{
+    struct catalog catalog;
+    catalog_init(&catalog, MESH_POLICY_TYPE_URL);
+    for (int i = 0; i < 3 * PAGE_MAX_RESOURCES; i++) {
+        AUTO_FREE char *name = xasprintf("%d", i);
+        catalog_put(&catalog, name, SLICE_LITERAL("old"));
+    }
+    struct delta before = ask_for_everything(&catalog);
+    assert_int_equal(before.changed.len, 3);
+    catalog_put(&catalog, "100", SLICE_LITERAL("new"));
+    assert_true(pages_discard_idle(&catalog));
+    struct delta after = ask_for_everything(&catalog);
+    assert_int_equal(after.changed.len, 4);
+    assert_ptr_equal(after.changed.items[0], before.changed.items[0]);
+    assert_ptr_not_equal(after.changed.items[1], before.changed.items[1]);
+    assert_ptr_equal(after.changed.items[2], before.changed.items[2]);
+    delta_done(&before);
+    delta_done(&after);
+    assert_false(pages_discard_idle(&catalog));
     catalog_done(&catalog);
 }
 
@@ -241,6 +283,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_clients_at_any_pace_end_up_with_the_catalog),
         cmocka_unit_test(test_all_clients_share_one_encoding),
+        cmocka_unit_test(test_new_clients_share_the_pages_that_no_change_has_touched),
         cmocka_unit_test(test_on_demand_follows_what_was_sent_until_it_is_unsubscribed),
         cmocka_unit_test(test_on_demand_sends_ranges_unasked_and_what_ztunnel_was_waiting_for),
         cmocka_unit_test(test_a_client_may_ask_for_only_so_many_names),
