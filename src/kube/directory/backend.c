@@ -103,40 +103,54 @@ static bool answer_calls(struct directory_store *self)
     return all_answered;
 }
 
-/* A broken file gives a change that looks like a deletion. */
-static struct error *read_listing(const char *root, const struct store_query *query, json_t *out,
+struct listed_object {
+    struct object_ref ref;
+    size_t len;
+};
+
+/* Objects are parsed one at a time, once the lock is free: as trees they take ten times the memory. */
+struct listing {
+    struct text_list entries;
+    VECTOR(struct listed_object) objects;
+    struct buffer texts;
+};
+
+static void listing_done(struct listing *listing)
+{
+    text_list_done(&listing->entries);
+    VECTOR_DONE(&listing->objects);
+    buffer_done(&listing->texts);
+}
+
+static struct error *read_listing(const char *root, const struct store_query *query, struct listing *out,
                                   uint64_t *ret_revision)
 {
     AUTO(batch_free) struct batch *batch = NULL;
-    AUTO_TEXT_LIST struct text_list entries = {0};
     TRY(batch_try_begin(root, &batch));
-    TRY(batch_list(batch, query->kind, query->namespace, &entries));
-    VECTOR_FOR_EACH (entry, &entries) {
+    TRY(batch_list(batch, query->kind, query->namespace, &out->entries));
+    VECTOR_FOR_EACH (entry, &out->entries) {
         struct object_ref ref = files_entry_to_ref(query->kind, *entry);
-        AUTO_JSON json_t *object = NULL;
-        struct error *error = batch_get(batch, ref, &object);
-        if (error && error->code != EBADMSG)
-            return error;
-        bool broken = log_failure(LOG_LEVEL_WARN, "store", error);
-        if (broken)
-            object = object_new(ref);
-        json_array_append_new(out, change_new(object, broken));
+        size_t start = out->texts.len;
+        TRY(files_read_object_text(root, ref, &out->texts));
+        VECTOR_PUSH(&out->objects, (struct listed_object){ref, out->texts.len - start});
     }
     return files_read_revision(root, ret_revision);
 }
 
 static struct error *list_objects(struct directory_store *self, struct store_watch *watch)
 {
-    AUTO_JSON json_t *listing = json_array();
-    TRY(read_listing(self->root, &watch->query, listing, &watch->revision));
+    __attribute__((cleanup(listing_done))) struct listing listing = {0};
+    TRY(read_listing(self->root, &watch->query, &listing, &watch->revision));
     watch->listed = self->unsettled = true;
     store_watch_begin_listing(watch);
-    struct change entry;
-    for (size_t i = 0; change_parse(json_array_get(listing, i), &entry); i++) {
-        if (entry.object)
-            store_watch_see(watch, entry.ref.kind, entry.object);
+    struct slice texts = buffer_slice(&listing.texts);
+    VECTOR_FOR_EACH (listed, &listing.objects) {
+        AUTO_JSON json_t *object = NULL;
+        struct slice text = slice_take_at_most(&texts, listed->len);
+        if (log_failure(LOG_LEVEL_WARN, "store", files_parse_object(self->root, listed->ref, text, &object)))
+            store_watch_keep(watch, listed->ref);
         else
-            store_watch_keep(watch, entry.ref);
+            store_watch_see(watch, listed->ref.kind, object);
     }
     store_watch_end_listing(watch);
     return NULL;

@@ -23,16 +23,21 @@ static char *changes_path(const char *root, uint64_t revision)
     return xasprintf("%s/changes/%" PRIu64, root, revision);
 }
 
-static struct error *read_json_file(const char *path, size_t limit, json_t **ret)
+static struct error *parse_json_file(const char *path, struct slice text, json_t **ret)
 {
-    AUTO_BUFFER struct buffer text = {0};
-    TRY(file_read(path, limit, &text));
     json_error_t problem;
-    json_t *value = json_loadb(buffer_text(&text), text.len, JSON_DECODE_ANY, &problem);
+    json_t *value = json_loadb(text.len > 0 ? (const char *)text.data : "", text.len, JSON_DECODE_ANY, &problem);
     if (!value) /* jansson's own text quotes the file, which may be a Secret. */
         return error_new(EBADMSG, "%s:%d: not valid JSON", path, problem.line);
     *ret = value;
     return NULL;
+}
+
+static struct error *read_json_file(const char *path, size_t limit, json_t **ret)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    TRY(file_read(path, limit, &text));
+    return parse_json_file(path, buffer_slice(&text), ret);
 }
 
 /* The lock lets every write go through one temporary file, which is never among the objects. */
@@ -68,21 +73,34 @@ struct error *files_read_revision(const char *root, uint64_t *ret)
     return NULL;
 }
 
-struct error *files_read_object(const char *root, struct object_ref ref, json_t **ret)
+struct error *files_read_object_text(const char *root, struct object_ref ref, struct buffer *out)
+{
+    if (object_ref_is_valid(ref)) {
+        AUTO_FREE char *path = object_path(root, ref);
+        AUTO_ERROR struct error *error = file_read(path, MAX_OBJECT_FILE_SIZE, out);
+        if (!error || error->code != ENOENT)
+            return TAKE_PTR(error);
+    }
+    return error_new(ENOENT, "%s does not exist", object_ref_to_text(ref).text);
+}
+
+struct error *files_parse_object(const char *root, struct object_ref ref, struct slice text, json_t **ret)
 {
     AUTO_FREE char *path = object_path(root, ref);
     AUTO_JSON json_t *object = NULL;
-    AUTO_ERROR struct error *error =
-        object_ref_is_valid(ref) ? read_json_file(path, MAX_OBJECT_FILE_SIZE, &object) : NULL;
-    if (error && error->code != ENOENT)
-        return TAKE_PTR(error);
-    if (!object)
-        return error_new(ENOENT, "%s does not exist", object_ref_to_text(ref).text);
+    TRY(parse_json_file(path, text, &object));
     AUTO_FREE char *own_path = object_path(root, object_ref_of(ref.kind, object));
     if (!text_equal(path, own_path) || !text_equal(JSON_TEXT(object, "kind"), kind_info(ref.kind)->name))
         return error_new(EBADMSG, "%s does not hold %s", path, object_ref_to_text(ref).text);
     *ret = TAKE_PTR(object);
     return NULL;
+}
+
+struct error *files_read_object(const char *root, struct object_ref ref, json_t **ret)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    TRY(files_read_object_text(root, ref, &text));
+    return files_parse_object(root, ref, buffer_slice(&text), ret);
 }
 
 /* A folder comes into being with its first object. */

@@ -24,6 +24,9 @@ void files_unlock(int *lock); /* Harmless on -1, which it leaves behind. */
 struct error *files_read_revision(const char *root, uint64_t *ret) MUST_USE;
 /* `ref` may be anything: one that no object could have is ENOENT. */
 struct error *files_read_object(const char *root, struct object_ref ref, json_t **ret) MUST_USE;
+/* The same in two steps. The first appends to `out`. */
+struct error *files_read_object_text(const char *root, struct object_ref ref, struct buffer *out) MUST_USE;
+struct error *files_parse_object(const char *root, struct object_ref ref, struct slice text, json_t **ret) MUST_USE;
 /* Adds "<namespace>/<name>" for each object; a kind without namespaces has an empty one. `namespace` may be NULL. */
 struct error *files_list(const char *root, enum kind kind, const char *namespace, struct text_list *out) MUST_USE;
 /* Splits an entry of that list in place. */
