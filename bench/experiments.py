@@ -3,9 +3,13 @@
 import data_path
 import tunnels
 from figures import Experiment
+from scale import control_plane, growth, node_agent
 
 EXPERIMENTS = {
     "data-path": Experiment(data_path.FIGURES, data_path.run),
     "pod-pairs": tunnels.POD_PAIRS,
     "new-tunnels": tunnels.NEW_TUNNELS,
+    "control-plane": Experiment(control_plane.FIGURES, control_plane.run),
+    "control-growth": Experiment(growth.FIGURES, growth.run),
+    "node-agent": Experiment(node_agent.FIGURES, node_agent.run),
 }

@@ -1,0 +1,1 @@
+"""The experiments on the control plane and the node agent."""
