@@ -78,10 +78,24 @@ static void read_options(struct pod *pod)
         rule_write_cancel(TAKE_PTR(pod->write));
 }
 
+/* The containers and their statuses are most of a pod. */
+static json_t *without_lists(const json_t *fields)
+{
+    json_t *rest = must_allocate(json_object()), *value;
+    const char *key;
+    json_object_foreach ((json_t *)fields, key, value) {
+        if (!json_is_array(value) || text_equal(key, "podIPs"))
+            json_object_set(rest, key, value);
+    }
+    return rest;
+}
+
 void pod_set_object(struct pod *pod, const json_t *object)
 {
     AUTO_JSON json_t *old = pod->object;
-    pod->object = json_incref((json_t *)object);
+    pod->object = must_allocate(json_pack("{s:O*, s:o, s:o}", "metadata", JSON_AT(object, "metadata"), "spec",
+                                          without_lists(JSON_AT(object, "spec")), "status",
+                                          without_lists(JSON_AT(object, "status"))));
     pod->annotation = pod_annotation_of(object);
     pod->changed_during_patch = true;
     pod->orphaned = false;

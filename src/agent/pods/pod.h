@@ -42,7 +42,7 @@ struct pod_tools {
  * The caller frees the result. */
 char *pod_key_of(const json_t *object) ALLOCATES;
 
-/* Takes up what an earlier agent left. `object` is a Pod, of which a reference is kept. */
+/* Takes up what an earlier agent left. `object` is a Pod, whose parts it may share. */
 struct pod *pod_new(struct pod_tools *tools, const json_t *object) ALLOCATES;
 /* Leaves the rules and the proxy's listeners, for the next agent. */
 void pod_free(struct pod *pod);
@@ -68,6 +68,7 @@ bool pod_has_network(const struct pod *pod, const char *container_id);
 void pod_advance(struct pod *pod);
 
 const char *pod_key(const struct pod *pod);
+/* Its spec and status have no lists but podIPs. */
 const json_t *pod_object(const struct pod *pod);
 bool pod_holds_netns(const struct pod *pod);
 bool pod_is_eligible(const struct pod *pod);
