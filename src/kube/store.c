@@ -1,3 +1,4 @@
+#include "base/hash.h"
 #include "base/metrics.h"
 #include "base/text.h"
 #include "kube/selector.h"
@@ -5,12 +6,10 @@
 
 /* What a watch last said about one object. */
 struct report {
-    char *key;
-    char *namespace;
-    char *name;
-    char *uid;
-    char *version;
+    uint64_t version_digest;
     uint32_t listing; /* The last in which it was present. */
+    uint32_t key_len;
+    char texts[]; /* The namespace and the name, which are its key, and the UID. A NUL ends each. */
 };
 
 void store_init(struct store *store, const struct store_backend *backend)
@@ -170,49 +169,61 @@ void store_watch_cancel(struct store_watch *watch)
     watch->store->backend->wake(watch->store);
 }
 
-static void report_free(struct report *report)
-{
-    free(report->key);
-    free(report->namespace);
-    free(report->name);
-    free(report->uid);
-    free(report->version);
-    free(report);
-}
-
 void store_watch_free(struct store_watch *watch)
 {
     list_remove(&watch->link);
     MAP_FOR_EACH (struct report, report, &watch->reported)
-        report_free(report);
+        free(report);
     map_done(&watch->reported);
     arena_done(&watch->arena);
     free(watch);
 }
 
+static void add_with_nul(struct buffer *out, const char *text)
+{
+    buffer_add_text(out, text_or(text, ""));
+    buffer_add_byte(out, '\0');
+}
+
+static void add_key(struct buffer *out, struct object_ref ref)
+{
+    add_with_nul(out, kind_info(ref.kind)->namespaced ? ref.namespace : "");
+    add_with_nul(out, ref.name);
+}
+
+static const char *report_uid(const struct report *report)
+{
+    return report->texts + report->key_len;
+}
+
 static struct report *find_report(const struct store_watch *watch, struct object_ref ref)
 {
-    AUTO_FREE char *key = object_ref_key(ref);
-    return map_get_text(&watch->reported, key);
+    if (ref.kind != watch->query.kind)
+        return NULL;
+    AUTO_BUFFER struct buffer key = {0};
+    add_key(&key, ref);
+    return map_get(&watch->reported, buffer_slice(&key));
 }
 
 static void retract(struct store_watch *watch, struct report *report)
 {
-    map_remove_text(&watch->reported, report->key);
-    struct object_ref ref = {watch->query.kind, report->namespace, report->name};
+    map_remove(&watch->reported, slice_of(report->texts, report->key_len));
+    struct object_ref ref = {watch->query.kind, report->texts, strchr(report->texts, '\0') + 1};
     if (!watch->cancelled && watch->watcher.deleted)
-        watch->watcher.deleted(watch->watcher.context, ref, report->uid);
-    report_free(report);
+        watch->watcher.deleted(watch->watcher.context, ref, report_uid(report));
+    free(report);
 }
 
 static struct report *report_new(struct store_watch *watch, struct object_ref ref, const char *uid)
 {
-    struct report *report = NEW(struct report);
-    *report = (struct report){.key = object_ref_key(ref),
-                              .namespace = xstrdup(ref.namespace),
-                              .name = xstrdup(ref.name),
-                              .uid = xstrdup(uid)};
-    map_put_text(&watch->reported, report->key, report);
+    AUTO_BUFFER struct buffer texts = {0};
+    add_key(&texts, ref);
+    size_t key_len = texts.len;
+    add_with_nul(&texts, uid);
+    struct report *report = xcalloc(1, sizeof(*report) + texts.len);
+    report->key_len = (uint32_t)key_len;
+    memcpy(report->texts, texts.data, texts.len);
+    map_put(&watch->reported, slice_of(report->texts, key_len), report);
     return report;
 }
 
@@ -233,17 +244,15 @@ void store_watch_report(struct store_watch *watch, const json_t *object)
     enum kind kind = watch->query.kind;
     struct object_ref ref = object_ref_of(kind, object);
     struct report *report = find_report(watch, ref);
-    if (report && !text_equal(report->uid, object_uid(object)))
+    if (report && !text_equal(report_uid(report), object_uid(object)))
         retract(watch, TAKE_PTR(report));
+    uint64_t version_digest = hash_for_table(slice_of_text(JSON_TEXT(object, "metadata", "resourceVersion")));
+    bool is_news = !report || report->version_digest != version_digest;
     if (!report)
         report = report_new(watch, ref, object_uid(object));
     report->listing = watch->listing;
-    const char *version = JSON_TEXT(object, "metadata", "resourceVersion");
-    if (report->version && text_equal(report->version, version))
-        return;
-    free(report->version);
-    report->version = xstrdup(version);
-    if (!watch->cancelled)
+    report->version_digest = version_digest;
+    if (is_news && !watch->cancelled)
         watch->watcher.changed(watch->watcher.context, kind, object);
 }
 
