@@ -32,6 +32,7 @@ COSTS = {
     "start_cpu": Figure("CPU until ready", "s"),
     "memory": Figure("Memory", "MiB"),
     "memory_peak": Figure("Peak memory as the clients connect", "MiB"),
+    "memory_on_demand": Figure("Memory once a client fetches on demand", "MiB"),
     "sync_cpu": Figure("CPU to give all clients the mesh", "s"),
     "sync_size": Figure("The mesh, as sent to one client", "MB"),
     "pod_change_cpu": Figure("CPU per pod change", "ms"),
@@ -80,13 +81,15 @@ class Case:
                              ENABLE_LEADER_ELECTION="false", AMBIENT_ENABLE_STATUS="false")
             figures = {"start_cpu": process_cpu_seconds(pid)}
             published = wait_until(lambda: store.read(f"configmaps/{SYSTEM}/istio-ca-root-cert"), "the roots")
+            roots = published["data"]["root-cert.pem"]
             Path(f"/proc/{pid}/clear_refs").write_text(RESET_PEAK, encoding="ascii")
             before = process_cpu_seconds(pid)
-            with subscribed(host.enter_network, published["data"]["root-cert.pem"], tokens,
-                            population.resources) as clients:
+            with subscribed(host.enter_network, roots, tokens, population.resources) as clients:
                 figures |= {"sync_cpu": process_cpu_seconds(pid) - before, "sync_size": clients.bytes / 1e6}
                 figures |= {name: cpu_ms_for_each(pid, clients, some, INTERVAL) for name, some in changes.items()}
-                return {**figures, "memory": memory_mib(pid), "memory_peak": memory_mib(pid, "VmHWM")}
+                figures |= {"memory": memory_mib(pid), "memory_peak": memory_mib(pid, "VmHWM")}
+                with subscribed(host.enter_network, roots, tokens[:1], population.policies + 1, "on-demand"):
+                    return {**figures, "memory_on_demand": memory_mib(pid)}
 
 
 def run(settings: Settings) -> list[Round]:

@@ -1,5 +1,5 @@
-/* Many xDS clients in one process, each on a connection of its own. They subscribe to everything and acknowledge every
- * response, as node proxies do, and keep nothing.
+/* Many xDS clients in one process, each with a connection and a line of TOKENS_FILE. They subscribe to everything, or
+ * on demand to their node's addresses, and acknowledge every response, as node proxies do. They keep nothing.
  *
  * Once each has had its first addresses and policies, this prints "synced RESOURCES BYTES", of the client that got the
  * fewest. From then on it prints "NAME NANOSECONDS" whenever a resource has reached every client, by CLOCK_MONOTONIC.
@@ -25,12 +25,13 @@
 #define MAX_RESPONSE_BYTES (1024 * MIB)
 #define MAX_TOKENS_BYTES (64 * MIB)
 
-static const char usage[] = "usage: lateen-subscribers PORT ROOTS_FILE TOKENS_FILE, with a line for each client";
+static const char usage[] = "usage: lateen-subscribers PORT ROOTS_FILE TOKENS_FILE [on-demand]";
 static const char *const type_urls[] = {MESH_ADDRESS_TYPE_URL, MESH_POLICY_TYPE_URL};
 
 struct crowd {
     struct event_base *loop;
     struct http2_client_options server;
+    bool is_on_demand;
     size_t count, synced_count;
     size_t fewest_resources, fewest_bytes;
     struct map arrivals;
@@ -148,6 +149,8 @@ static void subscribe(struct subscriber *subscriber, size_t number, struct slice
         Xds__DeltaRequest request = XDS__DELTA_REQUEST__INIT;
         request.node = &node;
         request.type_url = (char *)type_urls[i];
+        request.subscribe = request.unsubscribe = (char *[]){(char *)"*"};
+        request.n_subscribe = request.n_unsubscribe = crowd->is_on_demand && i == 0;
         send_request(subscriber, &request);
     }
 }
@@ -160,7 +163,8 @@ static void on_stdin(evutil_socket_t fd UNUSED, short what UNUSED, void *context
 int main(int argc, char **argv)
 {
     uint64_t port;
-    if (argc != 4 || !slice_parse_uint(slice_of_text(argv[1]), UINT16_MAX, &port))
+    bool is_on_demand = argc == 5 && text_equal(argv[4], "on-demand");
+    if (argc != 4 + is_on_demand || !slice_parse_uint(slice_of_text(argv[1]), UINT16_MAX, &port))
         errx(2, "%s", usage);
     AUTO_BUFFER struct buffer tokens = {0};
     must(file_read(argv[3], MAX_TOKENS_BYTES, &tokens));
@@ -170,6 +174,7 @@ int main(int argc, char **argv)
         .loop = loop_new(),
         .server = {"127.0.0.1", (uint16_t)port, "istiod.istio-system.svc", argv[2], .connect_timeout_ms = MINUTES(1),
                    .ping_after_ms = MINUTES(5)},
+        .is_on_demand = is_on_demand,
         .fewest_resources = SIZE_MAX,
         .fewest_bytes = SIZE_MAX,
     };

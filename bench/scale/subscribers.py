@@ -45,13 +45,14 @@ class Subscribers:
 
 
 @contextlib.contextmanager
-def subscribed(enter: Sequence[str], roots: str, tokens: Sequence[str], least_resources: int) -> Iterator[Subscribers]:
+def subscribed(enter: Sequence[str], roots: str, tokens: Sequence[str], least_resources: int,
+               *mode: str) -> Iterator[Subscribers]:
     """A client for each token, to port 15012 in the network that the command `enter` leads to."""
     with tempfile.TemporaryDirectory() as directory:
         files = {Path(directory, "roots"): roots, Path(directory, "tokens"): "\n".join(tokens)}
         for path, text in files.items():
             path.write_text(text, encoding="ascii")
-        with subprocess.Popen([*enter, str(PROGRAM), "15012", *map(str, files)], stdin=subprocess.PIPE,
+        with subprocess.Popen([*enter, str(PROGRAM), "15012", *map(str, files), *mode], stdin=subprocess.PIPE,
                               stdout=subprocess.PIPE, text=True) as process:
             try:
                 subscribers = Subscribers(process)
