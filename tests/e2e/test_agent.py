@@ -148,6 +148,7 @@ def test_while_nft_fails_the_agent_is_unready_and_pods_wait(idle_node, tmp_path)
     pod = node.new_pod("web")
     node.connect_proxy()
     assert "write its rules: nft: Error: not supported" in pod.refusal()
+    assert pod.cni("DEL")[0] == 0
     wait_until(lambda: node.readiness() == "not ready: the node's rules have not been written", "it to be unready")
     broken.unlink()
     pod.start()
@@ -246,6 +247,19 @@ def test_other_users_of_the_node_are_not_probes(idle_node):
     listeners = pod.listen(80), pod.proxy_listener(15006)
     idle_node.connect(pod.ip, 80)
     assert port_of(accept(*listeners)) == 15006
+
+
+def test_a_starting_pod_leaves_the_rules_of_the_node_in_place_unless_they_are_damaged(node, proxy, pod):
+    def chain():
+        return node.exec("nft", "--handle", "list", "chain", "inet", "lateen_node", "probes").stdout
+
+    before = chain()
+    second = node.new_pod("second").start()
+    assert chain() == before
+    node.exec("nft", "flush set inet lateen_node pods_v4")
+    third = node.new_pod("third").start()
+    rules = node.rules()
+    assert all(ip in rules for each in (pod, second, third) for ip in each.ips.values())
 
 
 def test_address_that_passes_to_another_pod_stays_open_to_probes(node, proxy, pod):

@@ -13,6 +13,7 @@ struct probes {
     const struct rule_settings *settings;
     struct list entries;
     uint64_t revision, revision_in_job, revision_written;
+    uint64_t revision_of_removal;
     uint64_t fingerprint; /* Zero if unknown. */
     bool started;
     enum probes_health health;
@@ -48,9 +49,36 @@ static void on_written(void *context, struct error *error)
     probes->tried(probes->context);
 }
 
+static bool is_as_written(const struct probes *probes)
+{
+    uint64_t present = 0;
+    return !log_failure(LOG_LEVEL_DEBUG, "agent", capture_fingerprint_node(&present)) && present != 0 &&
+           present == probes->fingerprint;
+}
+
+/* A starting pod waits for this, and rules that are replaced make nft wait for the kernel to release the old ones. */
+static struct error *add_new_addresses(const struct probes *probes)
+{
+    LIST_FOR_EACH (struct probe_entry, entry, &probes->entries, link) {
+        if (probes_have_written(probes, entry))
+            continue;
+        VECTOR_FOR_EACH (ip, &entry->ips) {
+            if (probes->settings->ipv6 || ip_addr_family(ip) == AF_INET)
+                TRY(capture_add_probed(ip));
+        }
+    }
+    return NULL;
+}
+
 static void on_timer(void *context)
 {
     struct probes *probes = context;
+    probes->revision_in_job = probes->revision;
+    if (probes->revision_of_removal <= probes->revision_written && is_as_written(probes) &&
+        !log_failure(LOG_LEVEL_DEBUG, "agent", add_new_addresses(probes))) {
+        on_written(probes, NULL);
+        return;
+    }
     AUTO_VECTOR struct ip_list all = {0};
     LIST_FOR_EACH (struct probe_entry, entry, &probes->entries, link) {
         VECTOR_FOR_EACH (ip, &entry->ips)
@@ -58,7 +86,6 @@ static void on_timer(void *context)
     }
     AUTO_BUFFER struct buffer script = {0};
     rules_write_node(&script, probes->settings, &all);
-    probes->revision_in_job = probes->revision;
     probes->job = nft_start(probes->loop, NETNS_CURRENT, buffer_slice(&script), on_written, probes);
 }
 
@@ -115,15 +142,17 @@ void probes_set(struct probes *probes, struct probe_entry *entry, const struct i
 {
     if (slice_equal(bytes_of(&entry->ips), bytes_of(ips)))
         return;
-    if (entry->ips.len > 0)
+    entry->revision = ++probes->revision;
+    if (entry->ips.len > 0) {
         list_remove(&entry->link);
+        probes->revision_of_removal = entry->revision;
+    }
     VECTOR_DONE(&entry->ips);
     if (ips && ips->len > 0) {
         VECTOR_FOR_EACH (ip, ips)
             VECTOR_PUSH(&entry->ips, *ip);
         list_append(&probes->entries, &entry->link);
     }
-    entry->revision = ++probes->revision;
     schedule(probes);
 }
 

@@ -1,5 +1,5 @@
-/* The node's own table, which lets the kubelet's probes reach captured pods. It is always written whole, from the
- * entries that exist, so an address that passes from one pod to another needs no care. */
+/* The node's own table, which lets the kubelet's probes reach captured pods. A new address is only added. Any other
+ * change writes it whole, from the entries that exist, so an address that passes between pods needs no care. */
 #pragma once
 
 #include "agent/capture/rules.h"

@@ -9,6 +9,7 @@
 #include <linux/netfilter.h>
 
 static const struct nft_table pod_table = {NFPROTO_INET, POD_TABLE_NAME}, node_table = {NFPROTO_INET, NODE_TABLE_NAME};
+static const char *const probed_sets[] = {"pods_v4", "pods_v6", NULL};
 
 /* Every ambient pod has the last chain in the last table, and no sidecar does. It goes last, so that a removal which
  * was cut short is taken up again. */
@@ -47,7 +48,14 @@ struct error *capture_fingerprint_node(uint64_t *ret)
 {
     AUTO_NFTABLES struct nftables *nftables = NULL;
     TRY(nftables_open(NETNS_CURRENT, &nftables));
-    return nftables_fingerprint(nftables, node_table, (const char *const[]){"pods_v4", "pods_v6", NULL}, ret);
+    return nftables_fingerprint(nftables, node_table, probed_sets, ret);
+}
+
+struct error *capture_add_probed(const struct ip_addr *ip)
+{
+    AUTO_NFTABLES struct nftables *nftables = NULL;
+    TRY(nftables_open(NETNS_CURRENT, &nftables));
+    return nftables_add_member(nftables, node_table, probed_sets[ip_addr_family(ip) == AF_INET6], ip_addr_slice(ip));
 }
 
 struct error *capture_stop(int netns_fd)

@@ -2,6 +2,7 @@
  * them without it. Each `netns_fd` may be NETNS_CURRENT. */
 #pragma once
 
+#include "base/address.h"
 #include "base/error.h"
 
 #include <stdbool.h>
@@ -22,6 +23,9 @@ struct error *capture_survey(int netns_fd, struct capture_survey *ret) MUST_USE;
 /* A number that changes when a table does, and is zero if it has no rules. */
 struct error *capture_fingerprint_pod(int netns_fd, uint64_t *ret) MUST_USE;
 struct error *capture_fingerprint_node(uint64_t *ret) MUST_USE;
+
+/* Adds an address to the node's table, which must have a set for its family. */
+struct error *capture_add_probed(const struct ip_addr *ip) MUST_USE;
 
 /* Nothing new is captured afterwards. What carries the proxy's connections stays, and needs no proxy. */
 struct error *capture_stop(int netns_fd) MUST_USE;

@@ -71,6 +71,14 @@ static void put_attribute(struct nftables *nftables, uint16_t type, struct slice
     put(nftables, value);
 }
 
+/* Begins an attribute that holds just one other, and so on for `depth` levels, down to `value`. */
+static void put_nest(struct nftables *nftables, uint16_t type, size_t depth, struct slice value)
+{
+    const struct nlattr header = {.nla_len = (uint16_t)((depth + 1) * sizeof(header) + NLMSG_ALIGN(value.len)),
+                                  .nla_type = NLA_F_NESTED | type};
+    put(nftables, slice_of(&header, sizeof(header)));
+}
+
 static void put_text(struct nftables *nftables, uint16_t type, const char *text)
 {
     put_attribute(nftables, type, slice_of(text, strlen(text) + 1));
@@ -223,6 +231,18 @@ struct error *nftables_fingerprint(struct nftables *nftables, struct nft_table t
         code = sum_table(nftables, table, sets, ret);
     }
     return outcome(code, "read", table);
+}
+
+struct error *nftables_add_member(struct nftables *nftables, struct nft_table table, const char *set, struct slice key)
+{
+    begin_change(nftables, NFT_MSG_NEWSETELEM, table);
+    put_text(nftables, NFTA_SET_ELEM_LIST_SET, set);
+    put_nest(nftables, NFTA_SET_ELEM_LIST_ELEMENTS, 3, key);
+    put_nest(nftables, NFTA_LIST_ELEM, 2, key);
+    put_nest(nftables, NFTA_SET_ELEM_KEY, 1, key);
+    put_attribute(nftables, NFTA_DATA_VALUE, key);
+    int code = commit(nftables);
+    return code ? error_from_errno(code, "add to set %s of table %s", set, table.name) : NULL;
 }
 
 struct error *nftables_flush_chain(struct nftables *nftables, struct nft_table table, const char *chain)

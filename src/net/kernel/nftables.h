@@ -1,8 +1,9 @@
-/* Looks at the nftables of one network namespace and removes things from it, over netlink. A look takes microseconds,
- * where running nft takes milliseconds, and needs no program on the node. Removing what is not there is a success. */
+/* Looks at the nftables of one network namespace and makes small changes, over netlink. That takes microseconds, where
+ * running nft takes milliseconds, and needs no program on the node. Removing what is not there is a success. */
 #pragma once
 
 #include "base/error.h"
+#include "base/slice.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -26,6 +27,10 @@ struct error *nftables_has_chain(struct nftables *nftables, struct nft_table tab
  * if the table has no rule. The rules must not count packets. */
 struct error *nftables_fingerprint(struct nftables *nftables, struct nft_table table, const char *const *sets,
                                    uint64_t *ret) MUST_USE;
+
+/* The set must exist, and may have the member already. */
+struct error *nftables_add_member(struct nftables *nftables, struct nft_table table, const char *set, struct slice key)
+    MUST_USE;
 
 struct error *nftables_flush_chain(struct nftables *nftables, struct nft_table table, const char *chain) MUST_USE;
 /* Along with the rules that jump to it. */
