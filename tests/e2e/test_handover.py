@@ -93,6 +93,20 @@ def test_the_number_of_workers_may_change(mesh, tmp_path):
         mesh.restart("proxy")
 
 
+def test_each_worker_keeps_its_tunnel_to_each_peer(sandbox):
+    def connect_on_each_worker():
+        pairs = [connected_pair(sandbox.pod("client"), sandbox.pod(name)) for name in "aabb"]
+        for pair in pairs:
+            assert_talks(*pair)
+        return sandbox.metrics("node1").total("lateen_tunnels_opened_total", reporter="source")
+
+    sandbox.env["ZTUNNEL_WORKER_THREADS"] = "2"
+    sandbox.up(*(pod(name, "node1") for name in ("client", "a", "b")), nodes=1)
+    assert connect_on_each_worker() == 4
+    sandbox.restart("proxy")
+    assert connect_on_each_worker() == 4
+
+
 def test_another_implementation_keeps_its_header_table_and_what_it_had_half_sent(mesh):
     app, peer = mesh.pod("client"), mesh.pod("peer")
     listener = app.listen()

@@ -18,6 +18,7 @@ int descriptors_take(struct descriptors *descriptors, uint32_t position)
 
 struct error *loading_read_resources(struct loading *loading, const Handover__State *state)
 {
+    loading->giver_workers = state->workers;
     for (size_t i = 0; i < state->n_resources; i++) {
         struct mesh_address address;
         TRY(error_wrap(mesh_address_decode(message_slice(state->resources[i]), NULL, 0, &address), "a saved resource"));
@@ -207,17 +208,20 @@ static struct error *load_tunnel(struct shard *shard, struct loading *loading, c
     return tunnel->state == TUNNEL_OPEN ? load_open_tunnel(tunnel, loading, saved) : NULL;
 }
 
-/* The giver may have had another number of workers. */
-static struct shard *next_shard(struct datapath_pod *pod, struct loading *loading)
+/* Dealing them out afresh can put a pod's busy tunnels on one core, and leave the other workers' pools without any. So
+ * that is only for when there are more workers now. */
+static struct shard *choose_shard(struct datapath_pod *pod, struct loading *loading, uint32_t giver_worker)
 {
-    return &pod->shards[loading->next_worker++ % pod->datapath->worker_count];
+    uint32_t count = pod->datapath->worker_count;
+    return &pod->shards[(loading->giver_workers >= count ? giver_worker : loading->next_worker++) % count];
 }
 
 struct error *datapath_load_connections(struct datapath_pod *pod, struct loading *loading, const Handover__Pod *saved)
 {
     for (size_t i = 0; i < saved->n_tunnels; i++)
-        TRY(load_tunnel(next_shard(pod, loading), loading, saved->tunnels[i]));
+        TRY(load_tunnel(choose_shard(pod, loading, saved->tunnels[i]->worker), loading, saved->tunnels[i]));
     for (size_t i = 0; i < saved->n_connections; i++)
-        TRY(load_connection(next_shard(pod, loading), loading, saved->connections[i], NULL));
+        TRY(load_connection(choose_shard(pod, loading, saved->connections[i]->worker), loading, saved->connections[i],
+                            NULL));
     return NULL;
 }

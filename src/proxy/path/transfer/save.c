@@ -120,6 +120,7 @@ static Handover__Connection *save_connection(struct saving *saving, const struct
     };
     Handover__Connection *saved = message_new(&saving->arena, &handover__connection__descriptor);
     saved->stage = stages[connection->state];
+    saved->worker = connection->shard->worker->index;
     saved->traffic = save_traffic(saving, &connection->traffic);
     saved->target = save_address(saving, &connection->target);
     saved->app = save_side(saving, &connection->app);
@@ -156,6 +157,7 @@ static Handover__Tunnel *save_tunnel(struct saving *saving, const struct tunnel 
 {
     Handover__Tunnel *saved = message_new(&saving->arena, &handover__tunnel__descriptor);
     saved->inbound = tunnel->inbound;
+    saved->worker = tunnel->shard->worker->index;
     saved->socket = save_socket(saving, &tunnel->socket, &tunnel->unsent);
     saved->remote = save_address(saving, &tunnel->remote);
     saved->local = save_address(saving, &tunnel->local);
@@ -176,6 +178,7 @@ static bool can_be_saved(const struct tunnel *tunnel)
 
 void datapath_save_connections(struct datapath_pod *pod, struct saving *saving, Handover__Pod *ret)
 {
+    saving->state->workers = pod->datapath->worker_count;
     for (uint32_t i = 0; i < pod->datapath->worker_count; i++) {
         LIST_FOR_EACH (struct tunnel, tunnel, &pod->shards[i].tunnels, link) {
             if (can_be_saved(tunnel))

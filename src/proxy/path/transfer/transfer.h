@@ -48,7 +48,7 @@ void datapath_save_connections(struct datapath_pod *pod, struct saving *saving, 
 struct loading {
     struct descriptors *descriptors;
     VECTOR(struct mesh_address) resources;
-    uint32_t next_worker;
+    uint32_t giver_workers, next_worker;
 };
 /* `loading` starts zeroed but for its descriptors, and needs loading_done even after a failure. */
 struct error *loading_read_resources(struct loading *loading, const Handover__State *state) MUST_USE;
