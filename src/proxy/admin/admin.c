@@ -105,7 +105,9 @@ static void serve_metrics(void *context, struct http_request *request)
         handover_write_metrics(parts->handover, &body);
     pods_write_metrics(parts->pods, &body);
     dns_proxy_write_metrics(parts->dns, &body);
-    datapath_write_metrics(parts->datapath, &body);
+    /* Zeros before a hand-over would make all that the old proxy ever counted look like a sudden increase. */
+    if (parts->zds || parts->draining)
+        datapath_write_metrics(parts->datapath, &body);
     metrics_write_end(&body);
     http_reply_metrics(request, buffer_slice(&body));
 }
