@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/log.h"
 
+#include <event2/event.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
@@ -47,6 +48,34 @@ bool take_step(struct slice *script, struct step *step)
     struct slice data = slice_take_at_most(script, len);
     step->data = slice_of(data.len > 0 ? xmemdup(data.data, data.len) : NULL, data.len);
     return true;
+}
+
+void run_loop(struct event_base *loop)
+{
+    event_base_loop(loop, EVLOOP_NONBLOCK);
+}
+
+struct next_timer {
+    const struct event *event;
+    struct timeval due;
+};
+
+static int keep_if_sooner(const struct event_base *loop UNUSED, const struct event *event, void *context)
+{
+    struct next_timer *next = context;
+    struct timeval due;
+    if (event_pending(event, EV_TIMEOUT, &due) && (!next->event || timercmp(&due, &next->due, <)))
+        *next = (struct next_timer){event, due};
+    return 0;
+}
+
+void skip_to_next_timer(struct event_base *loop)
+{
+    struct next_timer next = {0};
+    event_base_foreach_event(loop, keep_if_sooner, &next);
+    if (next.event)
+        event_add((struct event *)next.event, &(struct timeval){0});
+    run_loop(loop);
 }
 
 const char *fuzz_path(const char *name)

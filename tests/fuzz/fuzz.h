@@ -29,6 +29,12 @@ bool take_step(struct slice *script, struct step *step); /* `step` starts zeroed
 void step_done(struct step *step);
 #define AUTO_STEP __attribute__((cleanup(step_done)))
 
+struct event_base;
+/* Runs what is due, without waiting. */
+void run_loop(struct event_base *loop);
+/* The same, after making the next timer due. The clock does not move. */
+void skip_to_next_timer(struct event_base *loop);
+
 /* For a target that uses sockets or files: from the start, it has a network with no route and an empty directory. */
 extern const bool fuzz_needs_isolation;
 const char *fuzz_path(const char *name); /* In that directory. Valid until the next call. */

@@ -62,7 +62,7 @@ void fuzz(struct slice input)
             grpc_stream_handler.on_peer_finished(listener.call);
         } else {
             grpc_call_set_paused(listener.call, action == PAUSE);
-            event_base_loop(loop, EVLOOP_NONBLOCK);
+            run_loop(loop);
         }
     }
     grpc_call_cancel(listener.call);

@@ -44,7 +44,7 @@ static bool hear(struct event_base *loop, int fd)
 {
     uint8_t packet[KIB];
     struct unix_message message = {.data = packet, .capacity = sizeof(packet)};
-    event_base_loop(loop, EVLOOP_NONBLOCK);
+    run_loop(loop);
     AUTO_ERROR struct error *error = unix_socket_receive(fd, &message);
     CHECK(!error || error->code == ECONNRESET);
     return !error && message.len > 0;

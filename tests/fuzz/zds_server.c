@@ -57,7 +57,7 @@ void fuzz(struct slice input)
     AUTO_STEP struct step step = {0};
     while (take_step(&input, &step)) {
         perform(server, proxies, &step);
-        event_base_loop(loop, EVLOOP_NONBLOCK);
+        run_loop(loop);
     }
     zds_server_free(server);
     close_fd(&proxies[0]);
