@@ -15,7 +15,7 @@ NAMESPACE := istio-system
 RENDER = helm template lateen deploy/chart --namespace $(NAMESPACE) --no-hooks $(HELM_FLAGS) \
 	$(if $(REGISTRY),--set image.repository=$(REGISTRY:/=)/lateen)
 
-.PHONY: all sanitized test test-cluster test-interop test-threads coverage fuzz demo bench soak image push manifests lint format clean
+.PHONY: all sanitized test test-cluster test-interop test-threads coverage fuzz demo bench soak image shipped push manifests lint format clean
 .NOTPARALLEL:
 
 all: packages-build build/build.ninja
@@ -60,6 +60,9 @@ soak: packages-bench all
 
 image: packages-image
 	@deploy/image/make-archive localhost/lateen:$(VERSION) $(ARCHIVE) $(if $(FROM),--from $(FROM),--compile $(ARCHES))
+
+shipped: packages-image
+	@deploy/image/make-runnable build/shipped
 
 push: need-helm need-registry packages-push image
 	@deploy/push $(ARCHIVE) $(REGISTRY)

@@ -46,21 +46,22 @@ else
 endif
 
 threads = dependency('threads')
-gcrypt = dependency('libgcrypt', version: '>= 1.10', required: get_option('libgcrypt'))
+# Even with -Dprefer_static, as for the image, some stay shared: those under the LGPL, and those that nft needs anyway.
+gcrypt = dependency('libgcrypt', version: '>= 1.10', required: get_option('libgcrypt'), static: false)
 if gcrypt.found()
   gcrypt = declare_dependency(dependencies: gcrypt, compile_args: '-DLATEEN_HAVE_GCRYPT')
 endif
 libraries = [
-  dependency('jansson'),
+  dependency('jansson', static: false),
   dependency('libcap'),
   dependency('libevent'),
   dependency('libevent_openssl'),
-  dependency('libmnl'),
+  dependency('libmnl', static: false),
   dependency('libnghttp2'),
   dependency('libprotobuf-c'),
   dependency('openssl', version: '>= 3.0'),
   dependency('yaml-0.1'),
-  meson.get_compiler('c').find_library('m'),
+  cc.find_library('m', static: false),
   gcrypt,
   threads,
 ]
