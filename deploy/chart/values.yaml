@@ -64,6 +64,10 @@ agent:
   # These two are opened on the node.
   healthPort: 15013
   metricsPort: 15014
+  # Lets an agent write only its own annotation, and only on its own node's pods.
+  admissionPolicy: true
+  # No pod starts on a node that has this label with the value "true". For a migration.
+  holdLabel: ""
   uninstallHook: true
   uninstallTimeout: 2m
   maxUnavailable: 1
@@ -81,6 +85,10 @@ proxy:
   controlAddress: ""
   # Empty for controlAddress.
   caAddress: ""
+  # A ConfigMap in this namespace, with the certificate revocation lists that the proxies obey.
+  revocationList:
+    configMap: ""
+    key: ca-crl.pem
   terminationGracePeriodSeconds: 30
   maxSurge: 1
   resources:

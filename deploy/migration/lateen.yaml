@@ -11,6 +11,7 @@ proxy:
         nodeSelectorTerms:
           - matchExpressions: [{key: lateen/stage, operator: In, values: [overlap, proxy, all]}]
 agent:
+  holdLabel: lateen/moving
   affinity:
     nodeAffinity:
       requiredDuringSchedulingIgnoredDuringExecution:

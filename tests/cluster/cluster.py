@@ -126,6 +126,16 @@ class Namespace:
         found = wait_until(lambda: (pod := self.read_pod(name)) and is_ready(pod) and pod, f"pod {name} to be ready")
         return Pod(self.cluster, found)
 
+    def events(self, name, reason):
+        found = self.cluster.get(f"/api/v1/namespaces/{self.name}/events"
+                                 f"?fieldSelector=involvedObject.name={name},reason={reason}")
+        return [event["message"] for event in found["items"]]
+
+    def wait_for_refusal(self, name, text):
+        """Until a CNI plugin has failed that pod's start with that text."""
+        wait_until(lambda: any(text in message for message in self.events(name, "FailedCreatePodSandBox")),
+                   f"{name} to be refused")
+
     def set_meshed(self, meshed):
         label = f"{MODE_LABEL}=ambient" if meshed else f"{MODE_LABEL}-"
         self.cluster.kubectl("label", "--overwrite", "namespace", self.name, label)
@@ -175,16 +185,21 @@ class Cluster:
     def apply(self, *objects, **options):
         return self.kubectl("apply", "--server-side", "-f", "-", input=yaml.safe_dump_all(objects), **options)
 
-    def request(self, method, path, body=None):
-        """One request to the API server; None unless it succeeds. A PATCH is a merge patch."""
+    def exchange(self, method, path, body=None, headers=None):
+        """One request to the API server, for its status and text. A PATCH is a merge patch."""
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         with contextlib.closing(http.client.HTTPConnection("localhost")) as connection:
             connection.sock = socket.socket(socket.AF_UNIX)
             connection.sock.settimeout(PATIENCE)
             connection.sock.connect(str(self._socket))
-            connection.request(method, path, body and json.dumps(body), {"Content-Type": kind})
+            connection.request(method, path, body and json.dumps(body), {"Content-Type": kind, **(headers or {})})
             response = connection.getresponse()
-            return response.read().decode() if response.status in (200, 201) else None
+            return response.status, response.read().decode()
+
+    def request(self, method, path, body=None):
+        """None unless it succeeds."""
+        status, text = self.exchange(method, path, body)
+        return text if status in (200, 201) else None
 
     def get_text(self, path):
         return self.request("GET", path)
@@ -192,10 +207,10 @@ class Cluster:
     def get(self, path):
         return json.loads(self.get_text(path) or "null")
 
-    def install(self, *flags, wait=True, **values):
+    def install(self, *flags, wait=True, chart=CHART, **values):
         """Installs or upgrades. Values of an earlier call are forgotten."""
         self.values = values
-        self.helm("upgrade", "--install", "lateen", CHART, "--create-namespace", "--reset-values", *flags, "-f", "-",
+        self.helm("upgrade", "--install", "lateen", chart, "--create-namespace", "--reset-values", *flags, "-f", "-",
                   input=json.dumps(merged(self.defaults, values)))
         if wait:
             self.wait_for_mesh()

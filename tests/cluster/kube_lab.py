@@ -40,6 +40,15 @@ def running_lab(*flags):
         yield
 
 
+def load_image(root, build):
+    """Gives the chart's value `image`. Each build has its own tag, so that a lab that is used again gets new pods."""
+    tag = f"test-{int(max(os.path.getmtime(build / name) for name in ('lateen', 'lateen-cni')))}"
+    with tempfile.TemporaryDirectory() as work:
+        run(root / "deploy/image/make-archive", f"localhost/lateen:{tag}", f"{work}/image.tar", "--from", build)
+        kube_lab("load", f"{work}/image.tar")
+    return {"repository": "localhost/lateen", "tag": tag}
+
+
 def socket_in(netns, *args):
     """A socket belongs to the namespace of the thread that made it."""
     def make():
@@ -109,7 +118,7 @@ class Lab(Cluster):
             "volumes": [{"name": "reports", "hostPath": {"path": REPORTS}}],
             "volumeMounts": [{"name": "reports", "mountPath": REPORTS}],
         }
-        image = self._load_image() if any(self.state.glob("node*")) else {}  # test_store.py needs no nodes.
+        image = load_image(ROOT, BUILD) if any(self.state.glob("node*")) else {}  # test_store.py needs no nodes.
         values = {"image": image, **dict.fromkeys(("control", "agent", "proxy"), reporting)}
         super().__init__(values, prefix=(KUBE_LAB, "run"))
         for name in self.nodes:
@@ -147,12 +156,3 @@ class Lab(Cluster):
 
     def release(self):
         self._sockets.close()
-
-    @staticmethod
-    def _load_image():
-        """Each build has a tag of its own, so that a lab that is used again gets new pods."""
-        tag = f"test-{int(max(os.path.getmtime(BUILD / name) for name in ('lateen', 'lateen-cni')))}"
-        with tempfile.TemporaryDirectory() as work:
-            run(ROOT / "deploy/image/make-archive", f"localhost/lateen:{tag}", f"{work}/image.tar", "--from", BUILD)
-            kube_lab("load", f"{work}/image.tar")
-        return {"repository": "localhost/lateen", "tag": tag}

@@ -11,9 +11,11 @@ from cluster import CHART, SYSTEM, merged, run
 from harness import ROOT
 
 IMAGE = {"image": {"repository": "registry.example/lateen"}}
-EVERYTHING = {"crds": {"install": True}, "control": {"untaint": {"enabled": True}}}
+EVERYTHING = {"crds": {"install": True}, "control": {"untaint": {"enabled": True}},
+              "agent": {"holdLabel": "lateen/moving"}}
 PLATFORMS = "", "gke", "k3d", "k3s", "microk8s", "minikube", "openshift"
-CLUSTER_KINDS = "ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition", "ValidatingWebhookConfiguration"
+CLUSTER_KINDS = ("ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition", "ValidatingWebhookConfiguration",
+                 "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
 
 pytestmark = pytest.mark.skipif(not shutil.which("helm"), reason="helm is not on PATH")
 
@@ -96,6 +98,7 @@ def test_the_image_can_be_pinned_and_replaced_for_one_part():
     ({"agent": {"excludeNamespaces": ["a,b"]}}, "excludeNamespaces"),
     ({"proxy": {"controlAddress": "istiod.istio-system.svc"}}, "controlAddress"),
     ({"proxy": {"maxSurge": 0}}, "maxSurge"),
+    ({"proxy": {"revocationList": {"configMap": "a/b"}}}, "configMap"),
 ])
 def test_a_bad_value_is_refused_by_name(values, named):
     result = template(merged(IMAGE, values), check=False)
@@ -180,7 +183,7 @@ def test_the_parts_can_be_pointed_at_istios():
 
 
 def test_everything_follows_the_namespace():
-    objects = render("mesh", **EVERYTHING, agent={"excludeNamespaces": []})
+    objects = render("mesh", **merged(EVERYTHING, {"agent": {"excludeNamespaces": []}}))
     del pods_of(objects)["agent"]["spec"]["affinity"]  # It keeps away from Istio's agent, wherever that may be.
     assert "istio-system" not in json.dumps(objects)
     assert env_of(objects, "agent")["EXCLUDE_NAMESPACES"] == "mesh"
@@ -212,7 +215,7 @@ def test_each_privilege_has_its_reason_in_the_guide(objects):
         assert context["capabilities"]["drop"] == ["ALL"] and context["readOnlyRootFilesystem"]
         assert not context["allowPrivilegeEscalation"] and "privileged" not in context
         privileges = [*context["capabilities"].get("add", []), *host_paths(objects, part).values()]
-        assert bool(privileges) == (part in ("agent", "proxy")) != context.get("runAsNonRoot", False)
+        assert bool(privileges) == (part in ("agent", "hold", "proxy")) != context.get("runAsNonRoot", False)
         for privilege in privileges:
             assert re.search(rf"^\| {part} \| [^|]*`{privilege}`", guide, re.MULTILINE | re.IGNORECASE), privilege
 
@@ -294,3 +297,23 @@ def test_the_agent_keeps_away_from_other_agents_whatever_its_affinity():
     assert kept == own
     assert added == {"labelSelector": {"matchLabels": {"k8s-app": pod["metadata"]["labels"]["k8s-app"]}},
                      "namespaces": [SYSTEM, "kube-system"], "topologyKey": "kubernetes.io/hostname"}
+
+
+def test_the_hold_goes_by_its_label_alone_and_lets_either_agent_start():
+    values = {"holdLabel": "moving", "nodeSelector": {"pool": "new"}, "affinity": {"nodeAffinity": {}}}
+    objects = render(agent=values)
+    spec = pods_of(objects)["hold"]["spec"]
+    assert spec["nodeSelector"] == {"kubernetes.io/os": "linux", "moving": "true"} and "affinity" not in spec
+    assert spec["tolerations"] == [{"operator": "Exists"}]
+    assert env_of(objects, "hold")["EXCLUDE_NAMESPACES"] == f"kube-system,{SYSTEM}"
+    assert "hold" not in pods_of(render()) | pods_of(render(agent=values, platform="openshift"))
+
+
+def test_the_revocation_list_is_where_the_proxy_looks_for_it():
+    assert "CRL_PATH" not in env_of(render(), "proxy")
+    objects = render(proxy={"revocationList": {"configMap": "revoked", "key": "list.der"}})
+    mounts = {mount["name"]: mount["mountPath"] for mount in container_of(objects, "proxy")["volumeMounts"]}
+    files = {f"{mounts[volume['name']]}/{item['path']}": (volume["configMap"]["name"], item["key"])
+             for volume in pods_of(objects)["proxy"]["spec"]["volumes"]
+             for item in volume.get("configMap", {}).get("items", [])}
+    assert files == {env_of(objects, "proxy")["CRL_PATH"]: ("revoked", "list.der")}

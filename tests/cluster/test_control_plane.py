@@ -11,7 +11,7 @@ from cluster import SYSTEM, wait_until
 from manifests import from_accounts, peer_authentication, policy, to_ports
 from pki import Authority
 from stand_ins import encode
-from traffic import assert_refused, assert_talks, connected_pair
+from traffic import assert_refused, assert_reset, assert_talks, connected_pair, port_of
 from workloads import account, pod
 
 CLOSED_PORT = 7000
@@ -20,13 +20,21 @@ STARTUP_TAINT = "cni.istio.io/not-ready"
 TUNED = {
     "control": {"untaint": {"enabled": True}},
     # Certificates are renewed every few seconds, and each connection has a handshake.
-    "proxy": {"env": {"SECRET_TTL": "10s", "POOL_MAX_STREAMS_PER_CONNECTION": "1"}},
+    "proxy": {"env": {"SECRET_TTL": "10s", "POOL_MAX_STREAMS_PER_CONNECTION": "1"},
+              "revocationList": {"configMap": "revoked"}},
 }
+
+
+def publish_revocations(cluster, text):
+    cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": SYSTEM}},
+                  {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": SYSTEM, "name": "revoked"},
+                   "data": {"ca-crl.pem": text}})
 
 
 @pytest.fixture
 def tuned(cluster):
     if cluster.values != TUNED:
+        publish_revocations(cluster, "")
         cluster.install(**TUNED)
     return cluster
 
@@ -174,12 +182,14 @@ def test_discovery_selectors_hide_a_namespace_until_it_is_labelled(mesh, new_nam
     wait_for_policies(1)
 
 
-def test_renewing_cacerts_in_cert_managers_layout_costs_no_connection(lab, tuned, namespace):
-    def signers():
-        return {entry["certChain"][1]["serialNumber"] if len(entry["certChain"]) > 1 else None
-                for node in lab.nodes for entry in config_dump(lab, node)["certificates"]
-                if namespace.name in entry["identity"]}
+def signers(lab, namespace):
+    """The serial numbers of the intermediates that signed for its pods. None stands for the root."""
+    return {entry["certChain"][1]["serialNumber"] if len(entry["certChain"]) > 1 else None
+            for node in lab.nodes for entry in config_dump(lab, node)["certificates"]
+            if namespace.name in entry["identity"]}
 
+
+def test_renewing_cacerts_in_cert_managers_layout_costs_no_connection(lab, tuned, namespace):
     def keep_talking_until(condition, what):
         def step():
             pairs.extend([connected_pair(client, server), connected_pair(server, client)])
@@ -195,12 +205,35 @@ def test_renewing_cacerts_in_cert_managers_layout_costs_no_connection(lab, tuned
     try:
         for _ in "plugged in", "renewed":
             lab.apply(Authority(parent=root).cacerts("cert-manager"))
-            seen |= keep_talking_until(lambda: (now := signers()).isdisjoint(seen) and now, "the new signer")
+            seen |= keep_talking_until(lambda: (now := signers(lab, namespace)).isdisjoint(seen) and now,
+                                       "the new signer")
         assert len(seen) == 3
     finally:
         lab.kubectl("delete", "secret", "-n", SYSTEM, "cacerts", "--ignore-not-found")
-    keep_talking_until(lambda: signers() == {None}, "the root to sign again")
+    keep_talking_until(lambda: signers(lab, namespace) == {None}, "the root to sign again")
     assert [replica.restarts for replica in lab.role_pods("control")] == [0, 0]
+
+
+def test_a_signer_on_the_charts_revocation_list_is_cut_off_and_the_next_is_not(lab, tuned, namespace):
+    def proxies_have_the_list():
+        # A change to a pod makes the kubelet refresh its volumes, which otherwise takes a minute.
+        lab.kubectl("annotate", "pods", "-n", SYSTEM, "-lapp=ztunnel", "--overwrite", f"nudge={time.time()}")
+        return all(lab.metrics("proxy", node).total("lateen_crl_revoked_certificates") == 1 for node in lab.nodes)
+
+    client, server = guarded_pair(lab, namespace)
+    root = Authority.of_secret(lab.get(f"/api/v1/namespaces/{SYSTEM}/secrets/istio-ca-secret"))
+    try:
+        lab.apply((signer := Authority(parent=root)).cacerts())
+        wait_until(lambda: None not in signers(lab, namespace), "the new signer")
+        assert_talks(*(pair := connected_pair(client, server)))
+        publish_revocations(lab, root.revoke(signer.certificate).decode())
+        wait_until(proxies_have_the_list, "the proxies to read the list")
+        assert_reset(pair[0])
+        assert_refused(client, server.ip, port_of(server.listen()))
+    finally:
+        lab.kubectl("delete", "secret", "-n", SYSTEM, "cacerts", "--ignore-not-found")
+    wait_until(lambda: signers(lab, namespace) == {None}, "the root to sign again")
+    assert_talks(*connected_pair(client, server))
 
 
 def test_the_start_up_taint_goes_from_a_node_whose_agent_is_ready(tuned):

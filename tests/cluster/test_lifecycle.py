@@ -190,7 +190,7 @@ def test_helm_install_and_a_label_protect_running_pods_and_uninstall_leaves_noth
     assert namespace.start(pod("later", client.node))[0].fetch(server.ip) == "server"
 
     kinds = "all,serviceaccounts,configmaps,roles,rolebindings,clusterroles,clusterrolebindings," \
-            "poddisruptionbudgets,validatingwebhookconfigurations"
+            "poddisruptionbudgets,validatingwebhookconfigurations,validatingadmissionpolicies"
     wait_until(lambda: not lab.kubectl("get", kinds, "-A", "-lapp.kubernetes.io/part-of=lateen", "-oname").stdout,
                "the chart's objects to go")
     namespace.kubectl("get", "authorizationpolicy", "kept")

@@ -16,15 +16,8 @@ PLUGIN = "/opt/cni/bin/lateen-cni"
 PRIMARY, OWN = "/etc/cni/net.d/10-lab.conflist", "/etc/cni/net.d/00-lateen.conflist"
 
 
-def events(namespace, name, reason):
-    found = namespace.cluster.get(f"/api/v1/namespaces/{namespace.name}/events"
-                                  f"?fieldSelector=involvedObject.name={name},reason={reason}")
-    return [event["message"] for event in found["items"]]
-
-
 def wait_for_refusal(namespace, name):
-    wait_until(lambda: any("Lateen agent is not ready on this node" in message
-                           for message in events(namespace, name, "FailedCreatePodSandBox")), f"{name} to be refused")
+    namespace.wait_for_refusal(name, "Lateen agent is not ready on this node")
 
 
 def restarted(namespace, name):
@@ -95,7 +88,7 @@ def test_after_a_reboot_pods_wait_for_the_agent_and_come_up_protected(lab, mesh,
 
     for each in restarted(namespace, "old"), namespace.pod("new"):
         assert each.redirection == "enabled" and each.fetch(server.ip) == "server"
-        assert not events(namespace, each.name, "CapturedLate")
+        assert not namespace.events(each.name, "CapturedLate")
     assert is_only_hbone(tap.take_streams())
     assert json.loads(lab.node("node2").path(OWN).read_text())["disableCheck"] != bool(config.get("disableCheck"))
 
@@ -124,7 +117,7 @@ def test_with_the_image_missing_break_glass_frees_the_node_until_it_is_undone(la
 
     lab.wait_for_mesh()
     for each in pods:
-        wait_until(lambda: events(namespace, each.name, "CapturedLate"), f"{each.name} to be captured")
+        wait_until(lambda: namespace.events(each.name, "CapturedLate"), f"{each.name} to be captured")
         assert is_captured(lab, each) and each.fetch(server.ip) == "server"
     assert lab.metrics("agent", "node2").total("lateen_agent_events_total", reason="CapturedLate") >= 2
 
@@ -135,7 +128,7 @@ def test_rules_that_vanish_come_back_and_a_lost_agent_releases_nothing(lab, mesh
     inside.exec("nft", "flush", "ruleset")
     node.exec("nft", "delete", "table", "inet", "lateen_node")
     node.exec("rm", OWN, PLUGIN)
-    wait_until(lambda: events(namespace, "server", "RulesRestored"), "the pod's rules")
+    wait_until(lambda: namespace.events("server", "RulesRestored"), "the pod's rules")
     wait_until(lambda: server.ip in node.exec("nft", "list", "ruleset").stdout, "the node's rules")
     assert is_captured(lab, server) and node.path(OWN).exists() and node.path(PLUGIN).exists()
 
@@ -180,9 +173,32 @@ def test_an_agent_that_is_no_longer_wanted_releases_its_pods_and_cleans_its_node
         lab.install(agent=first_node | {"cni": {"mode": "chained"}}, proxy=first_node)
         assert "lateen-cni" in lab.node("node1").path(PRIMARY).read_text() and not lab.node("node1").path(OWN).exists()
         assert namespace.start(pod("chained", "node1"))[0].redirection == "enabled"
-        assert not events(namespace, "chained", "CapturedLate") and client.redirection is None
+        assert not namespace.events("chained", "CapturedLate") and client.redirection is None
     else:
         lab.helm("uninstall", "lateen", "--no-hooks")
         lab.uninstall()
     assert traces(lab.node("node2")) == [] and lab.inside(client).exec("nft", "list", "ruleset").stdout == ""
     assert client.fetch(server.ip) == "server"
+
+
+def test_an_agent_may_change_only_its_annotation_and_only_on_its_node(mesh, namespace):
+    def refusal(node, each, change):
+        """Empty if it is allowed. The headers say what the token of an agent on that node would."""
+        headers = {"Impersonate-User": f"system:serviceaccount:{SYSTEM}:lateen-agent",
+                   **({"Impersonate-Extra-authentication.kubernetes.io%2Fnode-name": node} if node else {})}
+        path = f"/api/v1/namespaces/{each.namespace}/pods/{each.name}/status?dryRun=All"
+        status, text = mesh.exchange("PATCH", path, change, headers)
+        return "" if status == 200 else text
+
+    near, far = namespace.start(pod("near", mesh.nodes[0], annotations={"kept": "yes"}), pod("far", mesh.nodes[1]))
+    assert near.redirection == far.redirection == "enabled"
+    for value in "pending", None:
+        annotate = {"metadata": {"annotations": {REDIRECTION: value}}}
+        assert refusal(near.node, near, annotate) == ""
+        for node in near.node, None:
+            assert "only the pods of its own node" in refusal(node, far, annotate)
+    for change in [{"metadata": {"labels": {"app": "bank"}}}, {"metadata": {"labels": None}},
+                   {"metadata": {"annotations": {"new": "yes"}}}, {"metadata": {"annotations": {"kept": None}}},
+                   {"metadata": {"finalizers": ["example.com/stay"]}},
+                   {"status": {"podIP": far.ip, "podIPs": [{"ip": far.ip}]}}]:
+        assert "only the annotation" in refusal(near.node, near, change), change

@@ -110,6 +110,35 @@ class Istio:
     def uninstall(self, *releases):
         self.lab.helm("uninstall", "--ignore-not-found", *releases)
 
+    def install_mix(self, control, agent, *proxies):
+        """The parts of either mesh, by their programs' names, with a proxy for each node."""
+        address, nodes = ISTIOD_ADDRESS if control == "istiod" else LATEEN_ADDRESS, self.lab.nodes
+
+        def placement(proxy):
+            return {"kubernetes.io/hostname": nodes[proxies.index(proxy)]} if proxies.count(proxy) == 1 else {}
+
+        self.install("istio-base", defaultRevision="")
+        if control == "istiod":
+            self.install("istiod", "-f", MIGRATION_VALUES / "istiod.yaml")
+        self.lab.install(wait=False, control={"enabled": control != "istiod", "replicas": 1},
+                         agent={"enabled": agent != "istio-cni"},
+                         proxy={"enabled": "lateen-proxy" in proxies, "controlAddress": address,
+                                "nodeSelector": placement("lateen-proxy")})
+        if agent == "istio-cni":
+            self.install("istio-cni")
+        if "ztunnel" in proxies:
+            self.install("ztunnel", xdsAddress=address, caAddress=address, nodeSelector=placement("ztunnel"))
+        self.wait_for([control], **{node: [agent, proxy] for node, proxy in zip(nodes, proxies)})
+
+    def uninstall_mix(self, *namespaces):
+        self.lab.release()
+        for each in namespaces:
+            each.kubectl("delete", "pods", "--all")
+            each.delete()
+        self.lab.uninstall()
+        self.uninstall("ztunnel", "istio-cni", "istiod")
+        self.wait_for([])
+
     def pods(self):
         """Of both meshes, by (program, node), those that are ending included. A control plane's node is None."""
         found = {}

@@ -3,7 +3,7 @@
 import contextlib
 
 from cluster import wait_until
-from istio import MIGRATION_VALUES
+from istio import ISTIOD_ADDRESS, MIGRATION_VALUES
 from manifests import policy
 from witness import Witness
 
@@ -14,7 +14,6 @@ STAGES = {
     "proxy": ["istio-cni", "lateen-proxy"],
     "all": ["lateen-agent", "lateen-proxy"],
 }
-TAINT = "lateen/moving:NoSchedule"
 # Istio's first agent takes the legacy kind of iptables only on a node that has such rules. Later ones may take either.
 IPTABLES = {"node1": "iptables-nft", "node2": "iptables-legacy"}
 
@@ -23,17 +22,27 @@ class Migration:
     def __init__(self, istio, witness):
         self.istio, self.lab, self.witness = istio, istio.lab, witness
         self.controls, self.stages = ["istiod"], dict.fromkeys(self.lab.nodes)
+        self.held = None
         # Calls that failed in a step at which no proxy stops listening. One that does resets those in its queue.
         self.lost_needlessly = 0
 
     def settle(self, step):
-        self.istio.wait_for(self.controls, **{node: STAGES[stage] for node, stage in self.stages.items()})
+        self.istio.wait_for(self.controls, **{node: STAGES[stage] + ["lateen-hold"] * (node == self.held)
+                                              for node, stage in self.stages.items()})
         return self.witness.check(step)
 
     def label(self, node, stage):
         self.stages[node] = stage
         self.lab.kubectl("label", "--overwrite", "node", node, f"lateen/stage={stage}" if stage else "lateen/stage-")
-        return self.settle(f"{node} at stage {stage}")
+
+    def move(self, node, stage):
+        self.label(node, stage)
+        self.settle(f"{node} at stage {stage}")
+
+    def hold(self, node, held):
+        self.held = node if held else None
+        self.lab.kubectl("label", "node", node, "lateen/moving=true" if held else "lateen/moving-")
+        self.lost_needlessly += self.settle(f"{node} is {'held' if held else 'free'}")
 
     def install_lateen(self, **values):
         self.lab.install("-f", MIGRATION_VALUES / "lateen.yaml", wait=False, **values)
@@ -46,13 +55,20 @@ class Migration:
         return [name for name, listing in listings.items() if "15001" in listing]
 
     @contextlib.contextmanager
-    def changing_agents(self, node, newcomer):
-        """For a moment the node has neither plugin, so new pods are kept away."""
-        self.lab.kubectl("taint", "node", node, TAINT)
-        self.witness.add_newcomer(newcomer, node)
+    def changing_agents(self, node, stage):
+        """A pod tries to start while the node has neither agent. With the scheduler down, that lasts until it has."""
+        leaving, newcomer = (STAGES[self.stages[node]][0], node), f"at-{stage}-{node}"
+        self.hold(node, True)
         with self.witness.connections_kept():
+            self.lab.stop("control", "kube-scheduler")
+            self.label(node, stage)
+            wait_until(lambda: leaving not in self.istio.pods(), "the agent to leave")
+            self.witness.add_newcomer(newcomer, node)
+            self.witness.namespace.wait_for_refusal(newcomer, "pods are held")
+            self.lab.start("control", "kube-scheduler")
+            self.lost_needlessly += self.settle(f"{node} at stage {stage}")
             yield
-        self.lab.kubectl("taint", "node", node, f"{TAINT}-")
+        self.hold(node, False)
         self.witness.assert_newcomer_was_served(newcomer, node)
 
     def assert_policy_can_be_edited(self):
@@ -69,11 +85,34 @@ class Migration:
         self.settle("Lateen installed")
 
     def move_pool(self, node):
-        self.label(node, "overlap")
-        self.label(node, "proxy")
-        with self.changing_agents(node, f"there-{node}"):
-            self.lost_needlessly += self.label(node, "all")
-        assert self.captors(node) == ["lateen"]
+        self.move(node, "overlap")
+        self.move(node, "proxy")
+        with self.changing_agents(node, "all"):
+            assert self.captors(node) == ["lateen"]
+
+    def finish(self, **values):
+        self.lab.install(wait=False, **values)
+        self.lost_needlessly += self.settle("Lateen without the migration's values")
+        self.lab.kubectl("label", "nodes", "--all", "lateen/stage-")
+        self.settle("labels removed")
+        self.assert_policy_can_be_edited()
+        newcomer = f"under-{self.controls[0]}"
+        self.witness.add_newcomer(newcomer, "node1")
+        self.witness.assert_newcomer_was_served(newcomer, "node1")
+
+    def reinstall(self, *releases):
+        self.lab.kubectl("label", "nodes", "--all", "lateen/stage=all")
+        for release in releases:
+            self.istio.install(release, "-f", MIGRATION_VALUES / f"{release}.yaml")
+
+    def keep_istiod(self):
+        self.istio.uninstall("ztunnel", "istio-cni")
+        self.finish(control={"enabled": False}, proxy={"controlAddress": ISTIOD_ADDRESS})
+
+    def restore_node_parts(self):
+        self.reinstall("istio-cni", "ztunnel")
+        self.install_lateen()
+        self.lost_needlessly += self.settle("Istio's node parts installed again")
 
     def replace_istiod(self):
         self.controls = ["istiod", "lateen-control"]
@@ -85,15 +124,10 @@ class Migration:
         self.istio.uninstall("istiod", "ztunnel", "istio-cni")
         self.controls = ["lateen-control"]
         self.settle("Istio removed")
-        self.lab.install(wait=False)
-        self.lost_needlessly += self.settle("Lateen with its default values")
-        self.lab.kubectl("label", "nodes", "--all", "lateen/stage-")
-        self.settle("labels removed")
+        self.finish()
 
     def restore_istiod(self):
-        self.lab.kubectl("label", "nodes", "--all", "lateen/stage=all")
-        for release in "istiod", "istio-cni", "ztunnel":
-            self.istio.install(release, "-f", MIGRATION_VALUES / f"{release}.yaml")
+        self.reinstall("istiod", "istio-cni", "ztunnel")
         self.istio.upgrade("istio-base", "--set", "defaultRevision=default")
         self.controls = ["istiod", "lateen-control"]
         self.settle("Istio installed again")
@@ -105,14 +139,13 @@ class Migration:
 
     def move_pool_back(self, node):
         self.lab.kubectl("annotate", "node", node, "lateen/keep-capture=true")
-        with self.changing_agents(node, f"back-{node}"):
-            self.lost_needlessly += self.label(node, "proxy")
+        with self.changing_agents(node, "proxy"):
             self.lab.node(node).exec("/opt/cni/bin/lateen-cni", "yield")
             self.lost_needlessly += self.witness.check(f"{node} yielded")
         self.lab.kubectl("annotate", "node", node, "lateen/keep-capture-")
         assert self.captors(node) in ([kind] for kind in IPTABLES.values())
-        self.label(node, "overlap")
-        self.label(node, None)
+        self.move(node, "overlap")
+        self.move(node, None)
 
 
 def test_there_and_back_with_no_restart_and_no_plaintext(istio):
@@ -129,10 +162,9 @@ def test_there_and_back_with_no_restart_and_no_plaintext(istio):
         migration.prepare()
         for node in lab.nodes:
             migration.move_pool(node)
+        migration.keep_istiod()
+        migration.restore_node_parts()
         migration.replace_istiod()
-        migration.assert_policy_can_be_edited()
-        witness.add_newcomer("without-istio", "node1")
-        witness.assert_newcomer_was_served("without-istio", "node1")
 
         migration.restore_istiod()
         for node in lab.nodes:

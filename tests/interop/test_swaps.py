@@ -9,7 +9,6 @@ import pytest
 
 from cluster import SYSTEM, Namespace, wait_until
 from harness import Metrics
-from istio import ISTIOD_ADDRESS, LATEEN_ADDRESS, MIGRATION_VALUES
 from manifests import from_accounts, peer_authentication, policy, service
 from traffic import MIB, assert_carries_both_ways, connected_pair
 from wiretap import Wiretap, is_only_hbone, reveals
@@ -26,26 +25,6 @@ MIXES = [
 ]
 
 
-def install(istio, control, agent, *proxies):
-    address = ISTIOD_ADDRESS if control == "istiod" else LATEEN_ADDRESS
-
-    def placement(proxy):
-        return {"kubernetes.io/hostname": NODES[proxies.index(proxy)]} if proxies.count(proxy) == 1 else {}
-
-    istio.install("istio-base", defaultRevision="")
-    if control == "istiod":
-        istio.install("istiod", "-f", MIGRATION_VALUES / "istiod.yaml")
-    istio.lab.install(wait=False, control={"enabled": control != "istiod", "replicas": 1},
-                      agent={"enabled": agent != "istio-cni"},
-                      proxy={"enabled": "lateen-proxy" in proxies, "controlAddress": address,
-                             "nodeSelector": placement("lateen-proxy")})
-    if agent == "istio-cni":
-        istio.install("istio-cni")
-    if "ztunnel" in proxies:
-        istio.install("ztunnel", xdsAddress=address, caAddress=address, nodeSelector=placement("ztunnel"))
-    istio.wait_for([control], **{node: [agent, proxy] for node, proxy in zip(NODES, proxies)})
-
-
 def served_pods(mix, node):
     proxy = mix.istio.pod(mix.proxies[node], node)
     text = mix.lab.get_text(f"/api/v1/namespaces/{SYSTEM}/pods/{proxy.name}:15020/proxy/metrics")
@@ -56,7 +35,7 @@ def served_pods(mix, node):
 def mix(request, istio):
     """`one` and `two` are on the nodes of those numbers. Each has a Service and an account of its name."""
     lab = istio.lab
-    install(istio, *request.param)
+    istio.install_mix(*request.param)
     namespace, elsewhere = Namespace(lab), Namespace(lab, meshed=False)
     elsewhere.apply(pod("outsider", NODES[0]))
     names = "one", "two"
@@ -65,13 +44,7 @@ def mix(request, istio):
     wait_until(lambda: one.fetch("two", 80) == "two" and two.fetch("one", 80) == "one", "the Services to answer")
     yield types.SimpleNamespace(istio=istio, lab=lab, namespace=namespace, one=one, two=two,
                                 outsider=elsewhere.pod("outsider"), proxies=dict(zip(NODES, request.param[2:])))
-    lab.release()
-    for each in namespace, elsewhere:
-        each.kubectl("delete", "pods", "--all")
-        each.delete()
-    lab.uninstall()
-    istio.uninstall("ztunnel", "istio-cni", "istiod")
-    istio.wait_for([])
+    istio.uninstall_mix(namespace, elsewhere)
 
 
 @pytest.fixture(params=["one to two", "two to one"])

@@ -79,10 +79,10 @@ class Witness(contextlib.ExitStack):
         return failed
 
     def add_newcomer(self, name, node):
-        """A pod that the scheduler places, and whose first act is to call the other node's shop, once."""
+        """A pod that no taint or cordon keeps away, and whose first act is to call the other node's shop, once."""
         call = container(script=f"exec timeout 30 wget -qO- http://shop-{self.other[node]}")
-        self.namespace.apply(pod(name, serviceAccountName="shop", restartPolicy="Never", containers=[call],
-                                 nodeSelector={"kubernetes.io/hostname": node}))
+        self.namespace.apply(pod(name, node, serviceAccountName="shop", restartPolicy="Never", containers=[call],
+                                 tolerations=[{"operator": "Exists"}]))
 
     def assert_newcomer_was_served(self, name, node):
         wait_until(lambda: self.namespace.read_pod(name)["status"]["phase"] in ("Succeeded", "Failed"), name)
@@ -113,7 +113,9 @@ class Witness(contextlib.ExitStack):
         assert reveals(self._tap.take_streams(), b"GET /")
 
     def _start_on_each_node(self, role):
-        probed = container(livenessProbe={"httpGet": {"port": 8080}}, readinessProbe={"httpGet": {"port": 8080}})
+        probe = {"httpGet": {"port": 8080}}
+        # The test draws out the time between two agents, in which the strangers' probes fail.
+        probed = container(livenessProbe=probe | {"failureThreshold": 12}, readinessProbe=probe)
         pods = self.namespace.start(*(made for node in self.lab.nodes for made in (
             pod(f"{role}-{node}", node, serviceAccountName=role, containers=[probed]),
             service(f"{role}-{node}", 80, 8080))))

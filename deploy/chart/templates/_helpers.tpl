@@ -26,6 +26,10 @@ lateen-validator{{ include "lateen.suffix" . }}
 {{ merge (deepCopy .Values.agent.cni) (get $platforms (.Values.platform | default "usual")) $platforms.usual | toYaml }}
 {{- end }}
 
+{{- define "lateen.excludedNamespaces" -}}
+{{ append .Values.agent.excludeNamespaces .Release.Namespace | uniq | join "," }}
+{{- end }}
+
 {{/* (list $ PART) */}}
 {{- define "lateen.selector" -}}
 {{- $ := first . }}{{ $part := index . 1 -}}

@@ -30,4 +30,7 @@ subjects:
   - {kind: ServiceAccount, name: lateen-{{ . }}, namespace: {{ quote $.Release.Namespace }}}
   {{- end }}
   {{- end }}
+  {{- if .Values.agent.holdLabel }}
+  - {kind: ServiceAccount, name: lateen-hold, namespace: {{ quote .Release.Namespace }}}
+  {{- end }}
 {{- end }}

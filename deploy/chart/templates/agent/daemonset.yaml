@@ -2,7 +2,7 @@
 {{- $agent := .Values.agent }}
 {{- $cni := include "lateen.cni" . | fromYaml }}
 {{- $env := dict
-    "EXCLUDE_NAMESPACES" (append $agent.excludeNamespaces .Release.Namespace | uniq | join ",")
+    "EXCLUDE_NAMESPACES" (include "lateen.excludedNamespaces" .)
     "AMBIENT_DNS_CAPTURE" $agent.dnsCapture
     "AMBIENT_IPV6" $agent.ipv6
     "CHAINED_CNI_PLUGIN" (ne $cni.mode "multus")

@@ -13,7 +13,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get]
-  # The annotation that says a pod is enrolled. RBAC cannot limit this to that, or to the agent's node.
+  # The annotation that says a pod is enrolled. admission.yaml limits this to that, and to the agent's node.
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]

@@ -9,6 +9,8 @@
     "IPV6_ENABLED" .Values.agent.ipv6
     "RUST_LOG" .Values.log.level
     "TERMINATION_GRACE_PERIOD_SECONDS" $proxy.terminationGracePeriodSeconds }}
+{{- $revocations := $proxy.revocationList | default dict }}
+{{- if $revocations.configMap }}{{ $_ := set $env "CRL_PATH" "/var/run/secrets/revocations/ca-crl.pem" }}{{ end }}
 {{- if .Values.log.json }}{{ $_ := set $env "LOG_FORMAT" "json" }}{{ end }}
 {{- range $name, $value := dig "defaultConfig" "proxyMetadata" dict .Values.meshConfig }}{{ $_ := set $env $name $value }}{{ end }}
 {{- $fields := dict "NODE_NAME" "spec.nodeName" "INSTANCE_IP" "status.podIP" "SERVICE_ACCOUNT" "spec.serviceAccountName" }}
@@ -56,6 +58,9 @@ spec:
             - {name: roots, mountPath: /var/run/secrets/istio, readOnly: true}
             - {name: token, mountPath: /var/run/secrets/tokens, readOnly: true}
             - {name: zds, mountPath: /var/run/ztunnel}
+            {{- if $revocations.configMap }}
+            - {name: revocations, mountPath: /var/run/secrets/revocations, readOnly: true}
+            {{- end }}
             {{- with $proxy.volumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
         - name: roots
@@ -66,5 +71,12 @@ spec:
               - serviceAccountToken: {path: istio-token, audience: istio-ca, expirationSeconds: 43200}
         - name: zds
           hostPath: {path: /var/run/ztunnel, type: DirectoryOrCreate}
+        {{- with $revocations.configMap }}
+        # Not optional: a mistyped name or key would revoke nothing, and say nothing.
+        - name: revocations
+          configMap:
+            name: {{ quote . }}
+            items: [{key: {{ $revocations.key | default "ca-crl.pem" | quote }}, path: ca-crl.pem}]
+        {{- end }}
         {{- with $proxy.volumes }}{{ toYaml . | nindent 8 }}{{ end }}
 {{- end }}
