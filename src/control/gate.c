@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/list.h"
 #include "base/log.h"
+#include "base/map.h"
 
 enum {
     MAX_TOKEN_BYTES = 16 * KIB,
@@ -16,16 +17,23 @@ enum {
 struct gate {
     struct store *store;
     const struct control_settings *settings;
-    struct list checks;
+    struct list checks; /* Oldest first. */
     size_t pending_count;
+    struct map senders; /* By address. */
     uint64_t refusals;
     int64_t log_second;
     unsigned logged_count;
 };
 
+struct sender {
+    struct ip_addr ip;
+    size_t pending_count;
+};
+
 struct check {
     struct list link;
     struct gate *gate;
+    struct sender *sender;
     struct grpc_call *call; /* Either this and the next are set, or the two after. */
     gate_admit_fn *admit;
     struct http_request *request;
@@ -36,11 +44,24 @@ struct check {
     struct store_call *review;
 };
 
+static struct ip_port peer_of(const struct check *check)
+{
+    return check->call ? http2_stream_peer(grpc_call_stream(check->call)) : http_request_peer(check->request);
+}
+
 static struct check *check_new(struct check draft)
 {
     struct check *check = xmemdup(&draft, sizeof(draft));
-    list_append(&check->gate->checks, &check->link);
-    check->gate->pending_count++;
+    struct gate *gate = check->gate;
+    struct ip_addr ip = peer_of(check).ip;
+    check->sender = map_get(&gate->senders, ip_addr_slice(&ip));
+    if (!check->sender) {
+        check->sender = xmemdup(&(struct sender){.ip = ip}, sizeof(struct sender));
+        map_put(&gate->senders, ip_addr_slice(&check->sender->ip), check->sender);
+    }
+    check->sender->pending_count++;
+    list_append(&gate->checks, &check->link);
+    gate->pending_count++;
     return check;
 }
 
@@ -49,6 +70,8 @@ static void check_free(struct check *check)
     store_call_cancel(check->review);
     list_remove(&check->link);
     check->gate->pending_count--;
+    if (--check->sender->pending_count == 0)
+        free(map_remove(&check->gate->senders, ip_addr_slice(&check->sender->ip)));
     free(check);
 }
 
@@ -63,8 +86,7 @@ static void refuse(struct check *check, enum grpc_code code, const char *answer,
         gate->logged_count = 0;
     }
     if (gate->logged_count++ < MAX_LOGGED_PER_SECOND) {
-        struct ip_port peer =
-            check->call ? http2_stream_peer(grpc_call_stream(check->call)) : http_request_peer(check->request);
+        struct ip_port peer = peer_of(check);
         log_warn("authn", "refused a call from %s: %s", ip_port_to_text(&peer).text, text_or(cause, answer));
     }
     if (check->call)
@@ -112,6 +134,22 @@ static void review_token(struct check *check)
     check->review = store_review_token(check->gate->store, check->token, audience, on_reviewed, check);
 }
 
+/* Whoever fills the queue is the one to lose, and not the proxy that comes last. */
+static void join_queue(struct check *newest)
+{
+    struct check *loser = NULL;
+    if (newest->gate->pending_count > MAX_PENDING_CHECKS) {
+        LIST_FOR_EACH (struct check, check, &newest->gate->checks, link) {
+            if (!loser || check->sender->pending_count >= loser->sender->pending_count)
+                loser = check;
+        }
+    }
+    if (loser != newest)
+        review_token(newest);
+    if (loser)
+        refuse(loser, GRPC_RESOURCE_EXHAUSTED, "too many calls are being authenticated", NULL);
+}
+
 static void check_headers(struct check *check, const char *authorization, const char *cluster)
 {
     struct slice scheme;
@@ -123,10 +161,8 @@ static void check_headers(struct check *check, const char *authorization, const 
         refuse(check, GRPC_UNAUTHENTICATED, "the token is too long", NULL);
     else if (!text_is_empty(cluster) && !text_equal(cluster, check->gate->settings->mesh.cluster_id))
         refuse(check, GRPC_UNAUTHENTICATED, "the clusterid header names a cluster that is not known here", NULL);
-    else if (check->gate->pending_count > MAX_PENDING_CHECKS)
-        refuse(check, GRPC_RESOURCE_EXHAUSTED, "too many calls are being authenticated", NULL);
     else
-        review_token(check);
+        join_queue(check);
 }
 
 void gate_check(struct gate *gate, struct grpc_call *call, gate_admit_fn *admit, void *context)
@@ -161,6 +197,7 @@ void gate_free(struct gate *gate)
         return;
     LIST_FOR_EACH (struct check, check, &gate->checks, link)
         refuse(check, GRPC_UNAVAILABLE, "the control plane is shutting down", NULL);
+    map_done(&gate->senders);
     free(gate);
 }
 

@@ -5,6 +5,7 @@ library_sources += files(
   'grpc/call.c',
   'grpc/client.c',
   'grpc/server.c',
+  'http2/budget.c',
   'http2/client.c',
   'http2/connection.c',
   'http2/server.c',

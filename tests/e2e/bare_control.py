@@ -1,6 +1,7 @@
 """`lateen control` by itself on loopback, with a store of its own, and a client for it on grpcio."""
 
 import base64
+import collections
 import contextlib
 import http.client
 import json
@@ -173,6 +174,7 @@ class RawClient:
 
     def __init__(self, tls):
         self._tls = tls
+        self._events = collections.deque()
         self.h2 = h2.connection.H2Connection()
         self.h2.initiate_connection()
         self.flush()
@@ -191,12 +193,15 @@ class RawClient:
 
     def next_end(self):
         """The event or the headers that end the next stream to end."""
-        while data := self._tls.recv(1 << 16):
-            for event in self.h2.receive_data(data):
-                if isinstance(event, (h2.events.StreamReset, h2.events.ConnectionTerminated)):
-                    return event
-                if b"grpc-status" in dict(getattr(event, "headers", ())):
-                    return {name.decode(): value.decode() for name, value in event.headers}
+        while self._events or (data := self._tls.recv(1 << 16)):
+            if not self._events:
+                self._events.extend(self.h2.receive_data(data))
+                continue
+            event = self._events.popleft()
+            if isinstance(event, (h2.events.StreamReset, h2.events.ConnectionTerminated)):
+                return event
+            if b"grpc-status" in dict(getattr(event, "headers", ())):
+                return {name.decode(): value.decode() for name, value in event.headers}
 
 
 class Control(contextlib.ExitStack):
@@ -258,8 +263,8 @@ class Control(contextlib.ExitStack):
     def wait_for_revision(self, revision):
         wait_until(lambda: self.sync_report()["storeRevision"] >= revision, f"revision {revision}")
 
-    def connect(self, port, protocol):
-        sock = socket.create_connection(("127.0.0.1", port))
+    def connect(self, port, protocol, source="127.0.0.1"):
+        sock = socket.create_connection(("127.0.0.1", port), source_address=(source, 0))
         return self.enter_context(secured(sock, self.store.published_roots(), protocol))
 
     def channel(self):

@@ -7,7 +7,7 @@ import pytest
 from grpc import StatusCode
 from h2.errors import ErrorCodes
 from hyperframe.frame import (ContinuationFrame, DataFrame, HeadersFrame, PingFrame, PriorityFrame, RstStreamFrame,
-                              SettingsFrame)
+                              SettingsFrame, WindowUpdateFrame)
 
 import pki
 from bare_control import NODE_ID, Control, Store, running_pod
@@ -19,7 +19,7 @@ from traffic import KIB, accept, assert_talks, port_of
 
 CA = pki.Authority()
 FAILURES = "lateen_tunnel_failures_total"
-FLOOD = 3000
+FLOOD, LONG_FLOOD = 3000, 13000
 CONNECT = b"\x02\x07CONNECT\x01\x03a:1"
 # One field of 4,000 bytes goes into the table, and each further byte stands for it.
 EXPANDING = b"\x40\x01x\x7f\xa1\x1e" + b"y" * 4000 + b"\xbe" * 10000
@@ -33,11 +33,15 @@ def request(stream_id, block=CONNECT):
     return HeadersFrame(stream_id, block, flags=["END_HEADERS"])
 
 
+CLOSED_STREAM = wire([request(1), RstStreamFrame(1, ErrorCodes.CANCEL)])
 ABUSES = {
     "pings": wire([PingFrame(0)] * FLOOD),
     "settings": wire([SettingsFrame(0)] * FLOOD),
     "priorities": wire([PriorityFrame(1)] * FLOOD),
     "empty-data": wire([request(1), *[DataFrame(1)] * FLOOD]),
+    "window-updates": wire([WindowUpdateFrame(0, 1)] * LONG_FLOOD),
+    "ends-of-a-closed-stream": CLOSED_STREAM + wire([DataFrame(1, flags=["END_STREAM"])] * LONG_FLOOD),
+    "resets-of-a-closed-stream": CLOSED_STREAM + wire([RstStreamFrame(1, ErrorCodes.CANCEL)] * LONG_FLOOD),
     "rapid-resets": wire(frame for stream_id in range(1, 2 * FLOOD, 2)
                          for frame in (request(stream_id), RstStreamFrame(stream_id, ErrorCodes.CANCEL))),
     "empty-continuations": wire([HeadersFrame(1, CONNECT), *[ContinuationFrame(1)] * FLOOD]),
@@ -99,10 +103,6 @@ def test_on_the_grpc_port(control, abuse):
     with control.connect(control.grpc_port, "h2") as tls:
         with contextlib.suppress(ConnectionError, ssl.SSLError):
             tls.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + SettingsFrame(0).serialize())
-            if abuse == "empty-data":
-                # The request may be refused after its first TLS record, and DATA on a closed stream is skipped
-                # uncounted. With half the budget spent, that one record holds enough to use up the rest.
-                tls.sendall(wire([PriorityFrame(3)] * 1000))
             tls.sendall(ABUSES[abuse])
         wait_until(lambda: control.metric("protocol_violations_total") == before + 1, "it to be counted")
     assert control.sign(control.store.token("default/cart"))

@@ -73,17 +73,19 @@ def test_a_connection_has_only_so_many_streams_and_header_bytes(store):
         assert client.next_end().stream_id == stream
 
 
-def test_only_so_many_calls_wait_to_be_authenticated(store):
+def test_only_so_many_calls_wait_to_be_authenticated_and_the_greediest_address_loses(store):
     with Control(store) as control:
         clients = [connect(control) for _ in range(5)]
-        wait_until(lambda: control.metric("connections") == 5, "the connections")
+        bystander = RawClient(control.connect(control.grpc_port, "h2", source="127.0.0.2"))
+        wait_until(lambda: control.metric("connections") == 6, "the connections")
         with control.frozen():  # So that they all arrive before the store can answer.
-            for client in clients:
-                for _ in range(205):
+            for client, count in [*((client, 205) for client in clients), (bystander, 1)]:
+                for _ in range(count):
                     client.call(CA_METHOD, "x")
                 client.flush()
-        statuses = [client.next_end()["grpc-status"] for client in clients]
-        assert statuses.count(RESOURCE_EXHAUSTED) == 1
+        statuses = [client.next_end()["grpc-status"] for client in clients for _ in range(205)]
+        assert statuses.count(RESOURCE_EXHAUSTED) == 2
+        assert bystander.next_end()["grpc-status"] == str(StatusCode.UNAUTHENTICATED.value[0])
         assert control.sign(store.token("default/cart"))
 
 

@@ -100,7 +100,8 @@ static void perform(struct peer *peer, const struct step *step)
     const uint8_t *frame;
     ssize_t result = 0;
     if (action == RECEIVE && step->data.len > 0) {
-        result = nghttp2_session_mem_recv(connection->session, step->data.data, step->data.len);
+        AUTO_ERROR struct error *violation = http2_connection_take(connection, step->data);
+        result = violation ? -1 : 0;
     } else if (action == TRANSMIT) {
         do
             result = nghttp2_session_mem_send(connection->session, &frame);

@@ -23,6 +23,13 @@ static void spend(struct h2_session *session)
         session->budget--;
 }
 
+/* For a frame that may answer something of ours, which a peer is free to do in many small steps. */
+static void count_echo(struct h2_session *session)
+{
+    if (++session->echoes > H2_FREE_ECHOES)
+        spend(session);
+}
+
 static void earn(struct h2_session *session)
 {
     if (session->budget < H2_FULL_BUDGET)
@@ -182,6 +189,7 @@ static struct h2_event receive_window_update(struct h2_session *session, struct 
 {
     uint32_t stream_id = session->reader.frame.stream_id, increment = 0;
     h2_take_u31(&payload, &increment);
+    count_echo(session);
     struct h2_stream *stream = h2_find_stream(session, stream_id);
     if (stream_id != 0 && !stream)
         return nothing;
@@ -199,8 +207,10 @@ static struct h2_event receive_reset(struct h2_session *session, struct slice pa
     uint32_t code = 0;
     slice_take_be32(&payload, &code);
     struct h2_stream *stream = h2_find_stream(session, session->reader.frame.stream_id);
-    if (!stream)
+    if (!stream) {
+        count_echo(session);
         return nothing;
+    }
     /* Applications may reset connections as often as they like, but a request that is taken back is wasted work. */
     if (!session->is_client && !stream->answered)
         spend(session);
@@ -322,12 +332,14 @@ static struct h2_event begin_data(struct h2_session *session)
     reader->padding = 0;
     if (reader->frame.len > session->inflow.window)
         return fail(session, H2_FLOW_CONTROL_ERROR, "more data than the connection's window");
+    struct h2_stream *stream = h2_find_stream(session, reader->frame.stream_id);
     if (reader->frame.len > reader->needs_pad_length)
         earn(session);
     else if (!(reader->frame.flags & H2_FLAG_END_STREAM))
         spend(session);
+    else if (!stream)
+        count_echo(session);
 
-    struct h2_stream *stream = h2_find_stream(session, reader->frame.stream_id);
     if (stream && stream->received_end)
         return reset_stream(session, stream, H2_STREAM_CLOSED);
     if (stream && session->is_client && !stream->answered)

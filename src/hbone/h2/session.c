@@ -120,6 +120,7 @@ static void add_newest_stream(struct h2_session *session, struct h2_stream *stre
         .inflow = {.window = session->limits.stream_window, .full = session->limits.stream_window},
     };
     h2_insert_stream(session, stream);
+    session->echoes = 0;
 }
 
 void h2_remove_stream(struct h2_session *session, struct h2_stream *stream)
@@ -263,6 +264,7 @@ void h2_commit_data(struct h2_session *session, struct h2_stream *stream, struct
 {
     session->send_window -= (int32_t)len;
     stream->send_window -= (int32_t)len;
+    session->echoes = 0;
     for (size_t frame_len; (frame_len = min_size(len, session->peer.frame_size)) > 0; len -= frame_len) {
         uint8_t header[H2_FRAME_HEADER_LEN];
         h2_frame_store(header, (struct h2_frame){.len = (uint32_t)frame_len, .type = H2_DATA, .stream_id = stream->id});
@@ -295,6 +297,7 @@ void h2_go_away(struct h2_session *session)
 bool h2_tick(struct h2_session *session)
 {
     session->budget = H2_FULL_BUDGET;
+    session->echoes = 0;
     if (++session->silent_ticks == TICKS_TO_PING)
         h2_queue_frame(session, (struct h2_frame){.type = H2_PING}, SLICE_LITERAL("anybody?"));
     return session->silent_ticks < TICKS_TO_GIVE_UP;

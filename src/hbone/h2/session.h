@@ -62,6 +62,7 @@ struct h2_session {
     uint32_t highest_id; /* Of any stream so far. */
     uint32_t last_id;    /* Streams above this are not served; a GOAWAY from the server lowers it. */
     uint32_t budget;     /* How many more frames that achieve nothing are tolerated. */
+    uint32_t echoes; /* Window updates, and ends of streams that have gone, since a tick, a new stream or our data. */
     struct {
         uint32_t stream_window;
         uint32_t frame_size;
@@ -125,7 +126,7 @@ enum { H2_TICK_MS = 10000 };
 bool h2_tick(struct h2_session *session);
 
 /* For receive.c and saved.c. */
-enum { H2_FULL_BUDGET = 2000 };
+enum { H2_FULL_BUDGET = 2000, H2_FREE_ECHOES = 10000 };
 struct h2_stream *h2_find_stream(const struct h2_session *session, uint32_t id);
 void h2_insert_stream(struct h2_session *session, struct h2_stream *stream);
 void h2_remove_stream(struct h2_session *session, struct h2_stream *stream);

@@ -36,6 +36,26 @@ static struct error *wait_or_fail(struct http2_connection *connection, int resul
     return NULL;
 }
 
+struct error *http2_connection_take(struct http2_connection *connection, struct slice bytes)
+{
+    connection->last_heard_ms = clock_monotonic_ms();
+    connection->ping_is_unanswered = false;
+    if (connection->options->is_server)
+        http2_budget_charge(&connection->budget, bytes, connection->last_heard_ms);
+    ssize_t result = nghttp2_session_mem_recv(connection->session, bytes.data, bytes.len);
+    const char *fault = NULL;
+    if (result < 0)
+        fault = nghttp2_strerror((int)result);
+    else if (http2_budget_is_spent(&connection->budget))
+        fault = "a flood of frames that carry no data";
+    else if (nghttp2_session_get_outbound_queue_size(connection->session) > MAX_QUEUED_FRAMES)
+        fault = "the peer sends requests and does not read the answers";
+    if (!fault)
+        return NULL;
+    http2_connection_note_violation(connection);
+    return error_new(EPROTO, "HTTP/2: %s", fault);
+}
+
 static struct error *receive(struct http2_connection *connection)
 {
     for (int i = 0; i < RECORDS_PER_PASS; i++) {
@@ -44,15 +64,7 @@ static struct error *receive(struct http2_connection *connection)
         int len = SSL_read(connection->tls, record, sizeof(record));
         if (len <= 0)
             return wait_or_fail(connection, len);
-        connection->last_heard_ms = clock_monotonic_ms();
-        connection->ping_is_unanswered = false;
-        ssize_t result = nghttp2_session_mem_recv(connection->session, record, (size_t)len);
-        if (result < 0 || nghttp2_session_get_outbound_queue_size(connection->session) > MAX_QUEUED_FRAMES) {
-            http2_connection_note_violation(connection);
-            return error_new(EPROTO, "HTTP/2: %s",
-                             result < 0 ? nghttp2_strerror((int)result)
-                                        : "the peer sends requests and does not read the answers");
-        }
+        TRY(http2_connection_take(connection, slice_of(record, (size_t)len)));
     }
     return NULL;
 }
@@ -204,6 +216,7 @@ struct http2_connection *http2_connection_new(struct event_base *loop, const str
         .loop = loop,
         .options = options,
         .owner = owner,
+        .budget = http2_budget_new(),
         .wake = timer_new(loop, on_wake, connection),
         .header_deadline = timer_new(loop, on_headers_late, connection),
         .idle_deadline = timer_new(loop, on_idle, connection),

@@ -9,6 +9,7 @@
 #include "base/buffer.h"
 #include "base/list.h"
 #include "base/vector.h"
+#include "net/http2/budget.h"
 #include "net/http2/stream.h"
 #include "net/loop.h"
 
@@ -50,8 +51,7 @@ struct http2_connection {
 
     struct timer *wake, *header_deadline, *idle_deadline, *liveness;
     int64_t last_heard_ms;
-    int64_t budget_since_ms;
-    uint32_t idle_frames; /* Received since then, less one for each DATA frame either way. */
+    struct http2_budget budget; /* Only a server charges it. */
     bool has_violated;
     bool ping_is_unanswered;
     bool is_retired;
@@ -93,6 +93,8 @@ struct http2_stream {
 struct http2_connection *http2_connection_new(struct event_base *loop, const struct http2_connection_options *options,
                                               void *owner) ALLOCATES;
 void http2_connection_start(struct http2_connection *connection, SSL *tls); /* Takes `tls`. */
+/* Acts on decrypted bytes. An error is a violation, and must end the connection. */
+struct error *http2_connection_take(struct http2_connection *connection, struct slice bytes) MUST_USE;
 /* Takes `error`, and ends the connection from the loop. */
 void http2_connection_fail(struct http2_connection *connection, struct error *error);
 void http2_connection_note_violation(struct http2_connection *connection);

@@ -4,33 +4,7 @@ enum {
     HEADER_OVERHEAD_BYTES = 32, /* RFC 9113 section 6.5.2. */
     /* Credit for the connection is returned at once, so only the streams' windows bound memory. */
     CONNECTION_WINDOW = 16 * MIB,
-    /* A server takes this many frames that carry no data in each period. nghttp2 would take most kinds without end. */
-    MAX_IDLE_FRAMES = 2000,
-    IDLE_FRAMES_PERIOD_MS = 10000,
 };
-
-/* gRPC clients answer data with a ping, to measure the link. */
-static void note_data(struct http2_connection *connection)
-{
-    connection->idle_frames -= connection->idle_frames > 0;
-}
-
-static int on_begin_frame(nghttp2_session *session UNUSED, const nghttp2_frame_hd *frame, void *context)
-{
-    struct http2_connection *connection = context;
-    bool ends_stream = frame->flags & NGHTTP2_FLAG_END_STREAM;
-    if (frame->type == NGHTTP2_DATA && (frame->length > 0 || ends_stream)) {
-        note_data(connection);
-        return 0;
-    }
-    if (!connection->options->is_server || frame->type == NGHTTP2_WINDOW_UPDATE)
-        return 0;
-    if (connection->last_heard_ms - connection->budget_since_ms >= IDLE_FRAMES_PERIOD_MS) {
-        connection->budget_since_ms = connection->last_heard_ms;
-        connection->idle_frames = 0;
-    }
-    return ++connection->idle_frames > MAX_IDLE_FRAMES ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
-}
 
 static struct http2_stream *stream_of(nghttp2_session *session, int32_t id)
 {
@@ -100,6 +74,8 @@ static int on_frame_received(nghttp2_session *session, const nghttp2_frame *fram
         return 0;
     if (frame->hd.type == NGHTTP2_HEADERS)
         receive_headers(stream);
+    else if (frame->hd.length > frame->data.padlen || (frame->hd.flags & NGHTTP2_FLAG_END_STREAM))
+        http2_budget_note_data_received(&stream->connection->budget);
     if (frame->hd.flags & NGHTTP2_FLAG_END_STREAM)
         stream->peer_finished = stream->news.peer_finished = true;
     http2_stream_mark_news(stream);
@@ -120,10 +96,11 @@ static int on_data(nghttp2_session *session, uint8_t flags UNUSED, int32_t id, c
 
 static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, void *context)
 {
+    struct http2_connection *connection = context;
     if (frame->hd.type == NGHTTP2_DATA)
-        note_data(context);
+        http2_budget_note_data_sent(&connection->budget);
     if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.error_code != NGHTTP2_NO_ERROR)
-        http2_connection_note_violation(context);
+        http2_connection_note_violation(connection);
     struct http2_stream *stream = stream_of(session, frame->hd.stream_id);
     if (!stream || (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA) ||
         !(frame->hd.flags & NGHTTP2_FLAG_END_STREAM))
@@ -190,7 +167,6 @@ nghttp2_session *http2_session_new(struct http2_connection *connection)
     nghttp2_session_callbacks *callbacks = NULL;
     nghttp2_session_callbacks_new(&callbacks);
     nghttp2_session_callbacks_set_on_begin_headers_callback(must_allocate(callbacks), on_begin_headers);
-    nghttp2_session_callbacks_set_on_begin_frame_callback(callbacks, on_begin_frame);
     nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame_received);
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
