@@ -9,6 +9,7 @@
 #include "cli/harden.h"
 #include "cli/store_flags.h"
 #include "kube/validate.h"
+#include "mesh/route/claim.h"
 
 #include <inttypes.h>
 
@@ -77,6 +78,11 @@ static struct error *read_status_variables(struct translator_settings *mesh)
         struct ip_range *range = &mesh->allocation_ranges[i];
         if (text && (!ip_range_parse(slice_of_text(text), range) || range->addr.len != (i == 0 ? 4 : 16)))
             return error_new(EINVAL, "%s=%s: expected a range of that family", names[i], text);
+        if (text && !address_is_virtual(&range->addr))
+            log_warn("control",
+                     "%s=%s is outside 240.0.0.0/4 and 2001:2::/48, so a range or a WorkloadEntry can take "
+                     "an allocated address",
+                     names[i], text);
     }
     return NULL;
 }

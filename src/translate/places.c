@@ -1,7 +1,7 @@
 #include "translate/places.h"
 
 #include "translate/service/traits.h"
-#include "translate/waypoint/waypoint.h"
+#include "translate/waypoint/outcome.h"
 #include "translate/workload/pod.h"
 
 struct namespace_record {
@@ -102,8 +102,23 @@ static void namespace_replace(struct translator *translator, struct scope *unnam
     record_free(old);
 }
 
+static void namespace_notices(const struct translator *translator, const void *record, notice_fn *visit, void *context)
+{
+    const struct namespace_record *namespace = record;
+    record_notices(translator, record, visit, context);
+    waypoint_wish_notices(namespace->waypoint, record_ref(record), visit, context);
+    struct binding binding = waypoint_bind_namespace(translator, record_name(record));
+    binding_notices(&binding, (struct object_ref){.namespace = record_name(record)}, visit, context);
+}
+
+static bool namespace_may_have_remark(const void *record)
+{
+    return record_has_notices(record) || ((const struct namespace_record *)record)->waypoint;
+}
+
 const struct reader_of_kind namespace_reader = {namespace_read, record_name, namespace_replace,
-                                                .notices = record_notices, .may_have_remark = record_has_notices};
+                                                .notices = namespace_notices,
+                                                .may_have_remark = namespace_may_have_remark};
 
 static struct locality locality_of(const struct node_record *node)
 {

@@ -142,13 +142,19 @@ size_t translator_remarked_count(const struct translator *translator)
     return translator->remarked_count;
 }
 
-/* A pod has no condition for its waypoint. */
-static void add_remark(void *text, const struct notice *notice)
+struct remark {
+    enum kind kind;
+    struct buffer *text;
+};
+
+/* Pods and namespaces have no condition for their waypoints. Each speaks of its own label only. */
+static void add_remark(void *context, const struct notice *notice)
 {
+    const struct remark *remark = context;
     struct notice told = *notice;
-    if (told.object.kind == KIND_POD)
+    if (told.object.kind == remark->kind && (remark->kind == KIND_POD || remark->kind == KIND_NAMESPACE))
         told.cause = NOTICE_IGNORED;
-    add_notice(text, &told);
+    add_notice(remark->text, &told);
 }
 
 /* The caller frees it. */
@@ -158,7 +164,7 @@ static char *new_remark(struct translator *translator, struct object_status *sta
     const void *record = cluster_find(translator, status->ref);
     AUTO_BUFFER struct buffer text = {0};
     if (record && reader->may_have_remark)
-        reader->notices(translator, record, add_remark, &text);
+        reader->notices(translator, record, add_remark, &(struct remark){status->ref.kind, &text});
     if (text_equal(buffer_text(&text), text_or(status->remark, "")))
         return NULL;
     set_remark(translator, status, text.len > 0 ? buffer_take_text(&text) : NULL);

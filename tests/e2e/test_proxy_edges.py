@@ -173,6 +173,17 @@ def test_a_pod_that_failed_to_start_leaves_no_retry_behind(idle):
     assert {uid: entry["state"] for uid, entry in idle.dump()["workloadState"].items()} == {"moved": "Up"}
 
 
+def test_a_pod_that_failed_to_start_does_not_wait_for_its_retry_to_move(idle):
+    idle.start_up()
+    idle.agent.accept()
+    with idle.one.listen(HBONE_PORT):
+        assert idle.agent.add("moved", idle.one) and idle.agent.add("pending", idle.one)
+        assert idle.agent.add("moved", idle.two) == idle.agent.end_snapshot() == ""
+    wait_until(lambda: idle.readiness()[0] == 200, "the pending pod to start")
+    for pod in idle.one, idle.two:
+        pod.connect("127.0.0.1", HBONE_PORT).close()
+
+
 def test_a_ca_that_fails_or_hangs_at_a_renewal_costs_no_connection(idle):
     def fail_or_hang(name, key):
         if name == identity("client"):

@@ -95,12 +95,21 @@ static const struct {
     {TRAFFIC "excludeInterfaces", refuse},
 };
 
+static struct error *read_switch(const json_t *pod, const char *name, bool *value)
+{
+    const char *text = object_annotation(pod, name);
+    if (!*text || text_parse_bool(text, value))
+        return NULL;
+    return error_wrap(left_out(slice_of_text(text), "is not true or false"), "%s", name);
+}
+
 struct error *pod_options_read(const struct rule_settings *settings, const json_t *pod, struct pod_options *ret)
 {
     *ret = (struct pod_options){.dns_capture = settings->dns_capture};
-    text_parse_bool(object_annotation(pod, "ambient.istio.io/dns-capture"), &ret->dns_capture);
-    text_parse_bool(object_annotation(pod, "ambient.istio.io/bypass-inbound-capture"), &ret->bypass_inbound);
-    struct error *first = NULL;
+    struct error *first = read_switch(pod, "ambient.istio.io/dns-capture", &ret->dns_capture);
+    AUTO_ERROR struct error *second = read_switch(pod, "ambient.istio.io/bypass-inbound-capture", &ret->bypass_inbound);
+    if (!first)
+        first = TAKE_PTR(second);
     for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
         struct slice items = slice_of_text(object_annotation(pod, lists[i].name));
         for (struct slice item; slice_take_field(&items, ',', &item);) {

@@ -37,8 +37,7 @@ static bool has_cluster_ip(const struct service *service)
     return service->ip_families != IP_FAMILIES_ANY && service_is_of_kubernetes(service);
 }
 
-/* The reserved blocks that entries' addresses are allocated from. No host has one, so no range means to hold it. */
-static bool is_virtual(const struct ip_addr *ip)
+bool address_is_virtual(const struct ip_addr *ip)
 {
     static const struct ip_range blocks[] = {{{4, {240}}, 4}, {{16, {0x20, 0x01, 0, 2}}, 48}};
     return ip_range_contains(&blocks[0], ip) || ip_range_contains(&blocks[1], ip);
@@ -58,7 +57,7 @@ static bool address_takes_workload(const struct service *service, const struct c
     uint16_t port = claim->request->destination.port;
     if (workload_is_pod(workload))
         return service_port(service, port) && text_equal(service->namespace, workload->namespace);
-    if (has_cluster_ip(service) || is_virtual(&claim->request->destination.ip))
+    if (has_cluster_ip(service) || address_is_virtual(&claim->request->destination.ip))
         return true;
     if (has_waypoint(service))
         return service_covers_port(service, port);
@@ -103,7 +102,8 @@ static bool keeps_waypoint_from_rival(const struct service *service, const void 
     const struct claim *claim = context;
     const struct route_request *request = claim->request;
     return has_waypoint(service) && !may_lift_waypoint(claim->rival->namespace, service->namespace, request) &&
-           (has_exact_address(service, request) || !is_virtual(&request->destination.ip)) && may_claim(service, claim);
+           (has_exact_address(service, request) || !address_is_virtual(&request->destination.ip)) &&
+           may_claim(service, claim);
 }
 
 /* The best service that `accepts` does, or else `otherwise`. */

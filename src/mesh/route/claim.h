@@ -7,6 +7,8 @@
 const struct service *claim_winner(const struct mesh_index *mesh, const struct route_request *request,
                                    const struct workload *workload);
 
+/* In the reserved blocks that entries' addresses are allocated from. No host has one, so no range means to hold it. */
+bool address_is_virtual(const struct ip_addr *ip);
 /* A pod, or a WorkloadEntry that answers HBONE. An endpoint of a ServiceEntry is only a part of that entry. */
 bool workload_is_mesh_member(const struct workload *workload);
 /* A passthrough service without ports covers all. */

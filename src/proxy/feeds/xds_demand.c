@@ -214,8 +214,9 @@ static void forget_old_unknowns(struct xds_demand *demand, struct xds_demand_rev
         if (!name->network || !name->is_subscribed || !name->is_answered ||
             review->now_ms - name->answered_ms < XDS_UNKNOWN_HOLDS_MS || is_held(demand, name))
             continue;
-        set_met(demand, name, false);
-        name->is_demanded = name->is_subscribed = name->is_answered = false;
+        /* Also if it was never met: the data path would wait for an answer that nobody asks for any more. */
+        demand->on_change(demand->context, name->text, false);
+        name->is_met = name->is_demanded = name->is_subscribed = name->is_answered = false;
         text_list_add(&review->unsubscribe, slice_of_text(name->text));
     }
 }

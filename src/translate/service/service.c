@@ -198,6 +198,7 @@ void service_notices(const struct translator *translator, const void *record, no
         return;
     struct binding binding = service_binding(translator, service);
     binding_notices(&binding, ref, visit, context);
+    waypoint_wish_notices(service->waypoint, ref, visit, context);
     if (service->base.kind == KIND_SERVICE && service->hosts->address_count == 0 &&
         binding.primary.state == ATTACHMENT_MADE)
         visit(context,

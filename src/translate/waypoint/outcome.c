@@ -91,6 +91,21 @@ void binding_notices(const struct binding *binding, struct object_ref object, no
     visit(context, &(struct notice){object, NOTICE_WAYPOINT, "metadata.labels." USE_WAYPOINT_LABEL, text});
 }
 
+void waypoint_wish_notices(const struct waypoint_wish *wish, struct object_ref object, notice_fn *visit, void *context)
+{
+    if (!wish)
+        return;
+    if (wish->namespace && !wish->name)
+        visit(context, &(struct notice){object, NOTICE_IGNORED, "metadata.labels." USE_WAYPOINT_LABEL "-namespace",
+                                        "has no effect without " USE_WAYPOINT_LABEL " on the same object"});
+    if (wish->ingress && !text_parse_bool(wish->ingress, &(bool){false}))
+        visit(context, &(struct notice){object, NOTICE_IGNORED, "metadata.labels." INGRESS_USE_WAYPOINT_LABEL,
+                                        "is not true or false, and so counts as false"});
+    if (wish->canary && (object.kind == KIND_POD || object.kind == KIND_WORKLOAD_ENTRY))
+        visit(context, &(struct notice){object, NOTICE_IGNORED, "metadata.labels." USE_WAYPOINT_LABEL "-canary",
+                                        "has no effect on a workload; only services have canaries"});
+}
+
 void binding_add_condition(const struct binding *binding, json_t *conditions)
 {
     if (binding->primary.state == ATTACHMENT_NONE)

@@ -11,4 +11,6 @@ const char *binding_require_denial(const struct translator *translator, uint16_t
 
 /* If it has failed: a notice about `object`, or about the namespace that lent it the label. */
 void binding_notices(const struct binding *binding, struct object_ref object, notice_fn *visit, void *context);
+/* About those of an object's own labels that say nothing. Accepts a NULL wish. */
+void waypoint_wish_notices(const struct waypoint_wish *wish, struct object_ref object, notice_fn *visit, void *context);
 void binding_add_condition(const struct binding *binding, json_t *conditions);

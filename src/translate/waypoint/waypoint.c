@@ -32,14 +32,14 @@ const struct waypoint_wish *waypoint_wish_read(struct arena *arena, const json_t
     const char *manager = JSON_TEXT(labels, "gateway.istio.io/managed");
     struct waypoint_wish wish = {
         .name = keep_label(arena, labels, USE_WAYPOINT_LABEL),
-        .ingress = keep_label(arena, labels, "istio.io/ingress-use-waypoint"),
+        .namespace = keep_label(arena, labels, USE_WAYPOINT_LABEL "-namespace"),
+        .ingress = keep_label(arena, labels, INGRESS_USE_WAYPOINT_LABEL),
         .gateway = keep_label(arena, labels, "gateway.networking.k8s.io/gateway-name"),
         .canary = keep_label(arena, labels, USE_WAYPOINT_LABEL "-canary"),
         .serves_waypoint = words_include("istio.io-mesh-controller istio.io-eastwest-controller", manager),
     };
-    if (!wish.name && !wish.ingress && !wish.gateway && !wish.canary && !wish.serves_waypoint)
+    if (!wish.name && !wish.namespace && !wish.ingress && !wish.gateway && !wish.canary && !wish.serves_waypoint)
         return NULL;
-    wish.namespace = keep_label(arena, labels, USE_WAYPOINT_LABEL "-namespace");
     wish.canary_namespace = keep_label(arena, labels, USE_WAYPOINT_LABEL "-canary-namespace");
     wish.canary_weight = keep_label(arena, annotations, USE_WAYPOINT_LABEL "-canary-weight");
     return ARENA_COPY(arena, &wish, 1);
@@ -162,7 +162,7 @@ static const json_t *find_listener(const struct gateway_record *gateway, uint16_
     return NULL;
 }
 
-static bool admits(const struct translator *translator, const struct gateway_record *gateway, const struct scope *scope)
+static bool admits(const struct translator *translator, const struct gateway_record *gateway, const char *user)
 {
     struct application_tunnel tunnel = tunnel_of(translator, gateway);
     const json_t *listener = NULL;
@@ -173,18 +173,19 @@ static bool admits(const struct translator *translator, const struct gateway_rec
     const json_t *namespaces = JSON_AT(listener, "allowedRoutes", "namespaces");
     const char *from = JSON_TEXT(namespaces, "from");
     if (text_equal(from, "Selector"))
-        return label_selector_matches(JSON_AT(namespaces, "selector"), namespace_labels(translator, scope->name));
-    return text_equal(from, "All") || scope == gateway->base.scope;
+        return label_selector_matches(JSON_AT(namespaces, "selector"), namespace_labels(translator, user));
+    return text_equal(from, "All") || text_equal(user, gateway->base.scope->name);
 }
 
-static struct attachment attach(const struct translator *translator, const struct scope *scope, const char *namespace,
+/* `user` is the namespace of what asks. */
+static struct attachment attach(const struct translator *translator, const char *user, const char *namespace,
                                 const char *name, const char *traffic)
 {
-    struct attachment attachment = {.gateway = {KIND_GATEWAY, text_or(namespace, scope->name), name}};
+    struct attachment attachment = {.gateway = {KIND_GATEWAY, text_or(namespace, user), name}};
     const struct gateway_record *gateway = cluster_consult(translator, attachment.gateway);
     if (!has_address(gateway)) {
         attachment.state = gateway ? ATTACHMENT_NO_ADDRESS : ATTACHMENT_NO_GATEWAY;
-    } else if (!admits(translator, gateway, scope)) {
+    } else if (!admits(translator, gateway, user)) {
         attachment.state = ATTACHMENT_DENIED;
     } else if (!carries(translator, gateway, traffic)) {
         attachment.state = ATTACHMENT_WRONG_TRAFFIC;
@@ -216,7 +217,7 @@ static struct binding bind_primary(const struct translator *translator, const st
     struct binding binding = {.inherited = !own->name};
     if (!wish->name || text_equal(wish->name, "none"))
         return binding;
-    binding.primary = attach(translator, scope, wish->namespace, wish->name, traffic);
+    binding.primary = attach(translator, scope->name, wish->namespace, wish->name, traffic);
     binding.refuses = translator->settings.config->strict_policy && binding.primary.state != ATTACHMENT_MADE &&
                       !own->gateway && is_meant(translator, &binding, traffic);
     return binding;
@@ -228,7 +229,7 @@ static void bind_canary(const struct translator *translator, const struct scope 
     if (!wish->canary || text_equal(wish->canary, "none"))
         return;
     struct attachment *canary = &binding->canary;
-    *canary = attach(translator, scope, wish->canary_namespace, wish->canary, "service");
+    *canary = attach(translator, scope->name, wish->canary_namespace, wish->canary, "service");
     uint64_t weight = 0;
     if ((wish->canary_weight &&
          !slice_parse_uint(slice_of_text(wish->canary_weight), WAYPOINT_WHOLE_WEIGHT, &weight)) ||
@@ -261,6 +262,17 @@ struct binding waypoint_bind_service(const struct translator *translator, const 
     if (namespace_only)
         keep_within(&binding.canary, scope);
     return binding;
+}
+
+struct binding waypoint_bind_namespace(const struct translator *translator, const char *name)
+{
+    const struct waypoint_wish *wish = or_no_wish(namespace_waypoint(translator, name));
+    if (!wish->name || text_equal(wish->name, "none"))
+        return (struct binding){0};
+    struct attachment primary = attach(translator, name, wish->namespace, wish->name, "workload");
+    if (primary.state == ATTACHMENT_MADE || primary.state == ATTACHMENT_WRONG_TRAFFIC)
+        return (struct binding){0};
+    return (struct binding){primary, .inherited = true, .refuses = translator->settings.config->strict_policy};
 }
 
 struct binding waypoint_bind_workload(const struct translator *translator, const struct scope *scope,

@@ -5,6 +5,7 @@
 #include "translate/cluster.h"
 
 #define USE_WAYPOINT_LABEL "istio.io/use-waypoint"
+#define INGRESS_USE_WAYPOINT_LABEL "istio.io/ingress-use-waypoint"
 
 enum { WAYPOINT_WHOLE_WEIGHT = 100 }; /* Of which a canary takes a part. */
 
@@ -50,6 +51,8 @@ struct binding {
 
 struct binding waypoint_bind_service(const struct translator *translator, const struct scope *scope,
                                      const struct waypoint_wish *wish, bool namespace_only);
+/* Only a failure that all which inherit the namespace's label would share. */
+struct binding waypoint_bind_namespace(const struct translator *translator, const char *name);
 struct binding waypoint_bind_workload(const struct translator *translator, const struct scope *scope,
                                       const struct waypoint_wish *wish);
 

@@ -287,7 +287,7 @@ static void pod_notices(const struct translator *translator, const void *record,
 static bool pod_may_have_remark(const void *record)
 {
     const struct pod *pod = record;
-    return pod->exclusions || (pod->workload.waypoint && pod->workload.waypoint->name);
+    return pod->exclusions || pod->workload.waypoint;
 }
 
 const struct reader_of_kind pod_reader = {pod_read,  pod_name,    pod_replace,

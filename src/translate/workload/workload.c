@@ -136,5 +136,7 @@ void workload_record_notices(const struct translator *translator, const struct w
                              const char *name, notice_fn *visit, void *context)
 {
     struct binding binding = waypoint_bind_workload(translator, record->scope, record->waypoint);
-    binding_notices(&binding, (struct object_ref){record->kind, record->scope->name, name}, visit, context);
+    struct object_ref ref = {record->kind, record->scope->name, name};
+    binding_notices(&binding, ref, visit, context);
+    waypoint_wish_notices(record->waypoint, ref, visit, context);
 }

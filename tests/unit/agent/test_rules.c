@@ -19,11 +19,11 @@ TEST(test_only_a_boolean_overrides_the_default)
     struct pod_options options;
     assert_ok(read_annotation("ambient.istio.io/dns-capture", "False", &options));
     assert_false(options.dns_capture);
-    assert_ok(read_annotation("ambient.istio.io/dns-capture", "no", &options));
+    assert_fails(read_annotation("ambient.istio.io/dns-capture", "no", &options), "\"no\" is not true or false");
     assert_true(options.dns_capture);
     assert_ok(read_annotation("ambient.istio.io/bypass-inbound-capture", "1", &options));
     assert_true(options.bypass_inbound);
-    assert_ok(read_annotation("ambient.istio.io/bypass-inbound-capture", "yes", &options));
+    assert_fails(read_annotation("ambient.istio.io/bypass-inbound-capture", "yes", &options), "is not true or false");
     assert_false(options.bypass_inbound);
 }
 

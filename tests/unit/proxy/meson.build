@@ -1,1 +1,1 @@
-programs = ['certificate', 'dns', 'lookups', 'settings', 'suspects', 'xds_push', 'xds_update']
+programs = ['certificate', 'dns', 'lookups', 'settings', 'suspects', 'xds_demand', 'xds_push', 'xds_update']

@@ -145,6 +145,16 @@ TEST(test_the_conditions_of_each_kind)
     }
 }
 
+TEST(test_a_deny_rule_of_http_fields_says_that_it_denies_nothing)
+{
+    AUTO_MIRROR struct mirror mirror = mirror_new(NULL);
+    mirror_put(&mirror, KIND_AUTHORIZATION_POLICY, "shop/x",
+               "spec: {action: DENY, rules: [to: [operation: {paths: [/a]}]]}");
+    AUTO_JSON json_t *merge = mirror_plan_status(&mirror, KIND_AUTHORIZATION_POLICY, "shop/x");
+    const json_t *condition = json_array_get(JSON_AT(merge, "status", "conditions"), 0);
+    assert_non_null(strstr(JSON_TEXT(condition, "message"), "denies nothing"));
+}
+
 TEST(test_only_what_differs_is_written_and_others_keep_their_conditions)
 {
 #define OTHERS "{type: Other, status: 'True'}"
@@ -216,6 +226,36 @@ TEST(test_each_remark_is_made_once)
     assert_remarks(&mirror, "", 0);
 }
 
+TEST(test_a_namespace_answers_for_the_waypoint_that_it_lends)
+{
+    AUTO_MIRROR struct mirror mirror = mirror_new(NULL);
+    mirror_put(&mirror, KIND_NAMESPACE, "shop", "metadata: {labels: {istio.io/use-waypoint: w}}");
+    mirror_put(&mirror, KIND_POD, "shop/a", "");
+    assert_remarks(&mirror, "waypoint shop/w does not exist, so traffic bypasses it", 1);
+    mirror_put(&mirror, KIND_GATEWAY, "shop/w", "status: {addresses: [value: 10.96.0.9]}");
+    assert_remarks(&mirror, "", 0);
+}
+
+TEST(test_a_waypoint_label_that_says_nothing_is_remarked_on)
+{
+    static const struct {
+        enum kind kind;
+        const char *name, *label, *remark;
+    } cases[] = {
+        {KIND_POD, "shop/x", "use-waypoint-namespace: far", "use-waypoint-namespace: has no effect without"},
+        {KIND_SERVICE, "shop/x", "use-waypoint-namespace: far", "use-waypoint-namespace: has no effect without"},
+        {KIND_NAMESPACE, "shop", "use-waypoint-namespace: far", "use-waypoint-namespace: has no effect without"},
+        {KIND_SERVICE, "shop/x", "ingress-use-waypoint: 'yes'", "is not true or false"},
+        {KIND_POD, "shop/x", "use-waypoint-canary: w", "has no effect on a workload"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        AUTO_MIRROR struct mirror mirror = mirror_new(NULL);
+        AUTO_FREE char *body = xasprintf("metadata: {labels: {istio.io/%s}}", cases[i].label);
+        mirror_put(&mirror, cases[i].kind, cases[i].name, body);
+        assert_remarks(&mirror, cases[i].remark, 1);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -227,6 +267,9 @@ int main(void)
         cmocka_unit_test(test_the_conditions_of_each_kind),
         cmocka_unit_test(test_only_what_differs_is_written_and_others_keep_their_conditions),
         cmocka_unit_test(test_each_remark_is_made_once),
+        cmocka_unit_test(test_a_namespace_answers_for_the_waypoint_that_it_lends),
+        cmocka_unit_test(test_a_waypoint_label_that_says_nothing_is_remarked_on),
+        cmocka_unit_test(test_a_deny_rule_of_http_fields_says_that_it_denies_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
