@@ -95,7 +95,7 @@ def round_trip(route: Route, seconds: int) -> Figures:
 
 @contextlib.contextmanager
 def visiting(route: Route, count: int, ending: str) -> Iterator[Callable[[], None]]:
-    """Yields the function that makes the visits of visit.py."""
+    """Yields the function that has visit.py take its next step."""
     load = route.client.spawn(sys.executable, "-IS", Path(__file__).with_name("visit.py"), route.host, ECHO_PORT, count,
                               ending, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
 

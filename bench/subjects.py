@@ -42,13 +42,14 @@ def direct(sandbox: Sandbox, workers: int) -> Route:
     return Route(sandbox.pod("client"), server := sandbox.pod("server"), server.ip)
 
 
-def meshed(sandbox: Sandbox, workers: int, proxy: Path | None = None) -> Route:
+def meshed(sandbox: Sandbox, workers: int, proxy: Path | None = None, nodes: int = 2) -> Route:
     sandbox.env["ZTUNNEL_WORKER_THREADS"] = str(workers)
     # Under STRICT, traffic that missed the tunnel would fail, where it might otherwise look fast.
-    sandbox.up(pod("client", "node1"), pod("server", "node2"), peer_authentication("strict", "STRICT"), proxy=proxy)
+    sandbox.up(pod("client", "node1"), pod("server", f"node{nodes}"), peer_authentication("strict", "STRICT"),
+               nodes=nodes, proxy=proxy)
 
     def proxies() -> list[int]:
-        return [sandbox.pid("proxy", node) for node in ("node1", "node2")]
+        return [sandbox.pid("proxy", f"node{number + 1}") for number in range(nodes)]
 
     def restart() -> list[int]:
         sandbox.restart("proxy")

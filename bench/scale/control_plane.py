@@ -1,15 +1,4 @@
-"""The control plane beside istiod, on a real API server with 10,000 pods and 1,000 services (see population.py).
-
-Each runs by itself, afresh in every round, with the arguments, environment and RBAC of its chart (Istio's ambient
-profile) and no webhook. 200 clients then connect over TLS, each with a pod's token, subscribe to all addresses and
-policies, and acknowledge every response. `istio` has its debounce off, and `istio-debounced` has it as it comes.
-
-- Time to the last client runs from the sending of a patch to a pod's readiness, so it includes the API server's share.
-  It is the median of 20 changes, each made once the one before has arrived.
-- A pod change is that patch and the one to the pod's EndpointSlice. CPU is the process's user and system time, over 20
-  changes at 5 a second, which go out one by one, and over 100 at 50 a second, which either side may merge.
-- Memory is the resident set, with the program's own pages: before the clients come, after all changes, and at its peak.
-"""
+"""The control plane beside istiod, on a real API server with 10,000 pods and 1,000 services (see population.py)."""
 
 import functools
 import time

@@ -11,15 +11,20 @@ from typing import Any, Iterable
 from scale.population import SYSTEM, Object, key_of, uid_of
 
 
+def write_objects(root: Path, objects: Iterable[Object]) -> None:
+    """As of the first revision, so no watch hears of them."""
+    for item in objects:
+        item["metadata"]["resourceVersion"] = "1"
+        (path := root / key_of(item)).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(item, separators=(",", ":")), encoding="ascii")
+
+
 class Directory:
     def __init__(self, root: Path, objects: Iterable[Object]):
         self.root, self._key = root, os.urandom(32)
         (root / "changes").mkdir(parents=True)
         (root / "token-key").write_bytes(self._key)
-        for item in objects:
-            item["metadata"]["resourceVersion"] = "1"
-            (path := root / key_of(item)).parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(json.dumps(item, separators=(",", ":")), encoding="ascii")
+        write_objects(root, objects)
         self._replace("revision", 1)
 
     def read(self, key: str) -> Any:

@@ -1,15 +1,4 @@
-"""How the control plane's costs grow: Lateen alone, from a directory store.
-
-The base has 10,000 pods, 1,000 services, 1,000 policies (see population.py) and 20 xDS clients. Each other case has ten
-times the pods and services, or the policies, or the clients. A process starts afresh for each case in each round.
-
-- CPU until ready is that of reading every object. Memory is the resident set at the end. Its peak is taken from when
-  the clients connect, all at once; before that, a directory's listing briefly takes the size of its files.
-- A pod change flips a pod's readiness and its entry in the EndpointSlice; a policy change alters a port. CPU is the
-  process's user and system time over 50 of either, at 25 a second.
-- Each growth is the ratio of a case to the base in the same round. Its target leaves a fifth for noise above linear
-  growth, and a half above none.
-"""
+"""How the control plane's costs grow: Lateen alone, from a directory store."""
 
 import itertools
 import tempfile

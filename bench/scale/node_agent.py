@@ -1,16 +1,4 @@
-"""The node agent and its CNI plugin beside Istio's, on a real API server.
-
-In every round each agent gets a new node, which is a set of namespaces, and runs there with the arguments, environment
-and RBAC of its chart. It installs its own plugin. `istio` writes iptables rules, as it does by default, and
-`istio-nftables` has NATIVE_NFTABLES set. Behind all is the same node proxy, Lateen's, with a control plane.
-
-- 100 pods (see population.py) start one after another as under a kubelet: the object, a network namespace with a veth
-  link, the plugin's ADD with the configuration that the agent wrote, and then the status.
-- ADD is timed by a shell on the node, from before it starts the plugin until that has exited. Afterwards every pod
-  must have the annotation, and the proxy's listener.
-- CPU per pod is the agent's, its children's and the plugin's.
-- Memory is the agent's resident set, with the program's own pages, two seconds after the last pod.
-"""
+"""The node agent and its CNI plugin beside Istio's, on a real API server."""
 
 import json
 import os

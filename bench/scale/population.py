@@ -174,6 +174,14 @@ class Population:
                     "imageID": f"{image}@sha256:{digest(image)}", "containerID": f"containerd://{digest(ip)}"}]},
         }
 
+    def bare_pod(self, number: int) -> Object:
+        """With only what reaches a proxy."""
+        pod = self.pod(number)
+        spec, status = pod["spec"], pod["status"]
+        return {**pod, "status": {"phase": "Running", "podIP": status["podIP"], "conditions": conditions(True)[2:3]},
+                "spec": {"containers": [{"name": "application", "ports": spec["containers"][0]["ports"]}],
+                         **{key: spec[key] for key in ("serviceAccountName", "nodeName")}}}
+
     def service(self, application: int) -> Object:
         name = self.name_of(application)
         return {**new_object("Service", name, self.namespace_of(application), labels={"app.kubernetes.io/name": name}),
