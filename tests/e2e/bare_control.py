@@ -203,6 +203,12 @@ class RawClient:
             if b"grpc-status" in dict(getattr(event, "headers", ())):
                 return {name.decode(): value.decode() for name, value in event.headers}
 
+    def next_status(self):
+        """Passes over the reset that follows the status of an unfinished request."""
+        while isinstance(end := self.next_end(), h2.events.StreamReset):
+            pass
+        return end["grpc-status"]
+
 
 class Control(contextlib.ExitStack):
     """Runs until the end of the `with` block, and must then exit cleanly. `store` may be the path of a kubeconfig."""

@@ -83,9 +83,9 @@ def test_only_so_many_calls_wait_to_be_authenticated_and_the_greediest_address_l
                 for _ in range(count):
                     client.call(CA_METHOD, "x")
                 client.flush()
-        statuses = [client.next_end()["grpc-status"] for client in clients for _ in range(205)]
+        statuses = [client.next_status() for client in clients for _ in range(205)]
         assert statuses.count(RESOURCE_EXHAUSTED) == 2
-        assert bystander.next_end()["grpc-status"] == str(StatusCode.UNAUTHENTICATED.value[0])
+        assert bystander.next_status() == str(StatusCode.UNAUTHENTICATED.value[0])
         assert control.sign(store.token("default/cart"))
 
 

@@ -14,8 +14,10 @@ static void receive(struct mesh_index *mesh, struct xds_push *push, const struct
     AUTO_XDS_UPDATE struct xds_update update = {.type = step->action & IS_POLICIES ? XDS_POLICIES : XDS_ADDRESSES};
     xds_update_decode(&update, response, 1, "istio-system");
     CHECK(text_is_utf8(buffer_slice(&update.rejections))); /* Or the NACK would itself be refused. */
-    if (step->action & IS_WHOLE_STATE)
+    if (step->action & IS_WHOLE_STATE) {
         xds_update_remove_others(&update, response, mesh);
+        xds_update_drop_held(&update, mesh);
+    }
     xds_update_moves_policy(&update, mesh, "node");
     xds_push_add(push, &update, step->data.len, XDS_SEQUEL_PROMISED, 1);
     xds__delta_response__free_unpacked(response, NULL);

@@ -19,6 +19,8 @@
 /* Only a stream that lasts this long ends the back-off, or a server that fails just after sending the mesh would be
  * asked for it again and again. */
 #define STEADY_STREAM_MS SECONDS(1)
+/* Reading this much leaves enough free memory behind to be worth returning. */
+#define LARGE_PUSH_SIZE MIB
 
 enum { NAMES_IN_ONE_REQUEST = 1000 };
 
@@ -42,6 +44,7 @@ struct xds_client {
     struct timer *connect_timer;
     struct xds_push push;
     struct timer *push_timer;
+    struct timer *tidy_timer;
     bool is_synced; /* On this stream. */
     bool server_is_lateen;
     struct xds_demand demand;
@@ -182,6 +185,11 @@ static void end_stream(struct xds_client *client, enum ending ending, const char
                (long long)delay_ms);
 }
 
+static void tidy(void *context UNUSED)
+{
+    memory_give_back();
+}
+
 static void apply_push(void *context)
 {
     struct xds_client *client = context;
@@ -192,6 +200,8 @@ static void apply_push(void *context)
         client->options.on_push(client->options.context, &client->push);
     VECTOR_FOR_EACH (update, &client->push.updates)
         xds_demand_note_answers(&client->demand, update, clock_monotonic_ms());
+    if (client->push.size >= LARGE_PUSH_SIZE)
+        timer_start(client->tidy_timer, 0); /* By then the response has been freed too. */
     xds_push_done(&client->push);
     review_demand_soon(client);
     if (!client->is_synced && client->subscriptions[XDS_ADDRESSES].accepted &&
@@ -221,8 +231,10 @@ static void handle_response(struct xds_client *client, enum xds_type type, const
     struct subscription *subscription = &client->subscriptions[type];
     struct xds_update update = {.type = type};
     xds_update_decode(&update, response, clock_monotonic_ms(), client->options.own_namespace);
-    if (subscription->expects_whole && !subscription->answered)
+    if (subscription->expects_whole && !subscription->answered) {
         xds_update_remove_others(&update, response, client->options.mesh);
+        xds_update_drop_held(&update, client->options.mesh);
+    }
     log_debug("xds", "%s: %zu changed, %zu removed", response->type_url, response->n_resources, update.removed.len);
     AUTO_FREE char *rejections = update.rejected_count > 0 ? buffer_take_text(&update.rejections) : NULL;
     if (rejections)
@@ -312,6 +324,7 @@ struct xds_client *xds_client_new(struct event_base *loop, const struct xds_clie
     client->backoff = (struct backoff){.first_ms = 20, .longest_ms = SECONDS(15)};
     client->connect_timer = timer_new(loop, start_stream, client);
     client->push_timer = timer_new(loop, apply_push, client);
+    client->tidy_timer = timer_new(loop, tidy, NULL);
     client->demand = (struct xds_demand){
         .mesh = options->mesh,
         .node = options->node_name,
@@ -332,6 +345,7 @@ void xds_client_free(struct xds_client *client)
     http2_client_free(client->http2);
     timer_free(client->connect_timer);
     timer_free(client->push_timer);
+    timer_free(client->tidy_timer);
     timer_free(client->demand_timer);
     xds_demand_done(&client->demand);
     xds_push_done(&client->push);

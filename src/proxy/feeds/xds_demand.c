@@ -171,7 +171,8 @@ static void await_name(struct walk *walk, const struct name *name)
     walk->is_complete &= name->is_answered || (is_enough_to_hold && is_held(walk->demand, name));
 }
 
-/* REGISTRY_ONLY admits a host outside the pod network on those ports to which a service leads. */
+/* REGISTRY_ONLY admits a host outside the pod network on those ports to which a service leads. And one of those
+ * services may have the host's own address, for which istiod sends only the workload. */
 static void visit_services_of_host(void *context, const struct workload *workload)
 {
     struct walk *walk = context;
@@ -248,7 +249,7 @@ void xds_demand_review(struct xds_demand *demand, struct xds_demand_review *revi
             continue;
         struct walk walk = {demand, review, name->network, .is_complete = true};
         visit_name(&walk, need(demand, name->text));
-        if (checks_registry)
+        if (checks_registry || !review->server_reports_newcomers)
             mesh_visit_workloads_at(demand->mesh, name->network, &name->ip, visit_services_of_host, &walk);
         set_met(demand, name, walk.is_complete);
     }

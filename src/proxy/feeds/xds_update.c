@@ -91,6 +91,28 @@ void xds_update_remove_others(struct xds_update *update, const Xds__DeltaRespons
     }
 }
 
+static bool is_held(const struct mesh_address *address, const struct mesh_index *mesh)
+{
+    if (address->workload) {
+        const struct workload *held = mesh_workload(mesh, address->workload->uid);
+        return held && *held->version && text_equal(held->version, address->workload->version);
+    }
+    const struct service *held = mesh_service(mesh, address->service->key);
+    return held && *held->version && text_equal(held->version, address->service->version);
+}
+
+void xds_update_drop_held(struct xds_update *update, const struct mesh_index *mesh)
+{
+    size_t kept = 0;
+    VECTOR_FOR_EACH (address, &update->addresses) {
+        if (is_held(address, mesh))
+            mesh_address_release(address);
+        else
+            update->addresses.items[kept++] = *address;
+    }
+    update->addresses.len = kept;
+}
+
 bool xds_update_is_empty(const struct xds_update *update)
 {
     return update->addresses.len == 0 && update->policies.len == 0 && update->stand_ins.len == 0 &&

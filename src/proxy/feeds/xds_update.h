@@ -39,6 +39,8 @@ void xds_update_decode(struct xds_update *update, const Xds__DeltaResponse *resp
 /* For a response that is the whole state: also removes whatever `mesh` holds and `response` does not name. */
 void xds_update_remove_others(struct xds_update *update, const Xds__DeltaResponse *response,
                               const struct mesh_index *mesh);
+/* Leaves out the addresses whose version `mesh` holds, since connections wait while the index changes. */
+void xds_update_drop_held(struct xds_update *update, const struct mesh_index *mesh);
 bool xds_update_is_empty(const struct xds_update *update);
 /* Whether it changes a policy, or a workload that is or was on `node`. An empty `node` matches any. */
 bool xds_update_affects_node(const struct xds_update *update, const struct mesh_index *mesh, const char *node);

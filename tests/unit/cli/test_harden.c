@@ -9,14 +9,19 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-enum { CONTROL = 1 << HARDENED_CONTROL, AGENT = 1 << HARDENED_AGENT, PROXY = 1 << HARDENED_PROXY };
+enum {
+    CONTROL = 1 << HARDENED_CONTROL,
+    AGENT = 1 << HARDENED_AGENT,
+    HOLD = 1 << HARDENED_HOLD,
+    PROXY = 1 << HARDENED_PROXY,
+};
 
 static const struct {
     const char *name;
     unsigned allowed_to;
     long call, first, second;
 } calls[] = {
-    {"an IP socket", CONTROL | AGENT | PROXY, SYS_socket, AF_INET, -1},
+    {"an IP socket", CONTROL | AGENT | HOLD | PROXY, SYS_socket, AF_INET, -1},
     {"a packet socket", 0, SYS_socket, AF_PACKET, -1},
     {"running a program", CONTROL | AGENT, SYS_execve, 0, 0},
     {"a new process", CONTROL | AGENT, SYS_clone, CLONE_SIGHAND, 0},

@@ -114,9 +114,28 @@ TEST(test_a_whole_state_removes_what_it_does_not_name)
     assert_string_equal(held.items[0].name, "damaged");
 }
 
+TEST(test_only_what_is_held_at_the_same_version_is_dropped)
+{
+    AUTO(mesh_index_free) struct mesh_index *mesh = mesh_index_new();
+    change(mesh, "same", "here");
+    change(mesh, "newer", "here");
+    mesh_put_workload(mesh, workload_seal(&(struct workload){.uid = "unversioned"}));
+    AUTO_RESPONSE struct response response = {0};
+    add_workload(&response, "same", "v1", "here");
+    add_workload(&response, "newer", "v2", "here");
+    add_workload(&response, "unversioned", "", "here");
+    add_workload(&response, "unheld", "v1", "here");
+    AUTO_XDS_UPDATE struct xds_update update = {.type = XDS_ADDRESSES};
+    xds_update_decode(&update, &response.message, 1, "");
+    xds_update_drop_held(&update, mesh);
+    assert_int_equal(update.addresses.len, 3);
+    assert_string_equal(update.addresses.items[0].workload->uid, "newer");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_only_what_is_held_at_the_same_version_is_dropped),
         cmocka_unit_test(test_a_bad_resource_keeps_its_old_version_and_stops_no_other),
         cmocka_unit_test(test_a_nack_counts_what_it_does_not_name),
         cmocka_unit_test(test_only_workloads_that_are_or_were_here_affect_the_node),
