@@ -23,7 +23,7 @@ from streaming import start_echo, streaming
 from subjects import Route, meshed
 
 IDLE_CONNECTIONS, IDLE_PODS, WORKLOADS = 10000, 100, 100000
-STREAMS, STREAM_INTERVAL_MS = 20, 5
+STREAMS, STREAM_INTERVAL_MS = 20, 50
 REST_SECONDS = 3
 
 Measure = Callable[[Sandbox, Route], Figures]
