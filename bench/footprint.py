@@ -7,17 +7,18 @@ import contextlib
 import itertools
 import json
 import shutil
+import subprocess
 import tempfile
 import time
 from pathlib import Path
 from typing import Callable, Iterator
 
 from figures import Experiment, Figure, Figures, Round, Settings, Target, in_turn, istio_program, progress
-from harness import BUILD, Sandbox
+from harness import BUILD, Sandbox, wait_until
 from manifests import pod
 from measures import CONNECTIONS, ask, use_congestion_control, visiting
 from scale.directory import write_objects
-from scale.machine import memory_mib
+from scale.machine import START_PATIENCE, memory_mib
 from scale.population import SYSTEM, Population, key_of
 from streaming import start_echo, streaming
 from subjects import Route, meshed
@@ -84,6 +85,18 @@ def stored(population: Population) -> Iterator[Path]:
         yield Path(directory)
 
 
+def replace_control(sandbox: Sandbox) -> None:
+    """Returns once the proxy has acknowledged all that the new one has."""
+    sandbox.restart("control")
+    ask_for_report = f"nsenter --target={sandbox.pid('control')} --net curl -s 127.0.0.1:15014/debug/sync".split()
+
+    def is_synced() -> bool:
+        time.sleep(0.5)  # The question is itself a disturbance.
+        return any(proxy["synced"] for proxy in json.loads(subprocess.check_output(ask_for_report))["proxies"])
+
+    wait_until(is_synced, "the proxy to have the mesh", START_PATIENCE)
+
+
 def longest_stall_ms(route: Route, disturb: Callable[[], None]) -> float:
     with streaming(route.client, route.host, STREAMS, STREAM_INTERVAL_MS) as report:
         disturb()
@@ -99,9 +112,9 @@ def run_large_mesh(settings: Settings) -> list[Round]:
         # The running control plane hears of none of these files. The next finds them as it starts.
         shutil.copytree(objects, store, copy_function=lambda old, new: Path(new).hardlink_to(old), dirs_exist_ok=True)
         figures = {"calm_stall": longest_stall_ms(route, lambda: time.sleep(REST_SECONDS)),
-                   "load_stall": longest_stall_ms(route, lambda: sandbox.restart("control")),
+                   "load_stall": longest_stall_ms(route, lambda: replace_control(sandbox)),
                    "large_mesh_memory": memory_at_rest(route),
-                   "reconnect_stall": longest_stall_ms(route, lambda: sandbox.restart("control")),
+                   "reconnect_stall": longest_stall_ms(route, lambda: replace_control(sandbox)),
                    "reconnected_memory": memory_at_rest(route),
                    "large_mesh_peak": memory_mib(route.proxies[0], "VmHWM")}
         if (held := len(json.loads(node.http(15000, "/config_dump")[1])["workloads"])) < population.pods:
