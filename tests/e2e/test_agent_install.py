@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -120,6 +121,20 @@ def test_no_configuration_is_written_without_the_program(node):
     assert names(node.conf_dir) == ["10-pods.conflist"]
 
 
+def test_a_full_disk_leaves_no_part_of_the_program(node, monkeypatch):
+    fill = 'mount -t tmpfs -o size=32m full "$0"; head -c 32700K /dev/zero >"$0/filler"; exec "$@"'
+    with monkeypatch.context() as patch:
+        patch.setattr(node, "prefix", [*node.prefix, "unshare", "--mount", "sh", "-ec", fill, node.bin_dir])
+        start(node, ready=False)
+    await_readiness(node, "No space left on device")
+    seen_by_agent = Path(f"/proc/{node.agent.pid}/root{node.bin_dir}")
+    wait_until(lambda: names(seen_by_agent) == ["filler"], "the part to be removed")
+    assert not read(node, OWN)
+    (seen_by_agent / "filler").unlink()
+    wait_until(lambda: types(node, OWN), "the installation")
+    assert (seen_by_agent / "lateen-cni").read_bytes() == LATEEN_CNI.read_bytes()
+
+
 def test_chained_entry_is_put_back_once_and_last(node):
     write(node, "10-pods.conflist", PRIMARY | {"plugins": [{"type": "lateen-cni", "old": 1}, *PRIMARY["plugins"]]})
     (node.conf_dir / "10-pods.conflist").chmod(0o604)
@@ -130,6 +145,17 @@ def test_chained_entry_is_put_back_once_and_last(node):
     write(node, "10-pods.conflist", PRIMARY)
     wait_until(lambda: read(node, "10-pods.conflist") == chained, "the entry to come back")
     assert names(node.conf_dir) == ["10-pods.conflist"]
+
+
+def test_what_another_writes_during_a_pass_is_not_undone(node):
+    for n in range(100):  # They are read after the primary, and make each pass long.
+        write(node, f"9{n}-other.conflist", PRIMARY)
+    start(node, **CHAINED)
+    config = read(node, "10-pods.conflist")
+    for mtu in range(1000, 1500):
+        config["plugins"][0]["mtu"] = mtu
+        write(node, "10-pods.conflist", config)
+    assert node.readiness() == "ready" and read(node, "10-pods.conflist") == config
 
 
 def test_chained_mode_leaves_the_file_of_a_single_plugin_alone(node):

@@ -74,8 +74,15 @@ static struct error *write_config(const char *path, const json_t *config, mode_t
     return NULL;
 }
 
+/* Others write these files too, and what they wrote since our reading must not be undone. */
 static struct error *rewrite(const struct conf_file *file, const json_t *config, bool *wrote)
 {
+    if (json_equal(file->config, config))
+        return NULL;
+    AUTO_JSON json_t *present = NULL;
+    TRY(read_config(file->path, &present));
+    if (!json_equal(present, file->config))
+        return error_new(EAGAIN, "another program is changing %s", file->path);
     struct stat status;
     if (stat(file->path, &status) < 0)
         return error_from_errno(errno, "examine %s", file->path);
