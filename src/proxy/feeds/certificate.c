@@ -70,6 +70,23 @@ struct error *certificate_read_response(struct slice response, const char *ident
                       time_to_text(x509_not_after_ms(certificate->leaf)).text);
 }
 
+static void share_equal(x509_list *list, const x509_list *other)
+{
+    for (int i = 0; i < sk_X509_num(list) && i < sk_X509_num(other); i++) {
+        X509 *own = sk_X509_value(list, i), *twin = sk_X509_value(other, i);
+        if (X509_cmp(own, twin) == 0 && X509_up_ref(twin)) {
+            sk_X509_set(list, i, twin);
+            X509_free(own);
+        }
+    }
+}
+
+void certificate_share_authorities(struct certificate *certificate, const struct certificate *other)
+{
+    share_equal(certificate->intermediates, other->intermediates);
+    share_equal(certificate->roots, other->roots);
+}
+
 void certificate_done(struct certificate *certificate)
 {
     X509_free(certificate->leaf);

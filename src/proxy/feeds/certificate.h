@@ -19,6 +19,8 @@ struct certificate {
  * with it. `certificate` starts zeroed, and needs certificate_done even after a failure. */
 struct error *certificate_read_response(struct slice response, const char *identity, const EVP_PKEY *key,
                                         struct certificate *certificate) MUST_USE;
+/* Nearly all have the same authorities, and each copy of one takes 5 KiB. */
+void certificate_share_authorities(struct certificate *certificate, const struct certificate *other);
 void certificate_done(struct certificate *certificate); /* Leaves it zeroed. */
 #define AUTO_CERTIFICATE __attribute__((cleanup(certificate_done)))
 

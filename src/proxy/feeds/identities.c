@@ -99,6 +99,12 @@ static struct error *accept_response(struct identity *identity, struct slice res
     AUTO_CERTIFICATE struct certificate fresh = {0};
     struct hbone_credentials *credentials;
     TRY(certificate_read_response(response, identity->uri, identity->request_key, &fresh));
+    MAP_FOR_EACH (struct identity, other, &identity->owner->by_uri) {
+        if (other->credentials) {
+            certificate_share_authorities(&fresh, &other->certificate);
+            break;
+        }
+    }
     TRY(hbone_credentials_new(identity->request_key, fresh.leaf, fresh.intermediates, fresh.roots, &credentials));
 
     struct certificate previous = identity->certificate;

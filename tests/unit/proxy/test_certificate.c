@@ -124,9 +124,22 @@ TEST(test_renewal_comes_by_half_time_and_never_in_a_loop)
     assert_int_equal(certificate_renewal_delay_ms(-HOURS(1)), SECONDS(1));
 }
 
+TEST(test_only_equal_authorities_are_shared)
+{
+    AUTO_PARTY struct party root = issue("root", NULL, -1, 1), old = issue("old", NULL, -1, 1),
+                            fresh = issue("fresh", NULL, -1, 1), leaf = issue(IDENTITY, &root, -1, 1);
+    AUTO_CERTIFICATE struct certificate first = {0}, second = {0};
+    assert_ok(read_chain(CHAIN({leaf.certificate}, {root.certificate, old.certificate}), leaf.key, &first));
+    assert_ok(read_chain(CHAIN({leaf.certificate}, {root.certificate, fresh.certificate}), leaf.key, &second));
+    certificate_share_authorities(&second, &first);
+    assert_ptr_equal(sk_X509_value(second.roots, 0), sk_X509_value(first.roots, 0));
+    assert_int_equal(X509_cmp(sk_X509_value(second.roots, 1), fresh.certificate), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_only_equal_authorities_are_shared),
         cmocka_unit_test(test_each_request_has_a_new_key_and_names_the_identity),
         cmocka_unit_test(test_intermediates_are_kept_and_every_root_is_trusted),
         cmocka_unit_test(test_a_wrong_answer_is_refused),
