@@ -173,6 +173,11 @@ static void on_request(struct evhttp_request *inner, void *context)
     struct http_server *server = context;
     struct http_request *request = request_new(server, inner);
     const char *path = http_request_path(request);
+    struct ip_port peer = http_request_peer(request);
+    if (server->options.only_loopback && !ip_addr_is_loopback(&peer.ip)) {
+        http_reply_text(request, 403, "this port serves only loopback\n");
+        return;
+    }
     unsigned allowed = 0;
     for (size_t i = 0; i < server->options.route_count; i++) {
         const struct http_route *route = &server->options.routes[i];

@@ -29,6 +29,7 @@ struct http_server_options {
     size_t route_count;
     void *context;
     size_t max_body_bytes; /* Zero means 64 KiB. */
+    bool only_loopback;    /* Any other peer gets 403. */
 };
 
 struct http_server *http_server_new(struct event_base *loop, const struct http_server_options *options) ALLOCATES;

@@ -22,6 +22,16 @@ def mesh(module_sandbox):
     return module_sandbox
 
 
+def test_the_admin_port_serves_only_loopback_wherever_it_listens(sandbox, tmp_path):
+    (program := tmp_path / "proxy").write_text(
+        f'#!/bin/sh\nprintf %s "$INSTANCE_IP" >"$0.ip"\nexec "{LATEEN}" "$@" --admin-address :15000\n')
+    program.chmod(0o755)
+    sandbox.up(pod("client", "node1"), nodes=1, proxy=program)
+    node, pod_ip = sandbox.node("node1"), (tmp_path / "proxy.ip").read_text()
+    assert node.http(15000, "/config_dump")[0] == 200  # Forwarded to the pod's loopback.
+    assert node.http(15000, "/config_dump", host=pod_ip)[0] == 403
+
+
 def has_exited(pid):
     try:
         with open(f"/proc/{pid}/stat") as stat:

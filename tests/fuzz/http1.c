@@ -107,7 +107,7 @@ void fuzz(struct slice input)
     AUTO(loop_free) struct event_base *loop = loop_new();
     struct requests waiting = {0};
     struct http_server *server =
-        http_server_new(loop, &(struct http_server_options){routes, ARRAY_LEN(routes), &waiting, MAX_BODY_LEN});
+        http_server_new(loop, &(struct http_server_options){routes, ARRAY_LEN(routes), &waiting, MAX_BODY_LEN, false});
     int listener = -1, clients[2] = {-1, -1};
     CHECK_OK(unix_socket_listen(fuzz_path("http"), SOCK_STREAM, 0600, UNIX_REPLACE_LIVE, &listener));
     http_server_adopt(server, listener);

@@ -109,7 +109,7 @@ struct error *webhook_open(struct event_base *loop, struct store *store, const s
     int fd;
     TRY(listen_tcp(settings->webhook_address, &fd));
     struct webhook *webhook = *ret = NEW(struct webhook);
-    const struct http_server_options options = {routes, ARRAY_LEN(routes), webhook, MAX_REVIEW_BYTES};
+    const struct http_server_options options = {routes, ARRAY_LEN(routes), webhook, .max_body_bytes = MAX_REVIEW_BYTES};
     const struct object_ref ref = {KIND_VALIDATING_WEBHOOK_CONFIGURATION, "", settings->webhook_config};
     *webhook = (struct webhook){
         .source = source,

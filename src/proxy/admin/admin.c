@@ -197,7 +197,8 @@ struct error *admin_new(struct event_base *loop, const struct proxy_parts *parts
     struct admin *admin = NEW(struct admin);
     *admin = (struct admin){.parts = parts, .on_quit = on_quit, .context = context};
     for (size_t i = 0; i < PORT_COUNT; i++) {
-        struct http_server_options options = {ports[i].routes, ports[i].route_count, .context = admin};
+        struct http_server_options options = {ports[i].routes, ports[i].route_count, .context = admin,
+                                              .only_loopback = i == PORT_ADMIN};
         admin->servers[i] = http_server_new(loop, &options);
         struct error *error = listen_on(admin->servers[i], ports[i].address);
         if (error) {

@@ -33,7 +33,8 @@ static void site_start(struct site *site)
         {"/hold", HTTP_METHOD_GET, hold},
     };
     *site = (struct site){.loop = loop_new()};
-    site->server = http_server_new(site->loop, &(struct http_server_options){routes, ARRAY_LEN(routes), site, 16});
+    site->server =
+        http_server_new(site->loop, &(struct http_server_options){routes, ARRAY_LEN(routes), site, 16, false});
     http_server_adopt(site->server, listen_on_loopback(&site->port));
 }
 
