@@ -92,6 +92,10 @@ static const struct condition {
     {SECCOMP_MAKE_NETWORKS, SYS_unshare, 0, UINT32_MAX, CLONE_NEWNET},
 };
 
+/* The kernel makes a packet socket of this type even in the family AF_INET. */
+static const struct condition old_packet_socket = {0, SYS_socket, 1, ~(uint32_t)(SOCK_CLOEXEC | SOCK_NONBLOCK),
+                                                   SOCK_PACKET};
+
 struct filter VECTOR_BODY(struct sock_filter);
 
 static void add(struct filter *filter, uint16_t code, uint32_t operand)
@@ -117,13 +121,14 @@ static void allow_each(struct filter *filter, const uint32_t *values, size_t cou
     }
 }
 
-static void allow_if(struct filter *filter, const struct condition *condition)
+static void decide_if(struct filter *filter, const struct condition *condition, uint32_t verdict)
 {
     load(filter, offsetof(struct seccomp_data, nr));
     skip_unless(filter, condition->call, 4);
     load(filter, offsetof(struct seccomp_data, args) + condition->argument * sizeof(uint64_t)); /* The low half. */
     add(filter, BPF_ALU | BPF_AND | BPF_K, condition->mask);
-    allow_each(filter, &condition->value, 1);
+    skip_unless(filter, condition->value, 1);
+    add(filter, BPF_RET | BPF_K, verdict);
 }
 
 struct error *seccomp_confine(unsigned extras)
@@ -138,9 +143,10 @@ struct error *seccomp_confine(unsigned extras)
     allow_each(&filter, for_everyone, ARRAY_LEN(for_everyone));
     if (extras & SECCOMP_RUN_PROGRAMS)
         allow_each(&filter, for_programs, ARRAY_LEN(for_programs));
+    decide_if(&filter, &old_packet_socket, REFUSE);
     for (size_t i = 0; i < ARRAY_LEN(conditions); i++) {
         if ((conditions[i].extra & ~extras) == 0)
-            allow_if(&filter, &conditions[i]);
+            decide_if(&filter, &conditions[i], SECCOMP_RET_ALLOW);
     }
     add(&filter, BPF_RET | BPF_K, REFUSE);
 

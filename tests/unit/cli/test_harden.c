@@ -23,6 +23,7 @@ static const struct {
 } calls[] = {
     {"an IP socket", CONTROL | AGENT | HOLD | PROXY, SYS_socket, AF_INET, -1},
     {"a packet socket", 0, SYS_socket, AF_PACKET, -1},
+    {"a packet socket of the old kind", 0, SYS_socket, AF_INET, SOCK_PACKET | SOCK_CLOEXEC},
     {"running a program", CONTROL | AGENT, SYS_execve, 0, 0},
     {"a new process", CONTROL | AGENT, SYS_clone, CLONE_SIGHAND, 0},
     {"a process in a new user namespace", 0, SYS_clone, CLONE_SIGHAND | CLONE_NEWUSER, 0},
