@@ -140,7 +140,6 @@ static struct error *start(struct proxy *proxy, const struct proxy_settings *set
         .packet_mark = settings->path.packet_mark,
         .only_relays = !settings->dns.enabled,
         .ipv6 = settings->path.ipv6,
-        .reuse_port = settings->path.reuse_port,
     };
     parts->dns = dns_proxy_new(proxy->loop, &dns);
     struct pods_options pods = {

@@ -93,6 +93,19 @@ def test_the_number_of_workers_may_change(mesh, tmp_path):
         mesh.restart("proxy")
 
 
+def test_dns_and_new_socket_settings_reach_the_pods_that_are_there(sandbox, tmp_path):
+    def keeps_alive():
+        client, _ = connected_pair(sandbox.pod("client"), sandbox.pod("server"))
+        return "keepalive" in sandbox.pod("client").exec("ss", "-Htno", f"dport = :{client.getsockname()[1]}").stdout
+
+    sandbox.env["INPOD_PORT_REUSE"] = "false"
+    sandbox.up(pod("client", "node1"), pod("server", "node1"), service("server", 80), nodes=1)
+    assert keeps_alive()
+    sandbox.lateen("sandbox", "restart", "proxy", "--proxy", proxy_with(tmp_path, KEEPALIVE_ENABLED="false"))
+    assert not keeps_alive()
+    assert sandbox.pod("client").resolve("server") and "listen for DNS" not in sandbox.logs("proxy")
+
+
 def test_each_worker_keeps_its_tunnel_to_each_peer(sandbox):
     def connect_on_each_worker():
         pairs = [connected_pair(sandbox.pod("client"), sandbox.pod(name)) for name in "aabb"]

@@ -20,7 +20,6 @@ struct dns_proxy_options {
     uint32_t packet_mark;
     bool only_relays; /* The capture rules may bring queries whether or not the mesh's names are wanted. */
     bool ipv6;
-    bool reuse_port;
 };
 
 struct dns_proxy *dns_proxy_new(struct event_base *loop, const struct dns_proxy_options *options) ALLOCATES;

@@ -47,7 +47,7 @@ struct error *dns_pod_bind(const struct dns_pod *pod, int family, int type, int 
     /* IP_FREEBIND, which serves both families: the pod's loopback may not be up yet, or may have IPv6 turned off. */
     if (fd < 0 || !socket_set_option(fd, SOL_IP, IP_FREEBIND, true) ||
         !socket_set_option(fd, SOL_SOCKET, SO_REUSEADDR, type == SOCK_STREAM) ||
-        !socket_set_option(fd, SOL_SOCKET, SO_REUSEPORT, pod->shared->options.reuse_port) ||
+        !socket_set_option(fd, SOL_SOCKET, SO_REUSEPORT, true) || /* In a hand-over, both proxies listen. */
         bind(fd, &address.any, address_len) < 0 || (type == SOCK_STREAM && listen(fd, SOMAXCONN) < 0))
         return error_from_errno(errno, "listen for DNS over %s on %s", type == SOCK_STREAM ? "TCP" : "UDP",
                                 ip_port_to_text(&local).text);

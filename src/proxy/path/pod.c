@@ -81,7 +81,10 @@ static struct error *set_listener_options(struct datapath_pod *pod, enum pod_por
     }
     if (port == PORT_OUTBOUND)
         stop_pacing(fd);
-    if (port != PORT_HBONE && !set_keepalive(fd, settings)) /* Tunnels have pings. */
+    /* An adopted listener has those of the last proxy. Tunnels have pings. */
+    if (!socket_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 0) ||
+        !socket_set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, 0) ||
+        (port != PORT_HBONE && !set_keepalive(fd, settings)))
         return error_from_errno(errno, "set the keepalive options");
     return NULL;
 }

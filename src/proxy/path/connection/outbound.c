@@ -72,6 +72,7 @@ void outbound_resume(struct connection *connection)
 {
     connection->dialling = dialling_new();
     connection->dialling->tunnel_was_proven = true;
+    connection->dialling->retried_ms = connection_reactor(connection)->now_ms; /* Its look-ups begin again. */
     if (connection->state == CONNECTION_REQUESTED)
         deadline_start(connection_reactor(connection), &connection->deadline, RESPONSE_TIMEOUT_MS);
 }
@@ -124,7 +125,7 @@ static int64_t attempt_age_ms(const struct connection *connection)
 {
     const struct dialling *dialling = connection->dialling;
     return connection_reactor(connection)->now_ms -
-           (dialling->attempts > 0 ? dialling->retried_ms : connection->started_ms);
+           (dialling->retried_ms ? dialling->retried_ms : connection->started_ms);
 }
 
 /* Returns whether it is parked; otherwise it has waited long enough. */
