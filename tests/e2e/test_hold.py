@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from bare_node import call_plugin
+from confinement import CAPABILITIES, process_status
 from harness import LATEEN, PATIENCE, wait_until
 from test_agent_install import CHAINED, OWN, PRIMARY, names, read, start, types, write
 
@@ -36,6 +37,7 @@ def holding(node, readiness="^ready", status=0):
     with subprocess.Popen([*node.prefix, LATEEN, "hold-pods", *flags, f"--health-address=:{PORT}"]) as hold:
         try:
             await_hold(node, readiness)
+            assert int(process_status(f"/proc/{hold.pid}")["CapPrm"], 16) == CAPABILITIES["hold"]
             yield
         finally:
             hold.terminate()
