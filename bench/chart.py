@@ -23,7 +23,7 @@ def draw(targets: list[dict[str, Any]]) -> str | None:
     """An SVG document, or None if Istio was not measured."""
     if not (rows := [target for target in targets if target["rival"] == ISTIO]):
         return None
-    longest = max(1.0, *(max(row["median"], row["must"]) for row in rows))
+    longest: float = max(1.0, *(max(row["median"], row["must"]) for row in rows))
     width, height = LABELS + BARS + VALUES, TOP + ROW * len(rows) + ROW // 2
 
     def x(ratio: float) -> float:

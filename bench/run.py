@@ -83,7 +83,7 @@ def main() -> None:
         results["experiments"] = json.loads(options.json.read_text(encoding="utf-8"))["experiments"]
     for name in options.experiments:
         figures, run = EXPERIMENTS[name]
-        conditions = {"settings": recorded, "load_before": os.getloadavg()[0]}
+        conditions: dict[str, Any] = {"settings": recorded, "load_before": os.getloadavg()[0]}
         if not (summary := summarize(figures, rounds := run(settings), settings.builds)):
             progress(f"{name}: nothing was measured")
             continue

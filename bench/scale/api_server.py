@@ -117,14 +117,15 @@ class ApiServer:
 
     def published_roots(self) -> str:
         config_map = new_object("ConfigMap", "istio-ca-root-cert", SYSTEM)
-        return str(wait_until(lambda: self.find(config_map), "a control plane's roots", 60)["data"]["root-cert.pem"])
+        wait_until(lambda: bool(self.find(config_map)), "a control plane's roots", 60)
+        return str(self.find(config_map)["data"]["root-cert.pem"])
 
     def _dial(self, host: str, port: int) -> socket.socket:
         """A socket belongs to the network of the process that made it."""
         ours, theirs = socket.socketpair()
         with ours, theirs:
-            subprocess.run([KUBE_LAB, "run", "/usr/bin/python3", "-c", SOCKET_SENDER], stdin=theirs, check=True,
-                           env={**os.environ, "KUBE_LAB_NAME": self._name})
+            subprocess.run([KUBE_LAB, "run", "/usr/bin/python3", "-c", SOCKET_SENDER], stdin=theirs.fileno(),
+                           check=True, env={**os.environ, "KUBE_LAB_NAME": self._name})
             sock = socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0])
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         sock.settimeout(120)

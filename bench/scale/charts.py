@@ -39,7 +39,7 @@ def container_of(workload: Object, config_maps: dict[str, dict[str, str]]) -> Co
                "spec.serviceAccountName": account, "status.podIP": "127.0.0.1",
                "limits.cpu": str(len(os.sched_getaffinity(0))),
                "limits.memory": str(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))}
-    env = {}
+    env: dict[str, str] = {}
     for source in container.get("envFrom", ()):
         env |= config_maps[source["configMapRef"]["name"]]
     for variable in container["env"]:

@@ -14,6 +14,7 @@ from scale.subscribers import Change, cpu_ms_for_each, subscribed
 PODS, POLICIES, CLIENTS, FACTOR = 10000, 1000, 20, 10
 CHANGES, INTERVAL = 50, 1 / 25
 BASE = "base"
+ROOTS_KEY = f"configmaps/{SYSTEM}/istio-ca-root-cert"
 RESET_PEAK = "5"  # See proc(5).
 LINEAR, FLAT = Target(FACTOR * 1.2, rival=None), Target(1.5, rival=None)
 
@@ -69,8 +70,8 @@ class Case:
             pid = host.start(program, "control", "--store", store.root, ready=(8080, "/ready"),
                              ENABLE_LEADER_ELECTION="false", AMBIENT_ENABLE_STATUS="false")
             figures = {"start_cpu": process_cpu_seconds(pid)}
-            published = wait_until(lambda: store.read(f"configmaps/{SYSTEM}/istio-ca-root-cert"), "the roots")
-            roots = published["data"]["root-cert.pem"]
+            wait_until(lambda: bool(store.read(ROOTS_KEY)), "the roots")
+            roots = store.read(ROOTS_KEY)["data"]["root-cert.pem"]
             Path(f"/proc/{pid}/clear_refs").write_text(RESET_PEAK, encoding="ascii")
             before = process_cpu_seconds(pid)
             with subscribed(host.enter_network, roots, tokens, population.resources) as clients:

@@ -121,8 +121,8 @@ def run(settings: Settings) -> list[Round]:
                     for name, build in settings.builds.items()]
         if theirs:
             container = install_istio(api, "istio-cni")["istio-cni-node"]
-            subjects += [Subject(name, theirs, theirs.with_name("istio-cni"), container, env)
-                         for name, env in ((ISTIO, {}), ("istio-nftables", {"NATIVE_NFTABLES": "true"}))]
+            subjects += [Subject(name, theirs, theirs.with_name("istio-cni"), container, {"NATIVE_NFTABLES": native})
+                         for name, native in ((ISTIO, "false"), ("istio-nftables", "true"))]
         api.connect()
         api.ensure(new_object("Namespace", NAMESPACE, labels={"istio.io/dataplane-mode": "ambient"}))
         api.ensure(new_object("ServiceAccount", "default", NAMESPACE))
