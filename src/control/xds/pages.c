@@ -14,7 +14,7 @@ static struct resource *resource_at(const struct list *link)
     return CONTAINER_OF(link, struct resource, link);
 }
 
-static void page_make(struct catalog *catalog, struct resource *first)
+static struct page *page_make(struct catalog *catalog, struct resource *first)
 {
     struct page *page = NEW(struct page);
     page->first = first;
@@ -27,16 +27,16 @@ static void page_make(struct catalog *catalog, struct resource *first)
     }
     page->encoding = blob_new(buffer_slice(&bytes));
     list_append(&catalog->pages, &page->link);
+    return page;
 }
 
 void pages_visit_all(struct catalog *catalog, void (*add)(void *context, struct blob *piece), void *context)
 {
     for (const struct list *at = catalog->by_age.next; at != &catalog->by_age;) {
         struct resource *first = resource_at(at);
-        if (!first->page)
-            page_make(catalog, first);
-        add(context, first->page->encoding);
-        at = first->page->last->link.next;
+        const struct page *page = first->page ? first->page : page_make(catalog, first);
+        add(context, page->encoding);
+        at = page->last->link.next;
     }
 }
 

@@ -34,6 +34,16 @@ static struct error *packed_reserve(struct packed *packed, size_t more)
     return NULL;
 }
 
+static struct error *packed_add(struct packed *packed, struct slice piece)
+{
+    struct error *error = packed_reserve(packed, piece.len);
+    if (error || !packed->data)
+        return error;
+    memcpy(packed->data + packed->len, piece.data, piece.len);
+    packed->len += piece.len;
+    return NULL;
+}
+
 static void packed_wipe(struct packed *packed)
 {
     if (!packed->data)
@@ -148,9 +158,7 @@ static struct error *receive_content(int fd, enum parcel_kind kind, struct packe
             return error_new(EMSGSIZE, "message %c is too long", kind);
         if (piece.len == 0)
             continue;
-        TRY(packed_reserve(content, piece.len));
-        memcpy(content->data + content->len, piece.data, piece.len);
-        content->len += piece.len;
+        TRY(packed_add(content, piece));
     }
     return NULL;
 }
