@@ -204,10 +204,9 @@ struct error *x509_verify(X509 *certificate, x509_list *intermediates, x509_list
 {
     AUTO(X509_STORE_free) X509_STORE *store = x509_store_new(roots);
     AUTO(X509_STORE_CTX_free) X509_STORE_CTX *check = must_allocate(X509_STORE_CTX_new());
-    if (X509_STORE_CTX_init(check, store, certificate, intermediates) && X509_verify_cert(check) == 1)
-        return NULL;
+    bool is_valid = X509_STORE_CTX_init(check, store, certificate, intermediates) && X509_verify_cert(check) == 1;
     ERR_clear_error();
-    return error_new(EINVAL, "%s", X509_verify_cert_error_string(X509_STORE_CTX_get_error(check)));
+    return is_valid ? NULL : error_new(EINVAL, "%s", X509_verify_cert_error_string(X509_STORE_CTX_get_error(check)));
 }
 
 static int64_t wall_ms_of(const ASN1_TIME *time)
@@ -239,6 +238,7 @@ void x509_add_serial(struct buffer *out, const X509 *certificate)
 char *x509_identity(const X509 *certificate)
 {
     AUTO(GENERAL_NAMES_free) GENERAL_NAMES *names = X509_get_ext_d2i(certificate, NID_subject_alt_name, NULL, NULL);
+    ERR_clear_error();
     for (int i = 0; i < sk_GENERAL_NAME_num(names); i++) {
         const GENERAL_NAME *name = sk_GENERAL_NAME_value(names, i);
         struct spiffe_id id;

@@ -20,6 +20,15 @@ static int lowest_free_descriptor(void)
     return fd;
 }
 
+/* A bit for each of the first descriptors that is open. The sanitizer keeps some, with gaps between them. */
+static uint64_t open_descriptors(void)
+{
+    uint64_t open = 0;
+    for (int fd = 0; fd < 32; fd++)
+        open |= (uint64_t)(fcntl(fd, F_GETFD) >= 0) << fd;
+    return open;
+}
+
 static void read_parcels(int fd)
 {
     static const struct {
@@ -69,7 +78,8 @@ void fuzz(struct slice input)
     uint8_t choice = 0;
     slice_take_u8(&input, &choice);
     choice %= ARRAY_LEN(readers);
-    int first_free = lowest_free_descriptor(), pair[2];
+    uint64_t open_before = open_descriptors();
+    int pair[2];
     CHECK(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, pair) == 0);
     const int fds[MAX_FDS] = {STDERR_FILENO, STDERR_FILENO, STDERR_FILENO};
     AUTO_STEP struct step step = {0};
@@ -80,6 +90,5 @@ void fuzz(struct slice input)
     readers[choice](pair[0]);
     close_fd(&pair[0]);
     close_fd(&pair[1]);
-    for (int fd = first_free; fd < first_free + 2 + MAX_FDS; fd++)
-        CHECK(fcntl(fd, F_GETFD) < 0);
+    CHECK(open_descriptors() == open_before);
 }

@@ -46,7 +46,9 @@ static void add_once(x509_list *list, X509 *certificate)
 
 static bool is_self_signed(X509 *certificate)
 {
-    return X509_self_signed(certificate, false) == 1;
+    int verdict = X509_self_signed(certificate, false);
+    ERR_clear_error();
+    return verdict == 1;
 }
 
 /* Borrows its arguments, of which the lists may be NULL. A self-signed signer is always the first root. */
@@ -127,12 +129,12 @@ struct error *authority_read(const json_t *data, struct authority **ret)
     TRY(error_wrap(x509_key_parse(buffer_slice(&key_pem), &key), "%s", layout->key));
 
     X509 *signer = sk_X509_value(signers, 0);
-    if (X509_check_ca(signer) != 1)
+    bool is_authority = X509_check_ca(signer) == 1, is_pair = X509_check_private_key(signer, key) == 1;
+    ERR_clear_error();
+    if (!is_authority)
         return error_new(EINVAL, "%s is not the certificate of a CA", layout->signer);
-    if (X509_check_private_key(signer, key) != 1) {
-        ERR_clear_error();
+    if (!is_pair)
         return error_new(EINVAL, "%s is not the key of %s", layout->key, layout->signer);
-    }
     if (!is_self_signed(signer) && !roots)
         return error_new(EINVAL, "%s is missing", layout->roots);
     if (!is_self_signed(signer))
