@@ -48,8 +48,8 @@ class IstiodMesh(ScriptedMesh):
                          POD_NAME="proxy", POD_NAMESPACE=SYSTEM, RUST_LOG="info,xds=debug", **variables)
         self.token_file.write_text(bare.token)
         self.callback(self._clear)
-        for host in hosts.values():
-            self.callback(host.release)
+        for name in hosts.keys() - {"home"}:  # That one has the proxy, which ends in its own way.
+            self.callback(hosts[name].release)
 
     def start(self):
         self.agent.accept()
