@@ -64,7 +64,7 @@ def install(api: ApiServer, chart: Path, *values: str) -> dict[str, Container]:
 
 
 def install_lateen(api: ApiServer) -> dict[str, Container]:
-    return install(api, ROOT / "deploy/chart", "control.webhook.enabled=false")
+    return install(api, ROOT / "deploy/chart", "control.webhook.enabled=false", "image.repository=unused")
 
 
 def install_istio(api: ApiServer, chart: str) -> dict[str, Container]:
