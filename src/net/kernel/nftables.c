@@ -8,6 +8,7 @@
 
 #include <arpa/inet.h>
 
+#include <limits.h>
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netlink.h>
@@ -133,6 +134,11 @@ static struct slice text_attribute(struct slice attributes, uint16_t type)
     return slice_take_until(&value, '\0', &text) ? text : value;
 }
 
+static int errno_of(int negative)
+{
+    return negative > INT_MIN ? -negative : EPROTO;
+}
+
 /* Sends the request and reads up to its acknowledgement or the end of its dump. Returns an errno value, or zero.
  * The kernel answers within the calls themselves, so there is never anything to wait for. */
 static int exchange(struct nftables *nftables, visit_fn *visit, void *context)
@@ -148,7 +154,7 @@ static int exchange(struct nftables *nftables, visit_fn *visit, void *context)
             interrupted = interrupted || (header.nlmsg_flags & NLM_F_DUMP_INTR);
             int code = 0;
             if (header.nlmsg_type == NLMSG_ERROR || header.nlmsg_type == NLMSG_DONE)
-                return take_struct(&body, &code, sizeof(code)) && code < 0 ? -code : interrupted ? EINTR : 0;
+                return take_struct(&body, &code, sizeof(code)) && code < 0 ? errno_of(code) : interrupted ? EINTR : 0;
             if (visit && slice_skip(&body, sizeof(struct nfgenmsg)))
                 visit(context, body);
         }
