@@ -14,6 +14,7 @@ from scale.subscribers import Change, cpu_ms_for_each, median_delay_ms, subscrib
 
 PODS, CLIENTS = 10000, 200
 DEBOUNCED = "istio-debounced"
+NO_RATE_LIMIT = {"PILOT_MAX_REQUESTS_PER_SECOND": "10000"}  # The clients connect all at once, and do not try again.
 NO_DEBOUNCE = {"PILOT_DEBOUNCE_AFTER": "0s", "PILOT_ENABLE_EDS_DEBOUNCE": "false"}
 
 FIGURES = {
@@ -103,7 +104,8 @@ def run(settings: Settings) -> list[Round]:
         if istiod:
             install_istio(api, "base")
             container = install_istio(api, "istio-control/istio-discovery")["istiod"]
-            subjects += [Subject(ISTIO, istiod, container, NO_DEBOUNCE), Subject(DEBOUNCED, istiod, container, {})]
+            subjects += [Subject(ISTIO, istiod, container, NO_RATE_LIMIT | NO_DEBOUNCE),
+                         Subject(DEBOUNCED, istiod, container, NO_RATE_LIMIT)]
         api.connect()
         fill(api, population)
         tokens = [api.proxy_token(population.proxy_pod(number)) for number in range(population.proxies)]
