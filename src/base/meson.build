@@ -17,6 +17,7 @@ base_sources = files(
   'metrics.c',
   'multimap.c',
   'process.c',
+  'protobuf_field.c',
   'random.c',
   'sealed.c',
   'slice.c',

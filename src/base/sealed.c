@@ -6,36 +6,48 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 
-enum { SHARED_TEXTS = 8 };
+enum { SHARED_TEXTS = 8, MAX_LENT_LEN = KIB }; /* Both bound a search. */
 
 /* The items follow the header, and the texts follow the items, so that no text is padded. */
 struct header {
-    alignas(void *) atomic_uint references;
+    const void *lender;
+    atomic_uint references;
+    uint16_t lent_at, lent_len; /* The texts that a borrower may search. */
 };
 
 struct sealer {
     char *items, *texts; /* NULL while measuring, when the copy goes to `scratch`. */
     size_t items_len, texts_len;
+    const void *lender;
     struct arena scratch;
     struct slice recent[SHARED_TEXTS];
     size_t text_count;
 };
 
-const void *sealed_new(sealed_copy_fn *copy, const void *draft)
+static struct header *header_of(const void *root)
 {
-    struct sealer measure = {0};
+    return (struct header *)root - 1;
+}
+
+const void *sealed_new_like(sealed_copy_fn *copy, const void *draft, const void *relative)
+{
+    const void *lender = relative && header_of(relative)->lender ? header_of(relative)->lender : relative;
+    struct sealer measure = {.lender = lender};
     copy(&measure, draft);
     arena_done(&measure.scratch);
 
     struct header *header = xmalloc(sizeof(*header) + measure.items_len + measure.texts_len);
+    header->lender = sealed_hold(lender);
     atomic_init(&header->references, 1);
+    header->lent_at = (uint16_t)measure.items_len;
+    header->lent_len = measure.items_len <= UINT16_MAX ? (uint16_t)min_size(measure.texts_len, MAX_LENT_LEN) : 0;
     char *items = (char *)(header + 1);
-    return copy(&(struct sealer){.items = items, .texts = items + measure.items_len}, draft);
+    return copy(&(struct sealer){.items = items, .texts = items + measure.items_len, .lender = lender}, draft);
 }
 
-static struct header *header_of(const void *root)
+const void *sealed_new(sealed_copy_fn *copy, const void *draft)
 {
-    return (struct header *)root - 1;
+    return sealed_new_like(copy, draft, NULL);
 }
 
 const void *sealed_hold(const void *root)
@@ -47,8 +59,16 @@ const void *sealed_hold(const void *root)
 
 void sealed_release(const void *root)
 {
-    if (root && atomic_fetch_sub_explicit(&header_of(root)->references, 1, memory_order_acq_rel) == 1)
-        free(header_of(root));
+    while (root && atomic_fetch_sub_explicit(&header_of(root)->references, 1, memory_order_acq_rel) == 1) {
+        struct header *header = header_of(root);
+        root = header->lender;
+        free(header);
+    }
+}
+
+const void *sealer_lender(const struct sealer *sealer)
+{
+    return sealer->lender;
 }
 
 void *sealer_items(struct sealer *sealer, const void *items, size_t count, size_t size)
@@ -79,7 +99,10 @@ const char *sealer_text(struct sealer *sealer, const char *text)
         if (tail[0] == text[0] && strcmp(tail, text) == 0)
             return tail;
     }
-    return memcpy(new_text(sealer, len), text, len + 1);
+    const struct header *lender = sealer->lender ? header_of(sealer->lender) : NULL;
+    const char *lent =
+        lender ? memmem((const char *)sealer->lender + lender->lent_at, lender->lent_len, text, len + 1) : NULL;
+    return lent ? lent : memcpy(new_text(sealer, len), text, len + 1);
 }
 
 const char *sealer_text_or(struct sealer *sealer, const char *text, const char *fallback)

@@ -11,8 +11,14 @@ typedef void *sealed_copy_fn(struct sealer *sealer, const void *draft);
 
 /* Returns the root object, with one reference. */
 const void *sealed_new(sealed_copy_fn *copy, const void *draft) ALLOCATES;
+/* The same, but the copy points to the texts that it has in common with `relative`, or with whatever that one borrows
+ * from, and holds that lender. A lender never borrows, so a copy keeps at most one other alive. */
+const void *sealed_new_like(sealed_copy_fn *copy, const void *draft, const void *relative) ALLOCATES;
 const void *sealed_hold(const void *root); /* Both accept NULL. */
 void sealed_release(const void *root);
+
+/* The root of the lender, to whose parts the copy may point, or NULL. */
+const void *sealer_lender(const struct sealer *sealer);
 
 /* A shallow copy of an array, for the caller to deepen. NULL if `count` is 0. */
 void *sealer_items(struct sealer *sealer, const void *items, size_t count, size_t size);

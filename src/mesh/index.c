@@ -34,13 +34,14 @@ struct namespace_policies {
 };
 
 struct mesh_index {
+    char *node;
     struct map workloads; /* By uid. */
     struct map services;  /* By key, as are the next two. */
     struct map endpoint_sets;
     struct map policies;
     struct map namespace_policies;
     struct policy_list global_policies;
-    struct multimap workload_keys;            /* Names, host names and addresses. */
+    struct multimap workload_keys;            /* Host names, addresses, and the names of local ones. */
     struct multimap service_keys;             /* Host names and ranges. */
     uint32_t range_counts[2][PREFIX_LENGTHS]; /* By family: which prefix lengths are worth a look-up. */
 };
@@ -57,14 +58,19 @@ static uint64_t hash_range(const struct ip_range *range)
 
 /* Workloads */
 
-static uint32_t key_count(const struct workload *workload)
+static bool is_local(const struct mesh_index *mesh, const struct workload *workload)
 {
-    return workload->address_count + !text_is_empty(workload->name) + !text_is_empty(workload->hostname);
+    return !text_is_empty(workload->name) && (text_is_empty(mesh->node) || text_equal(workload->node, mesh->node));
 }
 
-static uint32_t *endpoint_positions(struct workload_entry *entry)
+static uint32_t key_count(const struct mesh_index *mesh, const struct workload *workload)
 {
-    return (uint32_t *)(entry->links + key_count(entry->workload));
+    return workload->address_count + is_local(mesh, workload) + !text_is_empty(workload->hostname);
+}
+
+static uint32_t *endpoint_positions(const struct mesh_index *mesh, struct workload_entry *entry)
+{
+    return (uint32_t *)(entry->links + key_count(mesh, entry->workload));
 }
 
 static uint32_t join_service(struct mesh_index *mesh, struct endpoint endpoint)
@@ -88,7 +94,7 @@ static void leave_service(struct mesh_index *mesh, const char *key, uint32_t pos
     if (position < set->members.len) {
         set->members.items[position] = last;
         struct workload_entry *moved = map_get_text(&mesh->workloads, last.workload->uid);
-        endpoint_positions(moved)[last.membership - last.workload->services] = position;
+        endpoint_positions(mesh, moved)[last.membership - last.workload->services] = position;
     } else if (set->members.len == 0) {
         map_remove_text(&mesh->endpoint_sets, key);
         VECTOR_DONE(&set->members);
@@ -102,10 +108,10 @@ static bool remove_workload(struct mesh_index *mesh, const char *uid)
     if (!entry)
         return false;
     const struct workload *workload = entry->workload;
-    for (uint32_t i = 0; i < key_count(workload); i++)
+    for (uint32_t i = 0; i < key_count(mesh, workload); i++)
         multimap_remove(&mesh->workload_keys, &entry->links[i]);
     for (uint32_t i = 0; i < workload->service_count; i++)
-        leave_service(mesh, workload->services[i].service_key, endpoint_positions(entry)[i]);
+        leave_service(mesh, workload->services[i].service_key, endpoint_positions(mesh, entry)[i]);
     workload_release(workload);
     free(entry);
     return true;
@@ -114,7 +120,7 @@ static bool remove_workload(struct mesh_index *mesh, const char *uid)
 void mesh_put_workload(struct mesh_index *mesh, const struct workload *workload)
 {
     remove_workload(mesh, workload->uid);
-    struct workload_entry *entry = xmalloc(sizeof(*entry) + key_count(workload) * sizeof(*entry->links) +
+    struct workload_entry *entry = xmalloc(sizeof(*entry) + key_count(mesh, workload) * sizeof(*entry->links) +
                                            workload->service_count * sizeof(uint32_t));
     entry->workload = workload;
     map_put_text(&mesh->workloads, workload->uid, entry);
@@ -122,12 +128,12 @@ void mesh_put_workload(struct mesh_index *mesh, const struct workload *workload)
     struct multimap_link *link = entry->links;
     for (uint32_t i = 0; i < workload->address_count; i++)
         multimap_add(&mesh->workload_keys, link++, hash_for_table(ip_addr_slice(&workload->addresses[i])), workload);
-    if (!text_is_empty(workload->name))
+    if (is_local(mesh, workload))
         multimap_add(&mesh->workload_keys, link++, hash_name(workload->namespace, workload->name), workload);
     if (!text_is_empty(workload->hostname))
         multimap_add(&mesh->workload_keys, link, hash_name(workload->namespace, workload->hostname), workload);
     for (uint32_t i = 0; i < workload->service_count; i++)
-        endpoint_positions(entry)[i] = join_service(mesh, (struct endpoint){workload, &workload->services[i]});
+        endpoint_positions(mesh, entry)[i] = join_service(mesh, (struct endpoint){workload, &workload->services[i]});
 }
 
 static unsigned workload_rank(const struct workload *workload)
@@ -152,14 +158,14 @@ const struct workload *mesh_workload(const struct mesh_index *mesh, const char *
 }
 
 const struct workload *mesh_local_workload(const struct mesh_index *mesh, const char *namespace, const char *name,
-                                           const char *service_account, const char *node)
+                                           const char *service_account)
 {
     const struct workload *best = NULL;
     MULTIMAP_FOR_EACH (link, &mesh->workload_keys, hash_name(namespace, name)) {
         const struct workload *workload = link->item;
         if (text_equal(workload->name, name) && text_equal(workload->namespace, namespace) &&
             text_equal(workload->service_account, text_or(service_account, MESH_DEFAULT_SERVICE_ACCOUNT)) &&
-            (text_is_empty(node) || text_equal(workload->node, node)))
+            is_local(mesh, workload))
             best = better_workload(best, workload);
     }
     return best;
@@ -503,7 +509,14 @@ struct policies mesh_namespace_policies(const struct mesh_index *mesh, const cha
 
 struct mesh_index *mesh_index_new(void)
 {
-    return NEW(struct mesh_index);
+    return mesh_index_new_for_node("");
+}
+
+struct mesh_index *mesh_index_new_for_node(const char *node)
+{
+    struct mesh_index *mesh = NEW(struct mesh_index);
+    mesh->node = xstrdup(text_or(node, ""));
+    return mesh;
 }
 
 void mesh_index_free(struct mesh_index *mesh)
@@ -528,6 +541,7 @@ void mesh_index_free(struct mesh_index *mesh)
     }
     MAP_FOR_EACH (const struct policy, policy, &mesh->policies)
         policy_release(policy);
+    free(mesh->node);
     map_done(&mesh->workloads);
     map_done(&mesh->services);
     map_done(&mesh->endpoint_sets);

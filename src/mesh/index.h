@@ -10,6 +10,8 @@
 struct mesh_index;
 
 struct mesh_index *mesh_index_new(void) ALLOCATES;
+/* Only the workloads of that node are local to it. With an empty `node`, as with mesh_index_new, all are. */
+struct mesh_index *mesh_index_new_for_node(const char *node) ALLOCATES;
 void mesh_index_free(struct mesh_index *mesh); /* Accepts NULL. */
 
 DEFINE_AUTO(struct mesh_index *, mesh_index_free)
@@ -28,9 +30,9 @@ const struct workload *mesh_workload(const struct mesh_index *mesh, const char *
 const struct service *mesh_service(const struct mesh_index *mesh, const char *key);
 const struct policy *mesh_policy(const struct mesh_index *mesh, const char *key);
 
-/* The record of a pod that this proxy serves. An empty `node` matches any. */
+/* The record of a pod that this proxy serves. */
 const struct workload *mesh_local_workload(const struct mesh_index *mesh, const char *namespace, const char *name,
-                                           const char *service_account, const char *node);
+                                           const char *service_account);
 /* Never one on the host's network. Of several, a pod wins, then one with a waypoint, then one in the mesh. */
 const struct workload *mesh_workload_at(const struct mesh_index *mesh, const char *network, const struct ip_addr *ip);
 /* Visits each workload that has this address, be it on the host's network. */

@@ -31,8 +31,32 @@ static int compare_drafts(const void *a, const void *b)
     return order != 0 ? order : (first < second) - (first > second);
 }
 
+static bool membership_equal(const struct membership *a, const struct membership *b)
+{
+    bool equal = text_equal(a->service_key, b->service_key) && a->port_count == b->port_count;
+    for (uint32_t i = 0; equal && i < a->port_count; i++) {
+        const struct port_mapping *ours = &a->ports[i], *theirs = &b->ports[i];
+        equal = ours->service_port == theirs->service_port && ours->target_port == theirs->target_port &&
+                ours->app_protocol == theirs->app_protocol;
+    }
+    return equal;
+}
+
+static bool have_equal_memberships(const struct workload *a, const struct workload *b)
+{
+    bool equal = a->service_count == b->service_count;
+    for (uint32_t i = 0; equal && i < a->service_count; i++)
+        equal = membership_equal(&a->services[i], &b->services[i]);
+    return equal;
+}
+
 static void seal_memberships(struct sealer *sealer, struct workload *workload)
 {
+    const struct workload *lender = sealer_lender(sealer);
+    if (lender && have_equal_memberships(workload, lender)) {
+        workload->services = lender->services;
+        return;
+    }
     AUTO_VECTOR VECTOR(const struct membership *) drafts = {0};
     for (uint32_t i = 0; i < workload->service_count; i++)
         VECTOR_PUSH(&drafts, &workload->services[i]);
@@ -112,6 +136,11 @@ static void *copy_service(struct sealer *sealer, const void *draft)
 const struct workload *workload_seal(const struct workload *draft)
 {
     return sealed_new(copy_workload, draft);
+}
+
+const struct workload *workload_seal_like(const struct workload *draft, const struct workload *replica)
+{
+    return sealed_new_like(copy_workload, draft, replica);
 }
 
 const struct service *service_seal(const struct service *draft)

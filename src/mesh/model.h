@@ -1,8 +1,8 @@
 /* Workloads and services: what the mesh knows about addresses. Enum values are those on the wire.
  *
  * Each struct has two uses. A draft is filled in by hand, wherever its author likes, and may leave any string NULL.
- * A sealed one comes from *_seal or a decoder: it is one immutable allocation in which no string is NULL and
- * defaults are filled in, and any thread may hold or release it. Only the encoders and *_seal accept drafts. */
+ * A sealed one comes from *_seal or a decoder: it is immutable, no string in it is NULL, defaults are filled in, and
+ * any thread may hold or release it. Only the encoders and *_seal accept drafts. */
 #pragma once
 
 #include "base/address.h"
@@ -155,6 +155,8 @@ struct service {
 /* Each returns a deep copy with one reference. */
 const struct workload *workload_seal(const struct workload *draft) ALLOCATES;
 const struct service *service_seal(const struct service *draft) ALLOCATES;
+/* A smaller copy, which shares what it can with the sealed `replica`. */
+const struct workload *workload_seal_like(const struct workload *draft, const struct workload *replica) ALLOCATES;
 
 /* All four accept NULL; a hold returns its argument. */
 const struct workload *workload_hold(const struct workload *workload);

@@ -1,23 +1,21 @@
 #include "mesh/struct_codec.h"
 
+#include "base/protobuf_field.h"
 #include "base/text.h"
 
 #include <endian.h>
 #include <math.h>
 
-enum wire_type { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_BYTES = 2, WIRE_FIXED32 = 5 };
-
-#define TAG(number, type) ((number) << 3 | (type))
 enum {
-    TAG_ITEM = TAG(1, WIRE_BYTES), /* Of a Struct or a ListValue. */
-    TAG_ENTRY_KEY = TAG(1, WIRE_BYTES),
-    TAG_ENTRY_VALUE = TAG(2, WIRE_BYTES),
-    TAG_NULL = TAG(1, WIRE_VARINT),
-    TAG_NUMBER = TAG(2, WIRE_FIXED64),
-    TAG_STRING = TAG(3, WIRE_BYTES),
-    TAG_BOOL = TAG(4, WIRE_VARINT),
-    TAG_STRUCT = TAG(5, WIRE_BYTES),
-    TAG_LIST = TAG(6, WIRE_BYTES),
+    TAG_ITEM = PROTOBUF_TAG(1, PROTOBUF_BYTES), /* Of a Struct or a ListValue. */
+    TAG_ENTRY_KEY = PROTOBUF_TAG(1, PROTOBUF_BYTES),
+    TAG_ENTRY_VALUE = PROTOBUF_TAG(2, PROTOBUF_BYTES),
+    TAG_NULL = PROTOBUF_TAG(1, PROTOBUF_VARINT),
+    TAG_NUMBER = PROTOBUF_TAG(2, PROTOBUF_FIXED64),
+    TAG_STRING = PROTOBUF_TAG(3, PROTOBUF_BYTES),
+    TAG_BOOL = PROTOBUF_TAG(4, PROTOBUF_VARINT),
+    TAG_STRUCT = PROTOBUF_TAG(5, PROTOBUF_BYTES),
+    TAG_LIST = PROTOBUF_TAG(6, PROTOBUF_BYTES),
 };
 
 union number {
@@ -104,49 +102,9 @@ struct error *struct_encode(const json_t *object, struct buffer *out)
     return NULL;
 }
 
-struct field {
-    uint64_t tag;
-    uint64_t varint;
-    struct slice bytes;
-};
-
-static bool take_varint(struct slice *in, uint64_t *ret)
+static struct error *take_field(struct slice *in, struct protobuf_field *field)
 {
-    uint64_t value = 0;
-    uint8_t byte;
-    for (unsigned shift = 0; shift < 64 && slice_take_u8(in, &byte); shift += 7) {
-        value |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80) {
-            *ret = value;
-            return true;
-        }
-    }
-    return false;
-}
-
-static bool take_payload(struct slice *in, struct field *field)
-{
-    switch (field->tag & 7) {
-    case WIRE_VARINT:
-        return take_varint(in, &field->varint);
-    case WIRE_FIXED64:
-        return slice_take(in, 8, &field->bytes);
-    case WIRE_FIXED32:
-        return slice_take(in, 4, &field->bytes);
-    case WIRE_BYTES:
-        return take_varint(in, &field->varint) && field->varint <= in->len &&
-               slice_take(in, (size_t)field->varint, &field->bytes);
-    default:
-        return false;
-    }
-}
-
-static struct error *take_field(struct slice *in, struct field *field)
-{
-    *field = (struct field){0};
-    if (!take_varint(in, &field->tag) || field->tag >> 3 == 0 || !take_payload(in, field))
-        return error_new(EINVAL, "Struct is not valid protobuf");
-    return NULL;
+    return protobuf_take_field(in, field) ? NULL : error_new(EINVAL, "Struct is not valid protobuf");
 }
 
 static struct error *check_text(struct slice text)
@@ -159,7 +117,7 @@ static struct error *check_text(struct slice text)
 static struct error *decode_container(struct slice in, unsigned depth, json_t *container);
 
 /* Replaces *value, unless the field is unknown. */
-static struct error *decode_kind(const struct field *field, unsigned depth, json_t **value)
+static struct error *decode_kind(const struct protobuf_field *field, unsigned depth, json_t **value)
 {
     AUTO_JSON json_t *decoded = NULL;
     if (field->tag == TAG_NULL) {
@@ -190,7 +148,7 @@ static struct error *decode_kind(const struct field *field, unsigned depth, json
 
 static struct error *decode_value(struct slice in, unsigned depth, json_t **value)
 {
-    for (struct field field; in.len > 0;) {
+    for (struct protobuf_field field; in.len > 0;) {
         TRY(take_field(&in, &field));
         TRY(decode_kind(&field, depth, value));
     }
@@ -201,7 +159,7 @@ static struct error *decode_entry(struct slice in, unsigned depth, json_t *objec
 {
     struct slice key = {0};
     AUTO_JSON json_t *value = json_null();
-    for (struct field field; in.len > 0;) {
+    for (struct protobuf_field field; in.len > 0;) {
         TRY(take_field(&in, &field));
         if (field.tag == TAG_ENTRY_KEY)
             key = field.bytes;
@@ -218,7 +176,7 @@ static struct error *decode_container(struct slice in, unsigned depth, json_t *c
 {
     if (depth > STRUCT_MAX_DEPTH)
         return too_deep();
-    for (struct field field; in.len > 0;) {
+    for (struct protobuf_field field; in.len > 0;) {
         TRY(take_field(&in, &field));
         if (field.tag == TAG_ITEM && json_is_object(container)) {
             TRY(decode_entry(field.bytes, depth, container));

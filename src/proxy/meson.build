@@ -17,6 +17,7 @@ library_sources += files(
   'feeds/xds_client.c',
   'feeds/xds_demand.c',
   'feeds/xds_push.c',
+  'feeds/xds_response.c',
   'feeds/xds_update.c',
   'feeds/zds_client.c',
   'handover/giver.c',

@@ -59,8 +59,8 @@ static void on_credentials(struct identity_claim *claim, struct hbone_credential
 static void follow_workload(struct pod *pod)
 {
     const struct pods_options *options = &pod->owner->options;
-    const struct workload *workload = mesh_local_workload(options->mesh, pod->name.namespace, pod->name.name,
-                                                          pod->name.service_account, options->node_name);
+    const struct workload *workload =
+        mesh_local_workload(options->mesh, pod->name.namespace, pod->name.name, pod->name.service_account);
     if (!workload || !pod->path)
         return;
     AUTO_FREE char *uri = spiffe_format(workload->trust_domain, pod->name.namespace, pod->name.service_account);

@@ -17,7 +17,6 @@ struct pods_options {
     struct identities *identities;
     struct dns_proxy *dns;
     const struct mesh_index *mesh;
-    const char *node_name;
 };
 
 struct pods *pods_new(struct event_base *loop, const struct pods_options *options) ALLOCATES;

@@ -124,7 +124,7 @@ static struct error *start(struct proxy *proxy, const struct proxy_settings *set
 {
     struct proxy_parts *parts = &proxy->parts;
     parts->settings = settings;
-    parts->mesh = mesh_index_new();
+    parts->mesh = mesh_index_new_for_node(settings->path.node_name);
     proxy->drain_timer = timer_new(proxy->loop, check_drain, proxy);
     TRY(admin_new(proxy->loop, parts, begin_drain, proxy, &proxy->admin));
     struct datapath_demand demand = {settings->xds_on_demand ? add_demand : NULL, remove_demand, proxy};
@@ -147,7 +147,6 @@ static struct error *start(struct proxy *proxy, const struct proxy_settings *set
         .identities = parts->identities,
         .dns = parts->dns,
         .mesh = parts->mesh,
-        .node_name = settings->path.node_name,
     };
     parts->pods = pods_new(proxy->loop, &pods);
     struct xds_client_options xds = {

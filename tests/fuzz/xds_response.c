@@ -8,19 +8,14 @@ enum { IS_POLICIES = 1, IS_WHOLE_STATE = 2, ENDS_PUSH = 4 };
 
 static void receive(struct mesh_index *mesh, struct xds_push *push, const struct step *step)
 {
-    Xds__DeltaResponse *response = xds__delta_response__unpack(NULL, step->data.len, step->data.data);
-    if (!response)
-        return;
+    AUTO_XDS_RESPONSE struct xds_response response = {0};
     AUTO_XDS_UPDATE struct xds_update update = {.type = step->action & IS_POLICIES ? XDS_POLICIES : XDS_ADDRESSES};
-    xds_update_decode(&update, response, 1, "istio-system");
+    const struct xds_receipt receipt = {mesh, "istio-system", 1, .is_whole = step->action & IS_WHOLE_STATE};
+    if (!xds_response_open(step->data, &response) || !xds_update_decode(&update, &response, &receipt))
+        return;
     CHECK(text_is_utf8(buffer_slice(&update.rejections))); /* Or the NACK would itself be refused. */
-    if (step->action & IS_WHOLE_STATE) {
-        xds_update_remove_others(&update, response, mesh);
-        xds_update_drop_held(&update, mesh);
-    }
     xds_update_moves_policy(&update, mesh, "node");
     xds_push_add(push, &update, step->data.len, XDS_SEQUEL_PROMISED, 1);
-    xds__delta_response__free_unpacked(response, NULL);
 }
 
 static void check_index(const struct mesh_index *mesh)
@@ -44,7 +39,7 @@ static void check_index(const struct mesh_index *mesh)
 
 void fuzz(struct slice input)
 {
-    AUTO(mesh_index_free) struct mesh_index *mesh = mesh_index_new();
+    AUTO(mesh_index_free) struct mesh_index *mesh = mesh_index_new_for_node("node");
     struct xds_push push = {0};
     AUTO_STEP struct step step = {0};
     while (take_step(&input, &step)) {

@@ -225,17 +225,18 @@ static enum xds_sequel sequel_of(const struct xds_client *client, const Xds__Del
     return XDS_SEQUEL_NONE;
 }
 
-static void handle_response(struct xds_client *client, enum xds_type type, const Xds__DeltaResponse *response,
-                            size_t size)
+static bool handle_response(struct xds_client *client, enum xds_type type, struct xds_response *packed, size_t size)
 {
     struct subscription *subscription = &client->subscriptions[type];
-    struct xds_update update = {.type = type};
-    xds_update_decode(&update, response, clock_monotonic_ms(), client->options.own_namespace);
-    if (subscription->expects_whole && !subscription->answered) {
-        xds_update_remove_others(&update, response, client->options.mesh);
-        xds_update_drop_held(&update, client->options.mesh);
-    }
-    log_debug("xds", "%s: %zu changed, %zu removed", response->type_url, response->n_resources, update.removed.len);
+    const Xds__DeltaResponse *response = packed->head;
+    const struct xds_receipt receipt = {client->options.mesh, client->options.own_namespace, clock_monotonic_ms(),
+                                        .is_whole = subscription->expects_whole && !subscription->answered};
+    AUTO_XDS_UPDATE struct xds_update update = {.type = type};
+    if (!xds_update_decode(&update, packed, &receipt))
+        return false;
+    subscription->messages++;
+    subscription->bytes += size;
+    log_debug("xds", "%s: %zu changed, %zu removed", response->type_url, packed->resource_count, update.removed.len);
     AUTO_FREE char *rejections = update.rejected_count > 0 ? buffer_take_text(&update.rejections) : NULL;
     if (rejections)
         log_warn("xds", "rejected %s", rejections);
@@ -252,28 +253,30 @@ static void handle_response(struct xds_client *client, enum xds_type type, const
     else
         apply_push(client);
     answer(client, response, rejections);
+    return true;
+}
+
+static bool handle_message(struct xds_client *client, struct slice message)
+{
+    AUTO_XDS_RESPONSE struct xds_response response = {0};
+    if (!xds_response_open(message, &response))
+        return false;
+    if (client->first_response_ms == 0)
+        client->first_response_ms = clock_monotonic_ms();
+    enum xds_type type;
+    if (xds_type_from_url(response.head->type_url, &type))
+        return handle_response(client, type, &response, message.len);
+    answer(client, response.head, NULL);
+    return true;
 }
 
 static void on_message(void *context, struct slice message)
 {
     struct xds_client *client = context;
-    Xds__DeltaResponse *response = xds__delta_response__unpack(NULL, message.len, message.data);
-    if (!response) { /* It has no nonce with which to reject it. */
+    if (!handle_message(client, message)) { /* It may have no nonce with which to reject it. */
         grpc_call_cancel(client->call);
         end_stream(client, ENDING_ERROR, "a response cannot be decoded");
-        return;
     }
-    if (client->first_response_ms == 0)
-        client->first_response_ms = clock_monotonic_ms();
-    enum xds_type type;
-    if (xds_type_from_url(response->type_url, &type)) {
-        client->subscriptions[type].messages++;
-        client->subscriptions[type].bytes += message.len;
-        handle_response(client, type, response, message.len);
-    } else {
-        answer(client, response, NULL);
-    }
-    xds__delta_response__free_unpacked(response, NULL);
 }
 
 static void on_drained(void *context)

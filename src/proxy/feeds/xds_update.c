@@ -35,82 +35,131 @@ static struct slice content_of(const Xds__Resource *resource)
     return any ? slice_of(any->value.data, any->value.len) : (struct slice){0};
 }
 
-static struct error *decode_resource(struct xds_update *update, const Xds__Resource *resource, int64_t received_ms)
+struct decoder {
+    struct xds_update *update;
+    const struct xds_receipt *receipt;
+    struct map replicas; /* The first workload of each service in this response, by the service's key. */
+    struct map named;    /* What the mesh holds and a whole response names. */
+};
+
+static void decoder_done(struct decoder *decoder)
+{
+    map_done(&decoder->replicas);
+    map_done(&decoder->named);
+}
+
+/* The endpoints of a service are mostly alike. Takes the caller's reference, and returns one. */
+static const struct workload *share_with_replica(struct decoder *decoder, const struct workload *workload)
+{
+    if (!workload || workload->service_count == 0)
+        return workload;
+    const char *key = workload->services[0].service_key;
+    const struct service *service = mesh_service(decoder->receipt->mesh, key);
+    struct endpoints held = service ? mesh_endpoints(decoder->receipt->mesh, service) : (struct endpoints){0};
+    const struct workload *replica = held.count > 0 ? held.items[0].workload : map_get_text(&decoder->replicas, key);
+    if (!replica) {
+        map_put_text(&decoder->replicas, key, (void *)workload);
+        return workload;
+    }
+    AUTO(workload_release) const struct workload *whole = workload;
+    return workload_seal_like(whole, replica);
+}
+
+static struct error *decode_content(struct decoder *decoder, const Xds__Resource *resource)
 {
     if (!resource->resource)
         return error_new(EINVAL, "the resource has no content");
     struct slice bytes = content_of(resource);
-    if (update->type == XDS_ADDRESSES) {
+    if (decoder->update->type == XDS_ADDRESSES) {
         struct mesh_address address;
-        TRY(mesh_address_decode(bytes, resource->version, received_ms, &address));
-        VECTOR_PUSH(&update->addresses, address);
-        for (size_t i = 0; i < resource->n_aliases; i++)
-            text_list_add(&update->aliases, slice_of_text(resource->aliases[i]));
+        TRY(mesh_address_decode(bytes, resource->version, decoder->receipt->time_ms, &address));
+        address.workload = share_with_replica(decoder, address.workload);
+        VECTOR_PUSH(&decoder->update->addresses, address);
     } else {
         const struct policy *policy;
         TRY(policy_decode(bytes, resource->version, &policy));
-        VECTOR_PUSH(&update->policies, policy);
+        VECTOR_PUSH(&decoder->update->policies, policy);
     }
     return NULL;
 }
 
-void xds_update_decode(struct xds_update *update, const Xds__DeltaResponse *response, int64_t received_ms,
-                       const char *own_namespace)
+static void reject(struct decoder *decoder, const Xds__Resource *resource, const struct error *error)
 {
-    for (size_t i = 0; i < response->n_resources; i++) {
-        const Xds__Resource *resource = response->resources[i];
-        AUTO_ERROR struct error *error =
-            error_wrap(decode_resource(update, resource, received_ms), "%.512s", resource->name);
-        if (error && update->type == XDS_POLICIES)
-            VECTOR_PUSH(&update->stand_ins, policy_stand_in(resource->name, content_of(resource), own_namespace));
-        if (!error || ++update->rejected_count > MAX_REJECTIONS_NAMED)
-            continue;
-        if (update->rejected_count > 1)
-            buffer_add_text(&update->rejections, "; ");
-        /* A server ends the stream if a string is not UTF-8. */
-        struct slice cause = slice_of_text(error->text);
-        text_add_printable(&update->rejections, slice_take_at_most(&cause, MAX_REJECTION_LEN));
+    struct xds_update *update = decoder->update;
+    if (update->type == XDS_POLICIES) {
+        VECTOR_PUSH(&update->stand_ins,
+                    policy_stand_in(resource->name, content_of(resource), decoder->receipt->own_namespace));
+    }
+    if (++update->rejected_count > MAX_REJECTIONS_NAMED)
+        return;
+    if (update->rejected_count > 1)
+        buffer_add_text(&update->rejections, "; ");
+    /* A server ends the stream if a string is not UTF-8. */
+    struct slice cause = slice_of_text(error->text);
+    text_add_printable(&update->rejections, slice_take_at_most(&cause, MAX_REJECTION_LEN));
+}
+
+/* Zeroed if there is none. */
+static struct xds_held find_held(const struct mesh_index *mesh, enum xds_type type, const char *name)
+{
+    if (type == XDS_POLICIES) {
+        const struct policy *policy = mesh_policy(mesh, name);
+        return policy ? (struct xds_held){policy->key, policy->version} : (struct xds_held){0};
+    }
+    const struct workload *workload = mesh_workload(mesh, name);
+    if (workload)
+        return (struct xds_held){workload->uid, workload->version};
+    const struct service *service = mesh_service(mesh, name);
+    return service ? (struct xds_held){service->key, service->version} : (struct xds_held){0};
+}
+
+static void decode_resource(struct decoder *decoder, const Xds__Resource *resource)
+{
+    struct xds_update *update = decoder->update;
+    struct xds_held held = {0};
+    if (decoder->receipt->is_whole)
+        held = find_held(decoder->receipt->mesh, update->type, resource->name);
+    if (held.name)
+        map_put_text(&decoder->named, held.name, (void *)held.name);
+    bool is_address = update->type == XDS_ADDRESSES;
+    if (!is_address || text_is_empty(held.version) || !text_equal(held.version, resource->version)) {
+        AUTO_ERROR struct error *error = error_wrap(decode_content(decoder, resource), "%.512s", resource->name);
+        if (error) {
+            reject(decoder, resource, error);
+            return;
+        }
+    }
+    for (size_t i = 0; is_address && i < resource->n_aliases; i++)
+        text_list_add(&update->aliases, slice_of_text(resource->aliases[i]));
+}
+
+static void remove_unnamed(const struct decoder *decoder)
+{
+    AUTO_VECTOR struct xds_held_list all = {0};
+    xds_list_held(decoder->receipt->mesh, decoder->update->type, &all);
+    VECTOR_FOR_EACH (held, &all) {
+        if (!map_get_text(&decoder->named, held->name))
+            text_list_add(&decoder->update->removed, slice_of_text(held->name));
+    }
+}
+
+bool xds_update_decode(struct xds_update *update, struct xds_response *response, const struct xds_receipt *receipt)
+{
+    __attribute__((cleanup(decoder_done))) struct decoder decoder = {.update = update, .receipt = receipt};
+    for (struct slice bytes; xds_response_take_resource(response, &bytes);) {
+        Xds__Resource *resource = xds__resource__unpack(NULL, bytes.len, bytes.data);
+        if (!resource)
+            return false;
+        decode_resource(&decoder, resource);
+        xds__resource__free_unpacked(resource, NULL);
     }
     if (update->rejected_count > MAX_REJECTIONS_NAMED)
         buffer_printf(&update->rejections, "; and %zu more", update->rejected_count - MAX_REJECTIONS_NAMED);
-    for (size_t i = 0; i < response->n_removed; i++)
-        text_list_add(&update->removed, slice_of_text(response->removed[i]));
-}
-
-void xds_update_remove_others(struct xds_update *update, const Xds__DeltaResponse *response,
-                              const struct mesh_index *mesh)
-{
-    AUTO_MAP struct map named = {0};
-    for (size_t i = 0; i < response->n_resources; i++)
-        map_put_text(&named, response->resources[i]->name, response->resources[i]);
-    AUTO_VECTOR struct xds_held_list all = {0};
-    xds_list_held(mesh, update->type, &all);
-    VECTOR_FOR_EACH (held, &all) {
-        if (!map_get_text(&named, held->name))
-            text_list_add(&update->removed, slice_of_text(held->name));
-    }
-}
-
-static bool is_held(const struct mesh_address *address, const struct mesh_index *mesh)
-{
-    if (address->workload) {
-        const struct workload *held = mesh_workload(mesh, address->workload->uid);
-        return held && *held->version && text_equal(held->version, address->workload->version);
-    }
-    const struct service *held = mesh_service(mesh, address->service->key);
-    return held && *held->version && text_equal(held->version, address->service->version);
-}
-
-void xds_update_drop_held(struct xds_update *update, const struct mesh_index *mesh)
-{
-    size_t kept = 0;
-    VECTOR_FOR_EACH (address, &update->addresses) {
-        if (is_held(address, mesh))
-            mesh_address_release(address);
-        else
-            update->addresses.items[kept++] = *address;
-    }
-    update->addresses.len = kept;
+    for (size_t i = 0; i < response->head->n_removed; i++)
+        text_list_add(&update->removed, slice_of_text(response->head->removed[i]));
+    if (receipt->is_whole)
+        remove_unnamed(&decoder);
+    return true;
 }
 
 bool xds_update_is_empty(const struct xds_update *update)

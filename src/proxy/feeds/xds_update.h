@@ -4,7 +4,7 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "mesh/index.h"
-#include "proto/xds.pb-c.h"
+#include "proxy/feeds/xds_response.h"
 
 enum xds_type { XDS_ADDRESSES, XDS_POLICIES };
 enum { XDS_TYPE_COUNT = XDS_POLICIES + 1 };
@@ -32,15 +32,18 @@ struct xds_update {
     struct buffer rejections; /* "<name>: <cause>; ...", fit for a NACK. */
 };
 
-/* `update` starts zeroed but for its type. Resources that cannot be read are rejected, and the others are kept.
- * `own_namespace` is for policy_stand_in. */
-void xds_update_decode(struct xds_update *update, const Xds__DeltaResponse *response, int64_t received_ms,
-                       const char *own_namespace);
-/* For a response that is the whole state: also removes whatever `mesh` holds and `response` does not name. */
-void xds_update_remove_others(struct xds_update *update, const Xds__DeltaResponse *response,
-                              const struct mesh_index *mesh);
-/* Leaves out the addresses whose version `mesh` holds, since connections wait while the index changes. */
-void xds_update_drop_held(struct xds_update *update, const struct mesh_index *mesh);
+struct xds_receipt {
+    const struct mesh_index *mesh;
+    const char *own_namespace; /* For policy_stand_in. */
+    int64_t time_ms;
+    /* The response is the whole state, so whatever else `mesh` holds has gone. Addresses whose version `mesh` holds
+     * are left out, since connections wait while the index changes. */
+    bool is_whole;
+};
+
+/* `update` starts zeroed but for its type. Resources whose content cannot be read are rejected, and the others are
+ * kept. Returns false if the response itself is damaged. */
+bool xds_update_decode(struct xds_update *update, struct xds_response *response, const struct xds_receipt *receipt);
 bool xds_update_is_empty(const struct xds_update *update);
 /* Whether it changes a policy, or a workload that is or was on `node`. An empty `node` matches any. */
 bool xds_update_affects_node(const struct xds_update *update, const struct mesh_index *mesh, const char *node);

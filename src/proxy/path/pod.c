@@ -167,8 +167,7 @@ bool datapath_pod_has_room(const struct datapath_pod *pod)
 
 const struct workload *datapath_pod_workload(const struct datapath_pod *pod, const struct mesh_index *mesh)
 {
-    return mesh_local_workload(mesh, pod->namespace, pod->name, pod->service_account,
-                               pod->datapath->settings.node_name);
+    return mesh_local_workload(mesh, pod->namespace, pod->name, pod->service_account);
 }
 
 struct error *shard_adopt_socket(struct shard *shard, int fd, struct watch *socket)

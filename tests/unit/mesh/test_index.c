@@ -34,13 +34,23 @@ TEST(test_workloads_that_share_an_address)
 
 TEST(test_the_local_workload)
 {
+    AUTO(mesh_index_free) struct mesh_index *mesh = mesh_index_new_for_node("n1");
+    const struct workload *pod = POD("a", .service_account = "default", .node = "n1");
+    POD("b", .service_account = "default", .node = "n2");
+    assert_ptr_equal(mesh_local_workload(mesh, "shop", "a", "default"), pod);
+    assert_ptr_equal(mesh_local_workload(mesh, "shop", "a", ""), pod);
+    assert_null(mesh_local_workload(mesh, "shop", "b", "default"));
+    assert_null(mesh_local_workload(mesh, "shop", "a", "admin"));
+    assert_null(mesh_local_workload(mesh, "bank", "a", "default"));
+    POD("a", .service_account = "default", .node = "n2");
+    assert_null(mesh_local_workload(mesh, "shop", "a", "default"));
+}
+
+TEST(test_with_no_node_every_workload_is_local)
+{
     NEW_MESH;
     const struct workload *pod = POD("a", .service_account = "default", .node = "n1");
-    assert_ptr_equal(mesh_local_workload(mesh, "shop", "a", "default", "n1"), pod);
-    assert_ptr_equal(mesh_local_workload(mesh, "shop", "a", "", ""), pod);
-    assert_null(mesh_local_workload(mesh, "shop", "a", "default", "n2"));
-    assert_null(mesh_local_workload(mesh, "shop", "a", "admin", "n1"));
-    assert_null(mesh_local_workload(mesh, "bank", "a", "default", "n1"));
+    assert_ptr_equal(mesh_local_workload(mesh, "shop", "a", ""), pod);
 }
 
 TEST(test_services_by_address)
@@ -178,13 +188,10 @@ TEST(test_history_does_not_show)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_workloads_that_share_an_address),
-        cmocka_unit_test(test_the_local_workload),
-        cmocka_unit_test(test_services_by_address),
-        cmocka_unit_test(test_endpoints_outlast_their_service),
-        cmocka_unit_test(test_a_policy_that_changes_scope),
-        cmocka_unit_test(test_a_held_resource_outlasts_the_index),
-        cmocka_unit_test(test_history_does_not_show),
+        cmocka_unit_test(test_workloads_that_share_an_address),      cmocka_unit_test(test_the_local_workload),
+        cmocka_unit_test(test_with_no_node_every_workload_is_local), cmocka_unit_test(test_services_by_address),
+        cmocka_unit_test(test_endpoints_outlast_their_service),      cmocka_unit_test(test_a_policy_that_changes_scope),
+        cmocka_unit_test(test_a_held_resource_outlasts_the_index),   cmocka_unit_test(test_history_does_not_show),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
