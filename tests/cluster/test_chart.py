@@ -129,6 +129,11 @@ def test_the_webhook_leaves_its_bundle_to_the_control_plane(objects):
     assert "webhookconfig" not in json.dumps(objects).lower().replace("-", "")
 
 
+def test_the_webhook_lacks_the_label_by_which_istiod_finds_its_own(objects):
+    labels = objects["ValidatingWebhookConfiguration/lateen-validator"]["metadata"]["labels"]
+    assert labels["app.kubernetes.io/name"] == "lateen-control" and "istio.io/rev" not in labels
+
+
 def test_crds_are_asked_for_and_outlive_the_release(objects):
     assert not of_kind(render(), "CustomResourceDefinition")
     crds = of_kind(objects, "CustomResourceDefinition")

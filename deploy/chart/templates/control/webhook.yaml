@@ -18,7 +18,10 @@ admissionReviewVersions: [v1]
 {{- if and .Values.control.enabled .Values.control.webhook.enabled }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
-{{ include "lateen.clusterMetadata" (list . "control" (include "lateen.validator" .)) }}
+metadata:
+  name: {{ include "lateen.validator" . }}
+  # An istiod would take over a configuration that is labelled with its revision, and make every entry fail closed.
+  labels: {{- omit (include "lateen.labels" (list . "control") | fromYaml) "istio.io/rev" | toYaml | nindent 4 }}
 webhooks:
   - name: {{ include "lateen.control" . }}.{{ .Release.Namespace }}.svc
     {{- include "lateen.webhook" . | nindent 4 }}
