@@ -22,6 +22,7 @@ class Container(NamedTuple):
     account: str
     args: list[str]
     env: dict[str, str]
+    readiness: tuple[int, str]
 
 
 def istio_part(program: str) -> Path | None:
@@ -46,7 +47,9 @@ def container_of(workload: Object, config_maps: dict[str, dict[str, str]]) -> Co
         (reference,) = variable.get("valueFrom", {"": {}}).values()
         env[variable["name"]] = (sources[reference.get("fieldPath") or reference["resource"]] if reference
                                  else variable["value"])
-    return Container(account, container["args"], env)
+    probe = container["readinessProbe"]["httpGet"]
+    ports = {port.get("name"): port["containerPort"] for port in container.get("ports", ())}
+    return Container(account, container["args"], env, (ports.get(probe["port"], probe["port"]), probe["path"]))
 
 
 def install(api: ApiServer, chart: Path, *values: str) -> dict[str, Container]:

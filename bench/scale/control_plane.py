@@ -79,7 +79,7 @@ def measure(api: ApiServer, population: Population, tokens: list[str], subject: 
     forget_leaders(api)
     with machine() as host:
         host.join(api)
-        pid = host.start_container(api, subject.program, subject.container, ready=(8080, "/ready"), **subject.env)
+        pid = host.start_container(api, subject.program, subject.container, **subject.env)
         figures = {"control_start_cpu": process_cpu_seconds(pid)}
         api.connect()
         roots = api.published_roots()

@@ -15,6 +15,7 @@ from scale.population import SYSTEM
 
 PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 ADDRESS = f"{SUBNET}.200"
+ACCOUNT_DIRECTORY = "/run/secrets/kubernetes.io/serviceaccount"
 START_PATIENCE = 300
 ASK = "exec 3<>/dev/tcp/127.0.0.1/$0 && printf 'GET %s HTTP/1.0\r\n\r\n' $1 >&3 && head -n 1 <&3"
 
@@ -75,15 +76,14 @@ class Machine:
                 "address", "02:00:00:00:02:00", "netns", str(self._init))
         self.run("ip", "-batch", "-", text=f"link set eth0 up\naddress add {ADDRESS}/24 dev eth0\n")
 
-    def start_container(self, api: ApiServer, program: Path, container: Container, *flags: str, ready: tuple[int, str],
-                        **env: str) -> int:
+    def start_container(self, api: ApiServer, program: Path, container: Container, *flags: str, **env: str) -> int:
         """The latest container has the machine's one service account."""
         files = {"token": api.token(SYSTEM, container.account), "namespace": SYSTEM,
                  "ca.crt": (api.pki / "ca.crt").read_text(encoding="ascii")}
         for name, text in files.items():
-            self.write(f"/run/secrets/kubernetes.io/serviceaccount/{name}", text)
+            self.write(f"{ACCOUNT_DIRECTORY}/{name}", text)
         env = {"KUBERNETES_SERVICE_HOST": HOST, "KUBERNETES_SERVICE_PORT": str(PORT), **container.env, **env}
-        return self.start(program, *container.args, *flags, ready=ready, **env)
+        return self.start(program, *container.args, *flags, ready=container.readiness, **env)
 
 
 @contextlib.contextmanager

@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 from figures import ISTIO, Figure, Figures, Round, Settings, Target, in_turn, process_cpu_seconds, progress
 from harness import BUILD, wait_until
-from scale.api_server import ApiServer, api_server, collection_of, path_of
+from scale.api_server import HOST, PORT, ApiServer, api_server, collection_of, path_of
 from scale.charts import NODE, Container, install_istio, install_lateen, istio_part
-from scale.machine import Machine, machine, memory_mib
+from scale.machine import ACCOUNT_DIRECTORY, Machine, machine, memory_mib
 from scale.population import SYSTEM, Object, Population, address, new_object, with_managed_fields
 
 PODS = 100
 NAMESPACE = "starting"
 REDIRECTION = "ambient.istio.io/redirection"
+KUBECONFIG = "/run/kubeconfig"
 NETWORK = {"cniVersion": "1.0.0", "name": "pods"}
 TIMED = 'start=$EPOCHREALTIME; "$0" >/dev/null || exit; echo $start $EPOCHREALTIME; times'
 
@@ -44,7 +45,13 @@ def on_node(pod: Object, name: str, namespace: str, account: str) -> Object:
 
 
 def start_proxy(api: ApiServer, node: Machine, ours: dict[str, Container]) -> None:
-    node.start_container(api, BUILD / "lateen", ours["lateen-control"], "--monitoring-address=", ready=(8080, "/ready"))
+    control = ours["lateen-control"]
+    node.write(KUBECONFIG, json.dumps({  # The agent will replace the machine's service account.
+        "current-context": "lab", "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "control"}}],
+        "clusters": [{"name": "lab", "cluster": {"server": f"https://{HOST}:{PORT}",
+                                                 "certificate-authority": f"{ACCOUNT_DIRECTORY}/ca.crt"}}],
+        "users": [{"name": "control", "user": {"token": api.token(SYSTEM, control.account)}}]}))
+    node.start_container(api, BUILD / "lateen", control, "--monitoring-address=", f"--kubeconfig={KUBECONFIG}")
     proxy = ours["lateen-proxy"]
     api.ensure(pod := on_node(Population(1, 1).proxy_pod(0), "lateen-proxy", SYSTEM, proxy.account))
     node.write("/run/secrets/istio/root-cert.pem", api.published_roots())
@@ -100,7 +107,7 @@ def measure(api: ApiServer, ours: dict[str, Container], subject: Subject, count:
         (plugin := node.path(f"/opt/cni/bin/{subject.plugin.name}")).write_bytes(subject.plugin.read_bytes())
         plugin.chmod(0o755)
         start_proxy(api, node, ours)
-        pid = node.start_container(api, subject.program, subject.container, ready=(8000, "/readyz"), **subject.env)
+        pid = node.start_container(api, subject.program, subject.container, **subject.env)
         config = wait_until(lambda: installed_config(node, subject.plugin.name), "the plugin to be installed")
         wait_until(lambda: node.answers(15021, "/healthz/ready"), "the proxy to be ready")
         before = family_cpu_seconds(pid)
