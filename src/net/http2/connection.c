@@ -6,7 +6,7 @@
 
 enum {
     TLS_RECORD_BYTES = 16 * KIB,
-    /* Each way, after which the loop's other connections get their turn. */
+    /* To send, after which the loop's other connections get their turn. */
     RECORDS_PER_PASS = 16,
     /* Replies to a peer that sends and does not read. */
     MAX_QUEUED_FRAMES = 10000,
@@ -56,16 +56,20 @@ struct error *http2_connection_take(struct http2_connection *connection, struct 
     return error_new(EPROTO, "HTTP/2: %s", fault);
 }
 
+/* One read takes what a buffer holds, and later ones only complete its last record. So a short message costs one system
+ * call, a pass is bounded, and nothing is left where the socket's event would not tell of it. */
 static struct error *receive(struct http2_connection *connection)
 {
-    for (int i = 0; i < RECORDS_PER_PASS; i++) {
+    SSL_set_read_ahead(connection->tls, true);
+    do {
         uint8_t record[TLS_RECORD_BYTES];
         tls_socket_begin();
         int len = SSL_read(connection->tls, record, sizeof(record));
         if (len <= 0)
             return wait_or_fail(connection, len);
+        SSL_set_read_ahead(connection->tls, false);
         TRY(http2_connection_take(connection, slice_of(record, (size_t)len)));
-    }
+    } while (SSL_has_pending(connection->tls));
     return NULL;
 }
 
