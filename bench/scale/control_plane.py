@@ -10,7 +10,7 @@ from scale.api_server import ApiServer, api_server, path_of
 from scale.charts import Container, install_istio, install_lateen, istio_part
 from scale.machine import machine, memory_mib
 from scale.population import REPLICAS, SYSTEM, Object, Population, conditions, with_managed_fields
-from scale.subscribers import Change, cpu_ms_for_each, median_delay_ms, subscribed
+from scale.subscribers import Change, cpu_ms_for_each, median_delays_ms, subscribed
 
 PODS, CLIENTS = 10000, 200
 DEBOUNCED = "istio-debounced"
@@ -24,6 +24,7 @@ FIGURES = {
     "pod_change_cpu": Figure("CPU per pod change", "ms", Target(0.25, 0.1)),
     "pod_churn_cpu": Figure("The same at 50 changes a second", "ms"),
     "pod_change_delay": Figure("Time to the last xDS client", "ms", Target(0.5, 0.2)),
+    "patch_delay": Figure("Of that, until the API server answers", "ms"),
     "control_start_cpu": Figure("CPU until ready", "s"),
     "first_sync_cpu": Figure("CPU to give a new client the mesh", "ms"),
 }
@@ -89,7 +90,7 @@ def measure(api: ApiServer, population: Population, tokens: list[str], subject: 
             figures["first_sync_cpu"] = (process_cpu_seconds(pid) - before) / len(tokens) * 1e3
             time.sleep(1)
             changes = functools.partial(readiness_changes, api, population)
-            figures["pod_change_delay"] = median_delay_ms(clients, changes(20, False), 0.05)
+            figures["patch_delay"], figures["pod_change_delay"] = median_delays_ms(clients, changes(20, False), 0.05)
             figures["pod_change_cpu"] = cpu_ms_for_each(pid, clients, changes(20, True), 1 / 5)
             figures["pod_churn_cpu"] = cpu_ms_for_each(pid, clients, changes(100, True), 1 / 50)
             return {**figures, "control_memory": memory_mib(pid), "control_memory_peak": memory_mib(pid, "VmHWM")}

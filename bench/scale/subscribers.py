@@ -71,13 +71,15 @@ def paced(changes: Sequence[Change], interval: float) -> Iterator[Change]:
         time.sleep(max(0, start + index * interval - time.monotonic()))
 
 
-def median_delay_ms(subscribers: Subscribers, changes: Sequence[Change], pause: float) -> float:
-    delays = []
+def median_delays_ms(subscribers: Subscribers, changes: Sequence[Change], pause: float) -> tuple[float, float]:
+    """Until the change has been made, and until the last client has it."""
+    made, arrived = [], []
     for change in changes:
-        start = time.monotonic()
-        delays.append(subscribers.arrival(change()) - start)
+        start, name = time.monotonic(), change()
+        made.append(time.monotonic() - start)
+        arrived.append(subscribers.arrival(name) - start)
         time.sleep(pause)
-    return statistics.median(delays) * 1e3
+    return statistics.median(made) * 1e3, statistics.median(arrived) * 1e3
 
 
 def cpu_ms_for_each(pid: int, subscribers: Subscribers, changes: Sequence[Change], interval: float) -> float:
