@@ -3,7 +3,7 @@
 import contextlib
 
 from figures import Figure, Round, Settings, Target, in_turn, progress
-from measures import BULK_STREAMS, CONNECTIONS, LOADS, RESTARTS, STREAMS, start_servers, use_congestion_control
+from measures import BULK_STREAMS, CONNECTIONS, LOADS, RESTARTS, STREAMS, start_servers, set_up_tcp
 from subjects import set_up_routes
 
 FIGURES = {
@@ -32,7 +32,7 @@ def run(settings: Settings) -> list[Round]:
     with contextlib.ExitStack() as stack:
         routes = set_up_routes(stack, settings)
         for route in routes.values():
-            use_congestion_control(route, settings.congestion)
+            set_up_tcp(route, settings.congestion)
             start_servers(route)
         rounds: list[Round] = [{subject: {} for subject in routes} for _ in range(settings.rounds(5))]
         for index, figures in enumerate(rounds):

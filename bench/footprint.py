@@ -16,7 +16,7 @@ from typing import Callable, Iterator
 from figures import Experiment, Figure, Figures, Round, Settings, Target, in_turn, istio_program, progress
 from harness import BUILD, Sandbox, wait_until
 from manifests import pod
-from measures import CONNECTIONS, ask, use_congestion_control, visiting
+from measures import CONNECTIONS, ask, set_up_tcp, visiting
 from scale.directory import write_objects
 from scale.machine import START_PATIENCE, memory_mib
 from scale.population import SYSTEM, Population, key_of
@@ -41,7 +41,7 @@ def in_new_sandboxes(settings: Settings, measure: Measure, nodes: int) -> list[R
                 # Or ztunnel, which lists all that it holds, could not reconnect to so large a mesh.
                 sandbox.env["ISTIO_GPRC_MAXRECVMSGSIZE"] = str(64 << 20)
                 route = meshed(sandbox, settings.workers, None if build else ztunnel, nodes)
-                use_congestion_control(route, settings.congestion)
+                set_up_tcp(route, settings.congestion)
                 start_echo(route.server)
                 figures[name] = measure(sandbox, route)
     return rounds

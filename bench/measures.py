@@ -20,6 +20,7 @@ CONNECTIONS = 64
 BULK_STREAMS = 16
 VISITS = 2000
 STREAMS, RESTARTS = 2000, 20
+MOST_IN_TIME_WAIT = 1000
 
 
 def machine_cpu_seconds() -> float:
@@ -42,9 +43,11 @@ class CpuMeter:
         return {"machine_cpu": machine_cpu_seconds(), **proxies}
 
 
-def use_congestion_control(route: Route, name: str) -> None:
+def set_up_tcp(route: Route, congestion: str) -> None:
     for host in route.client, route.server:
-        host.exec("tee", "/proc/sys/net/ipv4/tcp_congestion_control", input=name)
+        host.exec("tee", "/proc/sys/net/ipv4/tcp_congestion_control", input=congestion)
+        # Or those of earlier rounds would take up the ports, and each connect() would search through thousands.
+        host.exec("tee", "/proc/sys/net/ipv4/tcp_max_tw_buckets", input=str(MOST_IN_TIME_WAIT))
 
 
 def start_servers(route: Route) -> None:

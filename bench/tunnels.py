@@ -5,7 +5,7 @@ import contextlib
 from figures import Experiment, Figure, Figures, Round, Settings, Target, in_turn, istio_program, progress
 from harness import BUILD, Sandbox, wait_until
 from manifests import pod
-from measures import CpuMeter, ask, use_congestion_control, visiting
+from measures import CpuMeter, ask, set_up_tcp, visiting
 from streaming import start_echo
 from subjects import Route, meshed
 
@@ -31,7 +31,7 @@ def add_pairs(sandbox: Sandbox, first: Route, settings: Settings) -> list[Route]
     routes = [first] + [Route(sandbox.pod(f"client{number}"), server := sandbox.pod(f"server{number}"), server.ip,
                               first.proxies) for number in numbers]
     for route in routes:
-        use_congestion_control(route, settings.congestion)
+        set_up_tcp(route, settings.congestion)
         start_echo(route.server)
     return routes
 
@@ -70,7 +70,7 @@ def run_new_tunnels(settings: Settings) -> list[Round]:
         made = meshes(stack, settings, POOL_MAX_STREAMS_PER_CONNECTION="1", POOL_UNUSED_RELEASE_TIMEOUT="1s")
         routes = {name: route for name, (_, route) in made.items()}
         for route in routes.values():
-            use_congestion_control(route, settings.congestion)
+            set_up_tcp(route, settings.congestion)
             start_echo(route.server)
             open_tunnels(route, 1)  # The certificates have come by its end.
         progress("new tunnels")
