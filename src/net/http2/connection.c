@@ -6,7 +6,7 @@
 
 enum {
     TLS_RECORD_BYTES = 16 * KIB,
-    /* To send, after which the loop's other connections get their turn. */
+    /* Each way, after which the loop's other connections get their turn. */
     RECORDS_PER_PASS = 16,
     /* Replies to a peer that sends and does not read. */
     MAX_QUEUED_FRAMES = 10000,
@@ -56,20 +56,21 @@ struct error *http2_connection_take(struct http2_connection *connection, struct 
     return error_new(EPROTO, "HTTP/2: %s", fault);
 }
 
-/* One read takes what a buffer holds, and later ones only complete its last record. So a short message costs one system
- * call, a pass is bounded, and nothing is left where the socket's event would not tell of it. */
+/* With read-ahead a short message costs one system call, but the socket's event does not tell of what OpenSSL holds. */
 static struct error *receive(struct http2_connection *connection)
 {
-    SSL_set_read_ahead(connection->tls, true);
-    do {
+    connection->has_unread = false;
+    for (int i = 0; i < RECORDS_PER_PASS; i++) {
         uint8_t record[TLS_RECORD_BYTES];
         tls_socket_begin();
         int len = SSL_read(connection->tls, record, sizeof(record));
         if (len <= 0)
             return wait_or_fail(connection, len);
-        SSL_set_read_ahead(connection->tls, false);
         TRY(http2_connection_take(connection, slice_of(record, (size_t)len)));
-    } while (SSL_has_pending(connection->tls));
+        if (!SSL_has_pending(connection->tls))
+            return NULL;
+    }
+    connection->has_unread = true;
     return NULL;
 }
 
@@ -154,6 +155,8 @@ static void run(struct http2_connection *connection, bool may_read)
     tell_streams(connection);
     /* What the users have just queued goes out below; whatever that leads to wakes the connection again. */
     timer_stop(connection->wake);
+    if (connection->has_unread)
+        http2_connection_wake(connection);
     if (connection->tls && !connection->failure)
         note_failure(connection, transmit(connection));
     connection->is_running = false;
@@ -175,7 +178,8 @@ static void on_socket(evutil_socket_t fd UNUSED, short what UNUSED, void *contex
 
 static void on_wake(void *context)
 {
-    run(context, false);
+    struct http2_connection *connection = context;
+    run(connection, connection->has_unread);
 }
 
 static void on_headers_late(void *context)
@@ -237,6 +241,7 @@ void http2_connection_start(struct http2_connection *connection, SSL *tls)
 {
     int fd = SSL_get_fd(tls);
     connection->tls = tls;
+    SSL_set_read_ahead(tls, true);
     connection->peer = socket_peer_address(fd);
     connection->readable = must_allocate(event_new(connection->loop, fd, EV_READ | EV_PERSIST, on_socket, connection));
     connection->writable = must_allocate(event_new(connection->loop, fd, EV_WRITE, on_socket, connection));

@@ -55,6 +55,7 @@ struct http2_connection {
     bool has_violated;
     bool ping_is_unanswered;
     bool is_retired;
+    bool has_unread; /* The last pass ended at its limit. */
     bool is_running; /* Its callbacks are on the stack. */
     struct error *failure;
 };

@@ -274,20 +274,48 @@ static void take_tls(void *context, const struct error *error UNUSED, SSL *tls)
     *(SSL **)context = tls;
 }
 
-/* Completes a handshake, sends `frames` after the preface, and then waits in silence for the server to hang up. */
+static void write_record(SSL *tls, struct slice bytes)
+{
+    assert_int_equal(SSL_write(tls, bytes.data, (int)bytes.len), bytes.len);
+}
+
+static SSL *connect_and_send_preface(struct scene *scene)
+{
+    SSL *tls = NULL;
+    const struct tls_target target = {"127.0.0.1", scene->pair.port, .roots_pem = scene->pair.pki.root_pem,
+                                      .timeout_ms = 30000};
+    assert_non_null(tls_dial_start(scene->pair.loop, &target, take_tls, (void *)&tls));
+    RUN_UNTIL(scene->pair.loop, tls);
+    write_record(tls, SLICE_LITERAL("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0"));
+    return tls;
+}
+
+TEST(test_a_burst_of_records_is_read_to_its_end_through_a_change_of_keys)
+{
+    struct scene scene;
+    scene_start(&scene, (struct http2_server_limits){.ping_after_ms = 3600000});
+    SSL *tls = connect_and_send_preface(&scene);
+    write_record(tls, SLICE_LITERAL("\0\0\6\1\4\0\0\0\1\x83\x87\x84\1\1a")); /* POST https://a/ */
+    const size_t count = 100;
+    for (size_t i = 0; i < count; i++) {
+        if (i == 3)
+            assert_int_equal(SSL_key_update(tls, SSL_KEY_UPDATE_NOT_REQUESTED), 1);
+        write_record(tls, SLICE_LITERAL("\0\0\1\0\0\0\0\0\1x"));
+    }
+    RUN_UNTIL(scene.pair.loop, scene.served[0].data.len == count);
+    SSL_free(tls);
+    scene_stop(&scene);
+}
+
+/* Sends `frames`, and then waits in silence for the server to hang up. */
 static void expect_hang_up(struct http2_server_limits limits, struct slice frames)
 {
     struct scene scene;
     scene_start(&scene, limits);
-    SSL *tls = NULL;
-    const struct tls_target target = {"127.0.0.1", scene.pair.port, .roots_pem = scene.pair.pki.root_pem,
-                                      .timeout_ms = 30000};
-    assert_non_null(tls_dial_start(scene.pair.loop, &target, take_tls, (void *)&tls));
-    RUN_UNTIL(scene.pair.loop, tls);
+    SSL *tls = connect_and_send_preface(&scene);
+    if (frames.len > 0)
+        write_record(tls, frames);
     AUTO_BUFFER struct buffer bytes = {0};
-    buffer_add(&bytes, SLICE_LITERAL("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0"));
-    buffer_add(&bytes, frames);
-    assert_int_equal(SSL_write(tls, bytes.data, (int)bytes.len), bytes.len);
     RUN_UNTIL(scene.pair.loop, read_available(SSL_get_fd(tls), &bytes));
     assert_int_equal(scene.served_count, 0);
     SSL_free(tls);
@@ -321,6 +349,7 @@ int main(void)
         cmocka_unit_test(test_failures_to_connect_name_their_cause),
         cmocka_unit_test(test_at_the_limit_an_idle_connection_makes_room_and_a_busy_one_does_not),
         cmocka_unit_test(test_a_handshake_that_never_comes_is_ended),
+        cmocka_unit_test(test_a_burst_of_records_is_read_to_its_end_through_a_change_of_keys),
         cmocka_unit_test(test_silence_idleness_and_an_endless_header_block_end_a_connection),
         cmocka_unit_test(test_headers_from_configuration_are_checked),
     };
