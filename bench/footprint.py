@@ -18,14 +18,13 @@ from harness import BUILD, Sandbox, wait_until
 from manifests import pod
 from measures import CONNECTIONS, ask, set_up_tcp, visiting
 from scale.directory import write_objects
-from scale.machine import START_PATIENCE, memory_mib
+from scale.machine import REST_SECONDS, START_PATIENCE, memory_mib
 from scale.population import SYSTEM, Population, key_of
 from streaming import start_echo, streaming
 from subjects import Route, meshed
 
 IDLE_CONNECTIONS, IDLE_PODS, WORKLOADS = 10000, 100, 100000
 STREAMS, STREAM_INTERVAL_MS = 20, 50
-REST_SECONDS = 3
 
 Measure = Callable[[Sandbox, Route], Figures]
 
@@ -117,8 +116,10 @@ def run_large_mesh(settings: Settings) -> list[Round]:
                    "reconnect_stall": longest_stall_ms(route, lambda: replace_control(sandbox)),
                    "reconnected_memory": memory_at_rest(route),
                    "large_mesh_peak": memory_mib(route.proxies[0], "VmHWM")}
-        if (held := len(json.loads(node.http(15000, "/config_dump")[1])["workloads"])) < population.pods:
-            raise RuntimeError(f"the proxy holds only {held} workloads")
+        held = json.loads(node.http(15000, "/config_dump")[1])
+        for kind, count in ("workloads", population.pods), ("services", population.applications):
+            if len(held[kind]) < count:
+                raise RuntimeError(f"the proxy holds only {len(held[kind])} {kind}")
         return figures
 
     progress(f"storing {population.pods} pods")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from figures import ISTIO, Figure, Figures, Round, Settings, Target, in_turn, process_cpu_seconds, progress
 from scale.api_server import ApiServer, api_server, path_of
 from scale.charts import Container, install_istio, install_lateen, istio_part
-from scale.machine import machine, memory_mib
+from scale.machine import REST_SECONDS, machine, memory_mib
 from scale.population import REPLICAS, SYSTEM, Object, Population, conditions, with_managed_fields
 from scale.subscribers import Change, cpu_ms_for_each, median_delays_ms, subscribed
 
@@ -18,7 +18,7 @@ NO_RATE_LIMIT = {"PILOT_MAX_REQUESTS_PER_SECOND": "10000"}  # The clients connec
 NO_DEBOUNCE = {"PILOT_DEBOUNCE_AFTER": "0s", "PILOT_ENABLE_EDS_DEBOUNCE": "false"}
 
 FIGURES = {
-    "control_memory": Figure("Control plane's memory", "MiB", Target(0.1, 0.05)),
+    "control_memory": Figure("Control plane's memory", "MiB", Target(0.1, 0.05), Target(0.1, 0.05, DEBOUNCED)),
     "control_memory_alone": Figure("The same before any client", "MiB"),
     "control_memory_peak": Figure("The same at its peak", "MiB"),
     "pod_change_cpu": Figure("CPU per pod change", "ms", Target(0.25, 0.1)),
@@ -88,12 +88,13 @@ def measure(api: ApiServer, population: Population, tokens: list[str], subject: 
         before = process_cpu_seconds(pid)
         with subscribed(host.enter_network, roots, tokens, population.resources) as clients:
             figures["first_sync_cpu"] = (process_cpu_seconds(pid) - before) / len(tokens) * 1e3
-            time.sleep(1)
+            time.sleep(REST_SECONDS)
+            figures["control_memory"] = memory_mib(pid)
             changes = functools.partial(readiness_changes, api, population)
             figures["patch_delay"], figures["pod_change_delay"] = median_delays_ms(clients, changes(20, False), 0.05)
             figures["pod_change_cpu"] = cpu_ms_for_each(pid, clients, changes(20, True), 1 / 5)
             figures["pod_churn_cpu"] = cpu_ms_for_each(pid, clients, changes(100, True), 1 / 50)
-            return {**figures, "control_memory": memory_mib(pid), "control_memory_peak": memory_mib(pid, "VmHWM")}
+            return {**figures, "control_memory_peak": memory_mib(pid, "VmHWM")}
 
 
 def run(settings: Settings) -> list[Round]:
@@ -110,7 +111,7 @@ def run(settings: Settings) -> list[Round]:
         api.connect()
         fill(api, population)
         tokens = [api.proxy_token(population.proxy_pod(number)) for number in range(population.proxies)]
-        rounds: list[Round] = [{} for _ in range(settings.rounds(2))]
+        rounds: list[Round] = [{} for _ in range(settings.rounds(3))]
         for index, figures in enumerate(rounds):
             for subject in in_turn([subject for subject in subjects if settings.wants(subject.name)], index):
                 progress(f"round {index + 1} of {len(rounds)}: {subject.name}")

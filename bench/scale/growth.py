@@ -2,12 +2,13 @@
 
 import itertools
 import tempfile
+import time
 from pathlib import Path
 
 from figures import OURS, Figure, Figures, Round, Settings, Target, in_turn, process_cpu_seconds, progress
 from harness import wait_until
 from scale.directory import Directory
-from scale.machine import machine, memory_mib
+from scale.machine import REST_SECONDS, machine, memory_mib
 from scale.population import REPLICAS, SYSTEM, Population, key_of
 from scale.subscribers import Change, cpu_ms_for_each, subscribed
 
@@ -75,6 +76,7 @@ class Case:
             Path(f"/proc/{pid}/clear_refs").write_text(RESET_PEAK, encoding="ascii")
             before = process_cpu_seconds(pid)
             with subscribed(host.enter_network, roots, tokens, population.resources) as clients:
+                time.sleep(REST_SECONDS)  # What it frees after a sync is a cost of the sync.
                 figures |= {"sync_cpu": process_cpu_seconds(pid) - before, "sync_size": clients.bytes / 1e6}
                 figures |= {name: cpu_ms_for_each(pid, clients, some, INTERVAL) for name, some in changes.items()}
                 figures |= {"memory": memory_mib(pid), "memory_peak": memory_mib(pid, "VmHWM")}

@@ -17,6 +17,7 @@ PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 ADDRESS = f"{SUBNET}.200"
 ACCOUNT_DIRECTORY = "/run/secrets/kubernetes.io/serviceaccount"
 START_PATIENCE = 300
+REST_SECONDS = 3  # Before memory is read.
 ASK = "exec 3<>/dev/tcp/127.0.0.1/$0 && printf 'GET %s HTTP/1.0\r\n\r\n' $1 >&3 && head -n 1 <&3"
 
 

@@ -133,7 +133,7 @@ def run(settings: Settings) -> list[Round]:
         api.connect()
         api.ensure(new_object("Namespace", NAMESPACE, labels={"istio.io/dataplane-mode": "ambient"}))
         api.ensure(new_object("ServiceAccount", "default", NAMESPACE))
-        rounds: list[Round] = [{} for _ in range(settings.rounds(2))]
+        rounds: list[Round] = [{} for _ in range(settings.rounds(3))]
         for index, figures in enumerate(rounds):
             for subject in in_turn([subject for subject in subjects if settings.wants(subject.name)], index):
                 progress(f"round {index + 1} of {len(rounds)}: {subject.name}")
