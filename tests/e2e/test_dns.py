@@ -91,8 +91,9 @@ def test_the_first_search_domain_is_enough_for_another_namespace(mesh):
     assert mesh.pod("client").resolve("cart.shop", socket.AF_INET) == [expected]
 
 
-def test_a_family_that_a_service_lacks_has_no_records(mesh):
-    response = ask(udp_client(mesh), WEB, "AAAA")
+@pytest.mark.parametrize("name", [WEB, "cart.shop.default.svc.cluster.local."])
+def test_a_family_that_a_service_lacks_has_no_records(mesh, name):
+    response = ask(udp_client(mesh), name, "AAAA")
     assert (response.rcode(), response.answer) == (dns.rcode.NOERROR, [])
 
 

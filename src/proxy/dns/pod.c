@@ -92,12 +92,13 @@ bool dns_pod_answer(struct dns_pod *pod, struct slice message, enum dns_transpor
     struct name_answer found;
     if (!mesh_resolve(shared->options.mesh, &question, shared->addresses, capacity, &found))
         return false;
+    size_t count = type == DNS_TYPE_A || shared->options.ipv6 ? found.address_count : 0;
     struct dns_answer answer = {
         .authoritative = true,
         .ttl_seconds = RESOLVE_TTL_SECONDS,
-        .alias = found.alias,
+        .alias = count > 0 ? found.alias : NULL, /* Some resolvers would follow a CNAME that leads to nothing. */
         .addresses = shared->addresses,
-        .address_count = type == DNS_TYPE_A || shared->options.ipv6 ? found.address_count : 0,
+        .address_count = count,
     };
     dns_response_build(ret_query, &answer, transport, out);
     return true;
