@@ -61,7 +61,6 @@ libraries = [
   dependency('libprotobuf-c'),
   dependency('openssl', version: '>= 3.0'),
   dependency('yaml-0.1'),
-  cc.find_library('m', static: false),
   gcrypt,
   threads,
 ]

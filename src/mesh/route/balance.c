@@ -162,6 +162,17 @@ const struct endpoint *balance_draw(const struct balance *balance, uint64_t *gen
     return endpoint;
 }
 
+/* -ln(n / 2^53), by the series for artanh. libm would add a megabyte to the image for this one call. */
+static double negative_log(uint64_t n)
+{
+    int exponent = 63 - __builtin_clzll(n);
+    double mantissa = (double)n / (double)(UINT64_C(1) << exponent);
+    double z = (mantissa - 1) / (mantissa + 1), sum = 0;
+    for (int power = 33; power > 0; power -= 2)
+        sum = sum * z * z + 1.0 / power;
+    return (53 - exponent) * M_LN2 - 2 * z * sum;
+}
+
 /* Weighted rendezvous hashing: the pair seeds an exponential variate whose rate is the capacity, and the least wins.
  * Changing this moves every client during an upgrade. */
 static double waiting_time(uint64_t client, const struct workload *endpoint)
@@ -169,8 +180,7 @@ static double waiting_time(uint64_t client, const struct workload *endpoint)
     uint8_t pair[16];
     store_be(pair, 8, client);
     store_be(pair + 8, 8, hash_stable(slice_of_text(endpoint->uid)));
-    double uniform = (double)((hash_stable(slice_of(pair, sizeof(pair))) >> 11) + 1) * 0x1p-53;
-    return -log(uniform) / endpoint->capacity;
+    return negative_log((hash_stable(slice_of(pair, sizeof(pair))) >> 11) + 1) / endpoint->capacity;
 }
 
 const struct endpoint *balance_by_client(const struct balance *balance)
