@@ -57,7 +57,7 @@ class IstiodMesh(ScriptedMesh):
         for name in SERVED:
             self.run_pod(name)
             assert self.agent.add(name, self.hosts[name]) == ""
-        wait_until(lambda: self.held() == set(SERVED), "the pods of this node, and no others")
+        wait_until(lambda: self.held() >= set(SERVED), "the pods of this node")
         return self
 
     def apply(self, *objects):
@@ -125,6 +125,7 @@ def assert_tunnels_to(mesh, name):
 
 @on_demand
 def test_only_what_is_dialled_is_fetched(mesh):
+    assert mesh.held() == set(SERVED)
     for name in "one", "two":
         mesh.run_pod(name)
     plaintext = mesh.one.listen(PORT)
