@@ -59,6 +59,7 @@ struct connection {
     struct traffic traffic;
     struct tally *tally;
     struct ip_port target; /* What the client dialled; inbound, where it is delivered. */
+    uint32_t undelivered;  /* In the kernel, when a reset last waited for it. */
     int64_t started_ms;
     int64_t moved_ms; /* When bytes last moved. */
     union {           /* Until it is open. */
@@ -66,7 +67,6 @@ struct connection {
         struct request *request;
     };
     struct error *failure;
-    uint32_t undelivered; /* In the kernel, when a reset last waited for it. */
     enum traffic_flag flag : 8;
     enum connection_state state : 8;
     enum closing_wait wait : 8;

@@ -1,5 +1,6 @@
 #include "proxy/path/connection/inbound.h"
 
+#include "base/shared_text.h"
 #include "base/text.h"
 #include "mesh/authorize.h"
 #include "mesh/inbound.h"
@@ -46,7 +47,7 @@ void inbound_start_stream(struct tunnel *tunnel, const struct h2_headers *header
     stream_join(connection, tunnel);
     connection->peer.drained = connection->peer.ended = ended;
     connection->traffic.tunnelled = true;
-    connection->traffic.peer_identity = xstrdup(tunnel->peer.identity);
+    connection->traffic.peer_identity = shared_text_hold(tunnel->peer.identity);
 
     struct slice authority = h2_header(headers, H2_FIELD_AUTHORITY), baggage = h2_header(headers, H2_FIELD_BAGGAGE);
     connection->traffic.authority = slice_dup(slice_take_at_most(&authority, MAX_AUTHORITY_LEN));

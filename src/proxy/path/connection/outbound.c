@@ -1,6 +1,7 @@
 #include "proxy/path/connection/outbound.h"
 
 #include "base/random.h"
+#include "base/shared_text.h"
 #include "base/text.h"
 #include "mesh/ports.h"
 #include "mesh/route.h"
@@ -276,7 +277,7 @@ void outbound_route(struct connection *connection)
 void outbound_answered(struct connection *connection, unsigned status)
 {
     if (status == 200) {
-        connection->traffic.peer_identity = xstrdup(connection->stream.tunnel->peer.identity);
+        connection->traffic.peer_identity = shared_text_hold(connection->stream.tunnel->peer.identity);
         connection_open(connection);
         return;
     }

@@ -1,5 +1,7 @@
 #include "proxy/path/telemetry/traffic.h"
 
+#include "base/shared_text.h"
+
 static void release_route(struct traffic *traffic)
 {
     workload_release(traffic->source);
@@ -21,7 +23,7 @@ void traffic_set_route(struct traffic *traffic, const struct workload *source, c
 void traffic_done(struct traffic *traffic)
 {
     release_route(traffic);
-    free(traffic->peer_identity);
+    shared_text_release(traffic->peer_identity);
     free(traffic->authority);
 }
 

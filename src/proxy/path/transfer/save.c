@@ -140,7 +140,7 @@ static Handover__Connection *save_connection(struct saving *saving, const struct
 static void save_open_tunnel(struct saving *saving, const struct tunnel *tunnel, Handover__Tunnel *saved)
 {
     saved->stage = HANDOVER__TUNNEL__STAGE__OPEN;
-    saved->peer_identity = tunnel->peer.identity;
+    saved->peer_identity = save_text(tunnel->peer.identity);
     saved->peer_chain = message_bytes(buffer_slice(&tunnel->peer.chain));
     saved->peer_expires_ms = tunnel->peer.expires_ms;
     saved->records = records_save(&tunnel->records, &saving->arena);
