@@ -409,6 +409,8 @@ def test_a_directory_that_others_could_have_made_is_not_used():
 
 def test_an_unprivileged_user(copied_build):
     """When the suite runs as root, this is its one visit to a user namespace."""
+    if b"libtsan" in LATEEN.read_bytes():
+        pytest.skip("ThreadSanitizer starts a thread, and then the kernel refuses a user namespace")
     user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
     (reports := copied_build / "reports").mkdir()
     reports.chmod(0o777)
