@@ -25,6 +25,8 @@ FIGURES = {
     "calm_pause": Figure(f"Longest wait for an echo, {STREAMS} connections", "ms"),
     "restart_pause": Figure(f"The same through {RESTARTS} restarts of each proxy", "ms", Target(100, rival=None)),
     "restart_open": Figure("Longest wait of a new connection meanwhile", "ms"),
+    "busy_restart_pause": Figure("Longest wait for an echo through restarts, at the faster pace", "ms"),
+    "busy_restart_open": Figure("Longest wait of a new connection, at the faster pace", "ms"),
 }
 
 

@@ -20,6 +20,8 @@ CONNECTIONS = 64
 BULK_STREAMS = 16
 VISITS = 2000
 STREAMS, RESTARTS = 2000, 20
+STREAM_INTERVAL_MS = 250
+BUSY_STREAM_INTERVAL_MS = 100  # Fills two cores, so most of a wait is then the queue that the pause has left.
 MOST_IN_TIME_WAIT = 1000
 
 
@@ -127,13 +129,15 @@ def new_connections(route: Route, seconds: int) -> Figures:
 def restarts(route: Route, seconds: int) -> Figures:
     if not route.restart:
         return {}
-    with streaming(route.client, route.host, STREAMS) as calm:
+    with streaming(route.client, route.host, STREAMS, STREAM_INTERVAL_MS) as calm:
         time.sleep(seconds)
-    with streaming(route.client, route.host, STREAMS) as report:
-        for _ in range(RESTARTS):
-            route.proxies = route.restart()
-    return {"calm_pause": calm["longest_pause_ms"], "restart_pause": report["longest_pause_ms"],
-            "restart_open": report["longest_open_ms"]}
+    figures = {"calm_pause": calm["longest_pause_ms"]}
+    for name, interval_ms in ("restart", STREAM_INTERVAL_MS), ("busy_restart", BUSY_STREAM_INTERVAL_MS):
+        with streaming(route.client, route.host, STREAMS, interval_ms) as report:
+            for _ in range(RESTARTS):
+                route.proxies = route.restart()
+        figures |= {f"{name}_pause": report["longest_pause_ms"], f"{name}_open": report["longest_open_ms"]}
+    return figures
 
 
 LOADS: dict[str, Callable[[Route, int], Figures]] = {
