@@ -153,7 +153,9 @@ TEST(test_only_what_is_held_at_the_same_version_is_dropped)
     AUTO_XDS_UPDATE struct xds_update update = {.type = XDS_ADDRESSES};
     decode(&update, &response, mesh, true);
     assert_int_equal(update.addresses.len, 3);
-    assert_string_equal(update.addresses.items[0].workload->uid, "newer");
+    const char *changed[] = {"newer", "unversioned", "unheld"};
+    for (size_t i = 0; i < min_size(update.addresses.len, ARRAY_LEN(changed)); i++)
+        assert_string_equal(update.addresses.items[i].workload->uid, changed[i]);
 }
 
 TEST(test_a_damaged_response_is_refused_whole)
