@@ -15,7 +15,7 @@ NAMESPACE := istio-system
 RENDER = helm template lateen deploy/chart --namespace $(NAMESPACE) --no-hooks $(HELM_FLAGS) \
 	$(if $(REGISTRY),--set image.repository=$(REGISTRY:/=)/lateen)
 
-.PHONY: all sanitized test test-cluster test-interop test-threads coverage fuzz demo bench soak image shipped push manifests lint format clean
+.PHONY: all sanitized test test-cluster test-interop test-release test-threads coverage fuzz demo bench soak image shipped push manifests lint format clean
 .NOTPARALLEL:
 
 all: packages-build build/build.ninja
@@ -30,6 +30,11 @@ test: packages-test sanitized
 test-cluster: packages-test packages-image sanitized
 	@$(if $(LATEEN_IMAGE),,tests/cluster/lab/kube-lab check && tests/cluster/lab/kube-lab deps)
 	@LATEEN_BUILD=build/sanitize $(PYTHON) -m pytest tests/cluster $(PYTEST_FLAGS)
+
+# The optimizer and the hardening flags make another program than the sanitizers do.
+test-release: packages-test all
+	@ninja -C build bench/lateen-load store-driver store-tool libclock-step.so
+	@LATEEN_BUILD=build $(PYTHON) -m pytest -n3 --dist=loadfile $(or $(PYTEST_FLAGS),tests/e2e)
 
 test-threads: packages-test build/threads/build.ninja
 	@ninja -C build/threads

@@ -36,8 +36,11 @@ else
     '-fstack-clash-protection',
     '-fcf-protection=full',
     '-mbranch-protection=standard',
-    '-ftrivial-auto-var-init=zero',
   )
+  # Earlier GCCs zero a struct's data in place of the padding that follows an array of structs (GCC bug 115527).
+  if cc.get_id() != 'gcc' or cc.version().version_compare('>= 14.2')
+    hardening += cc.get_supported_arguments('-ftrivial-auto-var-init=zero')
+  endif
   if get_option('optimization') not in ['0', 'plain']
     hardening += ['-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=3']
   endif
@@ -121,10 +124,15 @@ subdir('bench')
 
 if get_option('tests')
   subdir('tests/unit')
-  executable('store-driver', 'tests/e2e/store_driver.c', dependencies: lateen)
-  executable('store-tool', 'tests/e2e/store_tool.c', dependencies: lateen)
-  shared_module('clock-step', 'tests/e2e/clock_step.c', override_options: ['b_sanitize=none'])
 endif
+executable('store-driver', 'tests/e2e/store_driver.c', dependencies: lateen, build_by_default: get_option('tests'))
+executable('store-tool', 'tests/e2e/store_tool.c', dependencies: lateen, build_by_default: get_option('tests'))
+shared_module(
+  'clock-step',
+  'tests/e2e/clock_step.c',
+  override_options: ['b_sanitize=none'],
+  build_by_default: get_option('tests'),
+)
 if get_option('tests') or get_option('fuzz')
   subdir('tests/fuzz')
 endif
