@@ -12,6 +12,7 @@ import pytest
 
 from bare_node import Node
 from harness import BUILD, PATIENCE, Sandbox
+from manifests import OUTSIDE
 from scripted_api import ScriptedApi
 
 LOG_LINES_SHOWN = 40
@@ -88,6 +89,27 @@ def idle_node(tmp_path_factory):
     node = Node(tmp_path_factory.mktemp("node"))
     yield node
     node.destroy()
+
+
+@pytest.fixture
+def node(idle_node):
+    idle_node.start_agent()
+    return idle_node
+
+
+@pytest.fixture
+def proxy(node):
+    return node.connect_proxy()
+
+
+@pytest.fixture
+def pod(node, proxy):
+    return node.new_pod("web", account="shop").start()
+
+
+@pytest.fixture
+def stranger(node):
+    return node.new_pod("stranger", labels=OUTSIDE).start()
 
 
 @pytest.fixture(autouse=True)

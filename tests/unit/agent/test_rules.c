@@ -1,4 +1,4 @@
-/* What the rules do to traffic is in tests/e2e/test_agent.py. */
+/* What the rules do to traffic is in tests/e2e/test_agent_rules.py. */
 #include "../isolation.h"
 
 #include "agent/capture/rules.h"
