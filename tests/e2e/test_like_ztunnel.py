@@ -126,13 +126,13 @@ def test_traffic_is_counted_under_the_same_label_values(seen):
     assert theirs and ours == theirs
 
 
-def test_the_access_log_has_every_entry_and_field(seen):
+def test_the_access_log_has_the_same_entries(seen):
     def steady(entry):
         return {key: type(value) if key in ("time", "duration", "error", "src.addr") else value
-                for key, value in entry.items()}
+                for key, value in entry.items() if key not in ("src.cluster", "dst.cluster")}  # Only Lateen has them.
 
     theirs, ours = ([steady(entry) for entry in side.access] for side in seen)
-    assert [entry for entry in theirs if not any(entry.items() <= own.items() for own in ours)] == []
+    assert [entry for entry in theirs if entry not in ours] == []
 
 
 def test_names_get_the_same_answers(seen):
