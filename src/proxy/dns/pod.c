@@ -96,7 +96,7 @@ bool dns_pod_answer(struct dns_pod *pod, struct slice message, enum dns_transpor
     struct dns_answer answer = {
         .authoritative = true,
         .ttl_seconds = RESOLVE_TTL_SECONDS,
-        .alias = count > 0 ? found.alias : NULL, /* Some resolvers would follow a CNAME that leads to nothing. */
+        .alias = count > 0 ? found.alias : NULL, /* With no address there is no record at all, as from ztunnel. */
         .addresses = shared->addresses,
         .address_count = count,
     };
