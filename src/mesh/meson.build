@@ -10,6 +10,7 @@ library_sources += files(
   'index.c',
   'model.c',
   'policy.c',
+  'reach.c',
   'resolve.c',
   'route/balance.c',
   'route/claim.c',

@@ -27,10 +27,11 @@ struct proxy {
 static void on_mesh_push(void *context, struct xds_push *push)
 {
     struct proxy_parts *parts = &((struct proxy *)context)->parts;
+    AUTO_REACH struct reach reach = {0};
     datapath_mesh_change_begin(parts->datapath);
-    bool affects_node = xds_push_apply(push, parts->mesh, parts->settings->path.node_name);
-    datapath_mesh_change_end(parts->datapath, affects_node);
-    if (affects_node)
+    xds_push_apply(push, parts->mesh, parts->settings->path.node_name, &reach);
+    datapath_mesh_change_end(parts->datapath, &reach);
+    if (reach.workloads.len > 0)
         pods_follow_mesh(parts->pods);
 }
 

@@ -132,6 +132,26 @@ def test_half_a_change_from_istiod_waits_for_the_other(scene, change, order):
     assert_talks(*pair)
 
 
+# What admits a connection, and a change that takes that away.
+WITHDRAWALS = {
+    **{f"deny-comes-{scope}": ([server_names("p"), policies(deny("p", scope))],
+                               policies(authorization("p", DENY, scope, OPEN)))
+       for scope in (GLOBAL, NAMESPACE, SELECTOR)},
+    "allow-goes": ([policies(ALLOW_NOTHING, allow("p", NAMESPACE))], policies(removed=["default/p"])),
+    "allow-narrows": ([policies(ALLOW_NOTHING, allow("p", GLOBAL))], policies(allow("p", SELECTOR))),
+    "pod-leaves-its-allow": ([policies(ALLOW_NOTHING, allow("p", SELECTOR)), server_names("p")], server_names()),
+}
+
+
+@pytest.mark.parametrize("change", WITHDRAWALS)
+def test_a_change_of_any_scope_reaches_open_connections(scene, change):
+    before, withdrawal = WITHDRAWALS[change]
+    ends = scene.begin_with(before)
+    scene.send(withdrawal, mark=END)
+    for end in ends:
+        assert_reset(end)
+
+
 def test_other_news_from_istiod_does_not_wait(scene):
     news = {"new": workload("new", policies=["p"]), "far": workload("far", node="node2")}
     for addresses in news, {"far": workload("far", node="node2", policies=["p"]), "third": workload("third")}:

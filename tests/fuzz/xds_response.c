@@ -45,7 +45,8 @@ void fuzz(struct slice input)
     while (take_step(&input, &step)) {
         receive(mesh, &push, &step);
         if (step.action & ENDS_PUSH) {
-            xds_push_apply(&push, mesh, "node");
+            AUTO_REACH struct reach reach = {0};
+            xds_push_apply(&push, mesh, "node", &reach);
             xds_push_done(&push);
         }
     }

@@ -29,14 +29,12 @@ bool xds_push_is_empty(const struct xds_push *push)
     return true;
 }
 
-bool xds_push_apply(struct xds_push *push, struct mesh_index *mesh, const char *node)
+void xds_push_apply(struct xds_push *push, struct mesh_index *mesh, const char *node, struct reach *reach)
 {
-    bool affects_node = false;
     VECTOR_FOR_EACH (update, &push->updates) {
-        affects_node = affects_node || xds_update_affects_node(update, mesh, node);
+        xds_update_add_reach(update, mesh, node, reach);
         xds_update_apply(update, mesh);
     }
-    return affects_node;
 }
 
 void xds_push_done(struct xds_push *push)

@@ -34,6 +34,6 @@ struct xds_push {
 int64_t xds_push_add(struct xds_push *push, struct xds_update *update, size_t size, enum xds_sequel sequel,
                      int64_t now_ms);
 bool xds_push_is_empty(const struct xds_push *push);
-/* Moves the resources into `mesh`. Says whether a policy changed, or a workload that is or was on `node`. */
-bool xds_push_apply(struct xds_push *push, struct mesh_index *mesh, const char *node);
+/* Moves the resources into `mesh`. `node` and `reach` are as for xds_update_add_reach. */
+void xds_push_apply(struct xds_push *push, struct mesh_index *mesh, const char *node, struct reach *reach);
 void xds_push_done(struct xds_push *push); /* Leaves it empty. */

@@ -173,20 +173,36 @@ static bool is_on_node(const struct workload *workload, const char *node)
     return workload && (text_is_empty(node) || text_equal(workload->node, node));
 }
 
-bool xds_update_affects_node(const struct xds_update *update, const struct mesh_index *mesh, const char *node)
+static void add_if_on_node(struct reach *reach, const struct workload *workload, const char *node)
 {
-    if (update->type == XDS_POLICIES)
-        return !xds_update_is_empty(update);
+    if (is_on_node(workload, node))
+        reach_add_workload(reach, workload);
+}
+
+static void add_replacement(struct reach *reach, const struct mesh_index *mesh, const struct policy *policy)
+{
+    reach_add_policy(reach, policy);
+    reach_add_policy(reach, mesh_policy(mesh, policy->key));
+}
+
+void xds_update_add_reach(const struct xds_update *update, const struct mesh_index *mesh, const char *node,
+                          struct reach *reach)
+{
     VECTOR_FOR_EACH (address, &update->addresses) {
-        const struct workload *workload = address->workload;
-        if (workload && (is_on_node(workload, node) || is_on_node(mesh_workload(mesh, workload->uid), node)))
-            return true;
+        add_if_on_node(reach, address->workload, node);
+        if (address->workload)
+            add_if_on_node(reach, mesh_workload(mesh, address->workload->uid), node);
     }
+    VECTOR_FOR_EACH (policy, &update->policies)
+        add_replacement(reach, mesh, *policy);
+    VECTOR_FOR_EACH (policy, &update->stand_ins)
+        add_replacement(reach, mesh, *policy);
     VECTOR_FOR_EACH (name, &update->removed) {
-        if (is_on_node(mesh_workload(mesh, *name), node))
-            return true;
+        if (update->type == XDS_POLICIES)
+            reach_add_policy(reach, mesh_policy(mesh, *name));
+        else
+            add_if_on_node(reach, mesh_workload(mesh, *name), node);
     }
-    return false;
 }
 
 static bool name_the_same_policies(const struct workload *a, const struct workload *b)

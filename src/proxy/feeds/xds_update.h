@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "mesh/index.h"
+#include "mesh/reach.h"
 #include "proxy/feeds/xds_response.h"
 
 enum xds_type { XDS_ADDRESSES, XDS_POLICIES };
@@ -45,8 +46,9 @@ struct xds_receipt {
  * kept. Returns false if the response itself is damaged. */
 bool xds_update_decode(struct xds_update *update, struct xds_response *response, const struct xds_receipt *receipt);
 bool xds_update_is_empty(const struct xds_update *update);
-/* Whether it changes a policy, or a workload that is or was on `node`. An empty `node` matches any. */
-bool xds_update_affects_node(const struct xds_update *update, const struct mesh_index *mesh, const char *node);
+/* Adds the policies that it would change, and the workloads that are or were on `node`. An empty `node` matches any. */
+void xds_update_add_reach(const struct xds_update *update, const struct mesh_index *mesh, const char *node,
+                          struct reach *reach);
 /* Whether it changes a policy, or which policies a workload on `node` names. */
 bool xds_update_moves_policy(const struct xds_update *update, const struct mesh_index *mesh, const char *node);
 /* Moves the resources into `mesh`. */

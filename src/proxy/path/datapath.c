@@ -23,7 +23,7 @@ static uint32_t clamp(uint32_t value, uint32_t low, uint32_t high)
 
 static void run_recheck(struct task *task)
 {
-    inbound_recheck(CONTAINER_OF(task, struct worker, recheck));
+    inbound_recheck(CONTAINER_OF(task, struct worker, recheck), NULL);
 }
 
 struct error *datapath_start(struct event_base *loop, const struct datapath_settings *settings,
@@ -77,16 +77,22 @@ void datapath_mesh_change_begin(struct datapath *datapath)
     pthread_rwlock_wrlock(&datapath->mesh_lock);
 }
 
-static void recheck_policy(void *worker)
+struct recheck {
+    struct worker *worker;
+    const struct reach *reach;
+};
+
+static void recheck_policy(void *argument)
 {
-    inbound_recheck(worker);
+    const struct recheck *recheck = argument;
+    inbound_recheck(recheck->worker, recheck->reach);
 }
 
-void datapath_mesh_change_end(struct datapath *datapath, bool recheck)
+void datapath_mesh_change_end(struct datapath *datapath, const struct reach *reach)
 {
     pthread_rwlock_unlock(&datapath->mesh_lock);
-    for (uint32_t i = 0; recheck && i < datapath->worker_count; i++)
-        reactor_call(&datapath->workers[i]->reactor, recheck_policy, datapath->workers[i]);
+    for (uint32_t i = 0; !reach_is_empty(reach) && i < datapath->worker_count; i++)
+        reactor_call(&datapath->workers[i]->reactor, recheck_policy, &(struct recheck){datapath->workers[i], reach});
     workers_spread_news(datapath);
 }
 

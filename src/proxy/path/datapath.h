@@ -9,6 +9,7 @@
 struct event_base;
 struct hbone_credentials;
 struct mesh_index;
+struct reach;
 struct revocations;
 
 struct datapath;
@@ -59,10 +60,10 @@ struct error *datapath_start(struct event_base *loop, const struct datapath_sett
 /* Resets the connections that are left, and frees the pods too. Accepts NULL. */
 void datapath_stop(struct datapath *datapath);
 
-/* Every change of the mesh index goes between these two. New connections wait meanwhile; open ones go on, and are
- * authorized again afterwards if `recheck` is set: that is, if a policy or a workload of this node changed. */
+/* Every change of the mesh index goes between these two. New connections wait meanwhile; open ones go on, and
+ * those within the change's reach are authorized again afterwards. */
 void datapath_mesh_change_begin(struct datapath *datapath);
-void datapath_mesh_change_end(struct datapath *datapath, bool recheck);
+void datapath_mesh_change_end(struct datapath *datapath, const struct reach *reach);
 /* A demand is met while the index holds all that a route to that address needs, or the control plane says that it knows
  * none. Once it no longer is, the next connection subscribes again. */
 void datapath_meet_demand(struct datapath *datapath, const char *name, bool is_met);

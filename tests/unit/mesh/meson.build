@@ -1,2 +1,4 @@
-programs = ['authorize', 'codec', 'dns_message', 'dump', 'inbound', 'index', 'resolve', 'route', 'struct_codec']
+programs = [
+  'authorize', 'codec', 'dns_message', 'dump', 'inbound', 'index', 'reach', 'resolve', 'route', 'struct_codec',
+]
 support = files('fixture.c')

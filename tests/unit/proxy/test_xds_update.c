@@ -69,9 +69,10 @@ static bool change(struct mesh_index *mesh, const char *uid, const char *node)
         response.message = (Xds__DeltaResponse){.removed = response.removed, .n_removed = 1};
     AUTO_XDS_UPDATE struct xds_update update = {.type = XDS_ADDRESSES};
     decode(&update, &response, mesh, false);
-    bool affects = xds_update_affects_node(&update, mesh, "here");
+    AUTO_REACH struct reach reach = {0};
+    xds_update_add_reach(&update, mesh, "here", &reach);
     xds_update_apply(&update, mesh);
-    return affects;
+    return !reach_is_empty(&reach);
 }
 
 TEST(test_a_bad_resource_keeps_its_old_version_and_stops_no_other)

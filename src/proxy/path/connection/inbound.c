@@ -236,10 +236,12 @@ void inbound_refuse(struct connection *connection)
 }
 
 /* Returns whether any verdict has to wait. */
-static bool recheck_shard(struct shard *shard, const struct mesh_index *mesh)
+static bool recheck_shard(struct shard *shard, const struct mesh_index *mesh, const struct reach *reach)
 {
     bool undecided = false;
     const struct workload *current = datapath_pod_workload(shard->pod, mesh);
+    if (reach && current && !reach_covers(reach, current))
+        return false;
     LIST_FOR_EACH (struct connection, connection, &shard->connections, link) {
         if (!connection->traffic.inbound || !connection->traffic.routed || connection->state == CONNECTION_DOOMED)
             continue;
@@ -257,13 +259,13 @@ static bool recheck_shard(struct shard *shard, const struct mesh_index *mesh)
     return undecided;
 }
 
-void inbound_recheck(struct worker *worker)
+void inbound_recheck(struct worker *worker, const struct reach *reach)
 {
     const struct mesh_index *mesh = worker_borrow_mesh(worker);
     bool undecided = !mesh;
     if (mesh) {
         LIST_FOR_EACH (struct shard, shard, &worker->shards, link)
-            undecided |= recheck_shard(shard, mesh);
+            undecided |= recheck_shard(shard, mesh, reach);
         worker_return_mesh(worker);
     }
     if (undecided)

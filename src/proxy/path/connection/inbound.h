@@ -1,6 +1,7 @@
 /* A connection to a pod, in plaintext or in a tunnel: where it is delivered, and whether policy admits it. */
 #pragma once
 
+#include "mesh/reach.h"
 #include "proxy/path/connection/connection.h"
 
 /* What is kept of a CONNECT request until it is answered. */
@@ -24,5 +25,5 @@ bool inbound_connected(struct connection *connection);
 void inbound_refuse(struct connection *connection);
 void request_free(struct request *request); /* Accepts NULL. */
 
-/* Resets each of the worker's connections that policy no longer admits. */
-void inbound_recheck(struct worker *worker);
+/* Resets each of the worker's connections that policy no longer admits. It looks at all if `reach` is NULL. */
+void inbound_recheck(struct worker *worker, const struct reach *reach);

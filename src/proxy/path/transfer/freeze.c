@@ -108,7 +108,7 @@ void datapath_thaw(struct datapath *datapath, bool serve)
         struct worker *worker = datapath->workers[i];
         LIST_FOR_EACH (struct shard, shard, &worker->shards, link)
             (serve ? serve_shard : forget_shard)(shard);
-        inbound_recheck(worker);
+        inbound_recheck(worker, NULL);
         worker_wake_parked(worker);
     }
     for (uint32_t i = 0; i < datapath->worker_count; i++)
