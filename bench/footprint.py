@@ -17,7 +17,7 @@ from figures import Experiment, Figure, Figures, Round, Settings, Target, in_tur
 from harness import BUILD, Sandbox, wait_until
 from manifests import pod
 from measures import CONNECTIONS, ask, set_up_tcp, visiting
-from scale.directory import write_objects
+from scale.directory import Directory, write_objects
 from scale.machine import REST_SECONDS, START_PATIENCE, memory_mib
 from scale.population import SYSTEM, Population, key_of
 from streaming import start_echo, streaming
@@ -78,10 +78,27 @@ def run_idle_pods(settings: Settings) -> list[Round]:
 @contextlib.contextmanager
 def stored(population: Population) -> Iterator[Path]:
     """Without what a sandbox has of its own."""
+    progress(f"storing {population.pods} pods and {population.policies} policies")
     surroundings = (item for item in population.surroundings() if SYSTEM not in key_of(item))
     with tempfile.TemporaryDirectory() as directory:
-        write_objects(Path(directory), itertools.chain(surroundings, map(population.bare_pod, range(population.pods))))
+        write_objects(Path(directory), itertools.chain(surroundings, map(population.bare_pod, range(population.pods)),
+                                                       map(population.policy, range(population.policies))))
         yield Path(directory)
+
+
+def slip_into(sandbox: Sandbox, objects: Path) -> Directory:
+    """The running control plane hears of none of these files. The next finds them as it starts."""
+    root = Path(sandbox.status()["directory"], "store")
+    shutil.copytree(objects, root, copy_function=lambda old, new: Path(new).hardlink_to(old), dirs_exist_ok=True)
+    return Directory(root)
+
+
+def check_that_proxy_holds(sandbox: Sandbox, population: Population) -> None:
+    held = json.loads(sandbox.node("node1").http(15000, "/config_dump")[1])
+    counts = {"workloads": population.pods, "services": population.applications, "policies": population.policies}
+    for kind, count in counts.items():
+        if len(held[kind]) < count:
+            raise RuntimeError(f"the proxy holds only {len(held[kind])} {kind}")
 
 
 def replace_control(sandbox: Sandbox) -> None:
@@ -107,22 +124,16 @@ def run_large_mesh(settings: Settings) -> list[Round]:
     population = Population(settings.scaled(WORKLOADS), 0)
 
     def measure(sandbox: Sandbox, route: Route) -> Figures:
-        node, store = sandbox.node("node1"), Path(sandbox.status()["directory"], "store")
-        # The running control plane hears of none of these files. The next finds them as it starts.
-        shutil.copytree(objects, store, copy_function=lambda old, new: Path(new).hardlink_to(old), dirs_exist_ok=True)
+        slip_into(sandbox, objects)
         figures = {"calm_stall": longest_stall_ms(route, lambda: time.sleep(REST_SECONDS)),
                    "load_stall": longest_stall_ms(route, lambda: replace_control(sandbox)),
                    "large_mesh_memory": memory_at_rest(route),
                    "reconnect_stall": longest_stall_ms(route, lambda: replace_control(sandbox)),
                    "reconnected_memory": memory_at_rest(route),
                    "large_mesh_peak": memory_mib(route.proxies[0], "VmHWM")}
-        held = json.loads(node.http(15000, "/config_dump")[1])
-        for kind, count in ("workloads", population.pods), ("services", population.applications):
-            if len(held[kind]) < count:
-                raise RuntimeError(f"the proxy holds only {len(held[kind])} {kind}")
+        check_that_proxy_holds(sandbox, population)
         return figures
 
-    progress(f"storing {population.pods} pods")
     with stored(population) as objects:
         return in_new_sandboxes(settings, measure, nodes=1)
 

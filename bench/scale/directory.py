@@ -20,11 +20,13 @@ def write_objects(root: Path, objects: Iterable[Object]) -> None:
 
 
 class Directory:
-    def __init__(self, root: Path, objects: Iterable[Object]):
-        self.root, self._key = root, os.urandom(32)
-        (root / "changes").mkdir(parents=True)
-        (root / "token-key").write_bytes(self._key)
-        write_objects(root, objects)
+    def __init__(self, root: Path):
+        self.root = root
+
+    def create(self, objects: Iterable[Object]) -> None:
+        (self.root / "changes").mkdir(parents=True)
+        (self.root / "token-key").write_bytes(os.urandom(32))
+        write_objects(self.root, objects)
         self._replace("revision", 1)
 
     def read(self, key: str) -> Any:
@@ -49,7 +51,7 @@ class Directory:
             "namespace": SYSTEM, "account": account, "accountUid": uid_of("ServiceAccount", SYSTEM, account),
             "pod": metadata["name"], "podUid": metadata["uid"], "audience": "istio-ca",
             "expires": int(time.time() + 3600) * 1000}).encode()
-        return f"{claims.hex()}.{hmac.digest(self._key, claims, 'sha256').hex()}"
+        return f"{claims.hex()}.{hmac.digest((self.root / 'token-key').read_bytes(), claims, 'sha256').hex()}"
 
     def _replace(self, key: str, value: Any) -> None:
         (incoming := self.root / "incoming").write_text(json.dumps(value), encoding="ascii")

@@ -40,7 +40,8 @@ class Case:
     def __init__(self, root: Path, population: Population):
         progress(f"storing {population.pods} pods and {population.policies} policies")
         self.population = population
-        self.store = Directory(root, itertools.chain(
+        self.store = Directory(root)
+        self.store.create(itertools.chain(
             population.surroundings(), map(population.proxy_pod, range(population.proxies)),
             map(population.pod, range(population.pods)), map(population.policy, range(population.policies))))
 
