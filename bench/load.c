@@ -4,7 +4,8 @@
  * the caller can read its meters. It then keeps one request in flight on each connection, and prints JSON.
  *
  * `stream` sends numbered bytes on each connection at a steady pace, while short connections come and go. It prints
- * "ready" once all have answered, and JSON once stdin ends. It fails at the first reset, refusal or wrong byte. */
+ * "ready" once all have answered, and JSON once stdin ends. It fails at the first reset, refusal or wrong byte.
+ * At each line on stdin it prints the longest waits so far, and forgets them. */
 #include "base/address.h"
 #include "base/clock.h"
 #include "base/memory.h"
@@ -272,6 +273,20 @@ static void stream_receive(struct streamer *streamer, struct stream *stream)
     stream->waiting_since_ns = stream->received < stream->sent || stream->ended ? now : 0;
 }
 
+static void obey_stdin(struct streamer *streamer)
+{
+    char line;
+    if (read(STDIN_FILENO, &line, 1) != 1) {
+        streamer->told_to_stop = true;
+        epoll_ctl(streamer->epoll_fd, EPOLL_CTL_DEL, STDIN_FILENO, NULL);
+        return;
+    }
+    printf("{\"longest_pause_ms\": %.3f, \"longest_open_ms\": %.3f}\n", (double)streamer->longest_pause_ns / 1e6,
+           (double)streamer->longest_visit_ns / 1e6);
+    fflush(stdout);
+    streamer->longest_pause_ns = streamer->longest_visit_ns = 0;
+}
+
 static void streamer_poll(struct streamer *streamer, int limit_ms)
 {
     struct epoll_event events[EVENT_BATCH];
@@ -282,7 +297,7 @@ static void streamer_poll(struct streamer *streamer, int limit_ms)
         if (events[i].data.ptr)
             stream_receive(streamer, events[i].data.ptr);
         else
-            streamer->told_to_stop = true;
+            obey_stdin(streamer);
     }
 }
 
@@ -318,8 +333,8 @@ static void stream_until_told(struct streamer *streamer, int64_t interval_ms, in
     puts("ready");
     fflush(stdout);
 
-    struct epoll_event once = {.events = EPOLLIN | EPOLLONESHOT};
-    must(epoll_ctl(streamer->epoll_fd, EPOLL_CTL_ADD, STDIN_FILENO, &once), "watch stdin");
+    must(epoll_ctl(streamer->epoll_fd, EPOLL_CTL_ADD, STDIN_FILENO, &(struct epoll_event){.events = EPOLLIN}),
+         "watch stdin");
     for (int64_t deadline_ns = now_ns() + most_ms * 1000000; !streamer->told_to_stop && now_ns() < deadline_ns;)
         stream_one_round(streamer, interval_ms);
     while (streamer->unanswered_count > 0)

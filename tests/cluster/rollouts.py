@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import time
 
 from cluster import SYSTEM, merged
 from streaming import start_echo, streaming
@@ -23,9 +22,12 @@ def streams_between(lab, *pods):
     with contextlib.ExitStack() as stack:
         reports = [stack.enter_context(streaming(client, server.ip, CONNECTIONS // 2, INTERVAL_MS, TIME_LIMIT))
                    for client, server in (places, places[::-1])]
+        # Each load's own burst of opening and closing holds up the other, so those stretches are timed apart.
+        openings = [report.lap() for report in reports]
         yield
-    for report in reports:
-        print(f"{time.strftime('%T')} {report}, at a load of {os.getloadavg()[1]:.1f}")
+        rollouts = [report.lap() for report in reports]
+    for opening, rollout, report in zip(openings, rollouts, reports):
+        print(f"opening: {opening}\nrolling out: {rollout}\nclosing: {report}\nload: {os.getloadavg()[1]:.1f}")
         assert report["short_connections"] > 0
 
 
