@@ -15,7 +15,8 @@ from scale.population import REPLICAS, Object, Population
 from streaming import start_echo
 from subjects import meshed
 
-WORKLOADS, POLICIES, HELD_CONNECTIONS = 10000, 1000, 1000
+WORKLOADS, POLICIES = 10000, 1000
+HELD_CONNECTIONS = 500  # The one proxy has both ends of each, and may be limited to 20,000 descriptors.
 CHANGES, INTERVAL = 100, 1 / 50
 
 COSTS = {
