@@ -28,6 +28,20 @@ log:
   level: info
   json: false
 
+monitoring:
+  # These two need the Prometheus Operator's CRDs.
+  podMonitors: false
+  rules: false
+  # A ConfigMap, which Grafana's sidecar loads.
+  dashboard: false
+  # For all three, such as the one by which your Prometheus selects them.
+  labels: {}
+  interval: 30s
+  # Where the alerts' links lead.
+  troubleshootingUrl: docs/troubleshooting.md
+  # Labels that the proxies leave out of their traffic metrics, which makes for fewer series.
+  dropLabels: []
+
 control:
   enabled: true
   replicas: 2
@@ -81,7 +95,9 @@ proxy:
   enabled: true
   # Of the DaemonSet. Istio's dashboard and istioctl look for "ztunnel". Changing it stops every proxy at once.
   name: lateen-proxy
-  # HOST:PORT. Empty for this chart's control plane.
+  # The revision of the control plane that they use. Empty for this release's.
+  revision: ""
+  # HOST:PORT. Empty for that control plane.
   controlAddress: ""
   # Empty for controlAddress.
   caAddress: ""

@@ -10,8 +10,8 @@
 #include "base/plugin_protocol.h"
 #include "base/process.h"
 #include "kube/store.h"
-#include "net/http_server.h"
 #include "net/kernel/capture.h"
+#include "net/log_route.h"
 #include "net/loop.h"
 
 #include <sys/stat.h>
@@ -83,7 +83,10 @@ static struct error *serve_http(struct agent *agent, struct event_base *loop, co
         {"/healthz", HTTP_METHOD_GET, serve_liveness},
         {"/readyz", HTTP_METHOD_GET, serve_readiness},
     };
-    static const struct http_route metrics[] = {{"/metrics", HTTP_METHOD_GET, serve_metrics}};
+    static const struct http_route metrics[] = {
+        {"/metrics", HTTP_METHOD_GET, serve_metrics},
+        {"/logging", HTTP_METHOD_POST, log_route_serve},
+    };
     agent->health = http_server_new(
         loop, &(struct http_server_options){.routes = health, .route_count = ARRAY_LEN(health), .context = agent});
     agent->metrics = http_server_new(

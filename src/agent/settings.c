@@ -2,7 +2,6 @@
 
 #include "base/environment.h"
 #include "base/plugin_protocol.h"
-#include "kube/manifest.h"
 
 static struct error *read_address(const char *name, const char *text, int family, struct ip_addr *ret)
 {
@@ -18,20 +17,6 @@ static struct error *read_rules(struct rule_settings *rules)
     TRY(environment_bool("AMBIENT_DNS_CAPTURE", &rules->dns_capture));
     TRY(read_address("HOST_PROBE_SNAT_IP", "169.254.7.127", AF_INET, &rules->probe_v4));
     return read_address("HOST_PROBE_SNAT_IPV6", "fd16:9254:7127:1337:ffff:ffff:ffff:ffff", AF_INET6, &rules->probe_v6);
-}
-
-static struct error *read_policy(struct enrolment_policy *policy)
-{
-    const char *excluded = getenv("EXCLUDE_NAMESPACES"), *selectors_text = getenv("AMBIENT_ENABLEMENT_SELECTOR");
-    if (excluded) { /* Here, empty means none. */
-        text_list_done(&policy->excluded_namespaces);
-        text_list_add_fields(&policy->excluded_namespaces, slice_of_text(excluded), ',');
-    }
-    if (text_is_empty(selectors_text))
-        return NULL;
-    AUTO_JSON json_t *selectors = NULL;
-    TRY(yaml_parse("AMBIENT_ENABLEMENT_SELECTOR", slice_of_text(selectors_text), &selectors));
-    return error_wrap(enrolment_policy_set_selectors(policy, selectors), "AMBIENT_ENABLEMENT_SELECTOR");
 }
 
 static struct error *check_file_name(const char *variable, const char *name, const char *ending)
@@ -89,7 +74,8 @@ struct error *agent_settings_read(struct agent_settings *settings)
         settings->metrics_address = arena_printf(&settings->arena, ":%u", port);
     TRY(read_rules(&settings->rules));
     TRY(read_placement(&settings->install.placement));
-    return read_policy(&settings->policy);
+    return enrolment_policy_read(&settings->policy, getenv("EXCLUDE_NAMESPACES"),
+                                 getenv("AMBIENT_ENABLEMENT_SELECTOR"));
 }
 
 void agent_settings_complete(struct agent_settings *settings)

@@ -1,5 +1,6 @@
 #include "base/clock.h"
 
+#include <stdio.h>
 #include <time.h>
 
 static int64_t read_clock(clockid_t id)
@@ -135,4 +136,31 @@ bool duration_parse(struct slice text, int64_t *ret_ms)
         return false;
     *ret_ms = (int64_t)(total + 0.5);
     return true;
+}
+
+struct time_text duration_to_text(int64_t ms)
+{
+    static const struct {
+        char letter;
+        int64_t ms;
+    } units[] = {{'d', HOURS(24)}, {'h', HOURS(1)}, {'m', MINUTES(1)}, {'s', SECONDS(1)}};
+    size_t i = 0;
+    while (i + 1 < ARRAY_LEN(units) && ms < 2 * units[i].ms)
+        i++;
+    struct time_text out;
+    snprintf(out.text, sizeof(out.text), "%lld%c", (long long)(ms / units[i].ms), units[i].letter);
+    return out;
+}
+
+struct time_text time_from_now(const char *time)
+{
+    struct time_text out = {""};
+    int64_t then_ms, now_ms = clock_wall_ms();
+    if (!time_parse(slice_of_text(time), &then_ms))
+        return out;
+    if (then_ms > now_ms)
+        snprintf(out.text, sizeof(out.text), "in %.24s", duration_to_text(then_ms - now_ms).text);
+    else
+        snprintf(out.text, sizeof(out.text), "%.24s ago", duration_to_text(now_ms - then_ms).text);
+    return out;
 }

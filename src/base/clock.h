@@ -17,5 +17,9 @@ struct time_text {
 struct time_text time_to_text(int64_t wall_ms);
 /* RFC 3339, with any fraction and offset. */
 bool time_parse(struct slice text, int64_t *ret_wall_ms);
+/* For people, in its largest unit: "45s", "3m", "23h", "9d". */
+struct time_text duration_to_text(int64_t ms);
+/* "in 3m" or "5s ago" for a time in RFC 3339, and "" for anything else. */
+struct time_text time_from_now(const char *time);
 /* Go's syntax without a sign: "5s", "1h30m", "1.5s", "250ms", "0". */
 bool duration_parse(struct slice text, int64_t *ret_ms);

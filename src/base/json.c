@@ -1,5 +1,7 @@
 #include "base/json.h"
 
+#include "base/text.h"
+
 /* jansson then never fails for lack of memory, like the rest of the program. */
 __attribute__((constructor)) static void use_aborting_allocator(void)
 {
@@ -18,6 +20,13 @@ const char *json_text(const json_t *value)
 {
     const char *text = json_string_value(value);
     return text ? text : "";
+}
+
+json_t *json_printable(const char *text)
+{
+    AUTO_BUFFER struct buffer printable = {0};
+    text_add_printable(&printable, slice_of_text(text));
+    return must_allocate(json_string(buffer_text(&printable)));
 }
 
 json_t *json_ensure_object(json_t *parent, const char *key)

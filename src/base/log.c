@@ -23,7 +23,7 @@ struct filter {
 static const char *const level_names[] = {"off", "error", "warn", "info", "debug", "trace"};
 
 static pthread_mutex_t filter_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct filter filter = {.fallback = LOG_LEVEL_INFO};
+static struct filter filter = {.fallback = LOG_LEVEL_INFO}, first_filter = {.fallback = LOG_LEVEL_INFO};
 /* Levels outside these two are settled without the lock. */
 static _Atomic enum log_level quietest = LOG_LEVEL_INFO, loudest = LOG_LEVEL_INFO;
 static _Atomic enum log_style chosen_style;
@@ -81,10 +81,10 @@ static void install_filter(const struct filter *next)
     loudest = high;
 }
 
-struct error *log_filter_add(const char *list)
+struct error *log_filter_change(const char *list, bool reset)
 {
     pthread_mutex_lock(&filter_lock);
-    struct filter next = filter;
+    struct filter next = reset ? first_filter : filter;
     struct error *error = NULL;
     for (struct slice rest = slice_of_text(list), rule; !error && slice_take_field(&rest, ',', &rule);) {
         rule = slice_trim(rule);
@@ -97,11 +97,13 @@ struct error *log_filter_add(const char *list)
     return error;
 }
 
-void log_filter_reset(void)
+struct error *log_filter_start(const char *list)
 {
+    TRY(log_filter_change(list, false));
     pthread_mutex_lock(&filter_lock);
-    install_filter(&(struct filter){.fallback = LOG_LEVEL_INFO});
+    first_filter = filter;
     pthread_mutex_unlock(&filter_lock);
+    return NULL;
 }
 
 void log_filter_describe(struct buffer *out)

@@ -10,9 +10,9 @@ enum log_style { LOG_STYLE_TEXT, LOG_STYLE_JSON };
 
 void log_set_style(enum log_style style);
 /* Lays "debug,access=off" (or Istio's "default:debug,access:none") over the filter, which starts as "info".
- * A bad list changes nothing. */
-struct error *log_filter_add(const char *list) MUST_USE;
-void log_filter_reset(void);
+ * A bad list changes nothing. With `reset`, it is laid over the filter as log_filter_start left it. */
+struct error *log_filter_start(const char *list) MUST_USE;
+struct error *log_filter_change(const char *list, bool reset) MUST_USE;
 void log_filter_describe(struct buffer *out);
 bool log_enabled(enum log_level level, const char *scope);
 

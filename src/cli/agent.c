@@ -75,7 +75,7 @@ int command_agent(int argc, char **argv)
     if (settings.daemon_set && !settings.own_namespace)
         return command_misused(&usage, "--daemonset needs POD_NAMESPACE");
     agent_settings_complete(&settings);
-    struct error *error = error_wrap(log_filter_add(log_level), "--log-level");
+    struct error *error = error_wrap(log_filter_start(log_level), "--log-level");
     log_set_style(log_json ? LOG_STYLE_JSON : LOG_STYLE_TEXT);
     harden(HARDENED_AGENT);
     return command_failed(error ? error : run(&store, &settings));

@@ -53,6 +53,13 @@ void command_warn(const char *format, ...)
     print_problem(text);
 }
 
+void command_print_json(json_t *value)
+{
+    json_dumpf(value, stdout, JSON_INDENT(2));
+    putchar('\n');
+    json_decref(value);
+}
+
 static void print_example(FILE *out, const struct usage *usage)
 {
     fputs("\nExample:\n", out);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/text.h"
 
 enum exit_code {
@@ -57,14 +58,21 @@ int command_dispatch(const struct usage *usage, const struct command *commands, 
 int command_failed(struct error *error); /* EXIT_BAD_INPUT for EINVAL, else EXIT_NEGATIVE. */
 int command_refused_input(struct error *error);
 int command_misused(const struct usage *usage, const char *format, ...) PRINTF_LIKE(2, 3);
+/* To stdout. Takes the reference. */
+void command_print_json(json_t *value);
 void command_warn(const char *format, ...) PRINTF_LIKE(1, 2); /* To stderr; the command goes on. */
 
 int command_agent(int argc, char **argv);
+int command_analyze(int argc, char **argv);
 int command_control(int argc, char **argv);
+int command_debug(int argc, char **argv);
 int command_get(int argc, char **argv);
 int command_hold_pods(int argc, char **argv);
+int command_install(int argc, char **argv);
 int command_proxy(int argc, char **argv);
 int command_retire_agents(int argc, char **argv);
 int command_sandbox(int argc, char **argv);
+int command_status(int argc, char **argv);
+int command_uninstall(int argc, char **argv);
 int command_version(int argc, char **argv);
 int command_why(int argc, char **argv);

@@ -213,7 +213,7 @@ static struct error *complete_settings(struct control_settings *settings, const 
                                        struct arena *arena)
 {
     log_set_style(options->log_as_json ? LOG_STYLE_JSON : LOG_STYLE_TEXT);
-    TRY(error_wrap(log_filter_add(options->log_filter), "--log-level"));
+    TRY(error_wrap(log_filter_start(options->log_filter), "--log-level"));
     TRY(read_other_variables(settings));
     warn_of_unsupported_variables();
     TRY(check_names(&settings->mesh));

@@ -4,8 +4,13 @@
 
 static const struct command commands[] = {
     {"sandbox", "Run a whole mesh on this machine, with no cluster", command_sandbox},
+    {"install", "Install or upgrade the mesh on a cluster", command_install},
+    {"uninstall", "Remove the mesh, or one revision of its control plane", command_uninstall},
+    {"status", "Show the health of a running mesh", command_status},
     {"get", "List what the mesh holds", command_get},
     {"why", "Explain how a connection is routed, and whether it is allowed", command_why},
+    {"analyze", "Find mistakes in manifests or on a cluster", command_analyze},
+    {"debug", "Look inside the running parts, and change their log levels", command_debug},
     {"control", "Run the control plane", command_control},
     {"agent", "Run the node agent", command_agent},
     {"proxy", "Run the node proxy", command_proxy},

@@ -20,6 +20,14 @@ void table_add(struct table *table, const char *const *cells, size_t count)
     VECTOR_PUSH(&table->rows, row);
 }
 
+void table_add_header(struct table *table, const char *const *cells)
+{
+    size_t count = 0;
+    while (cells[count])
+        count++;
+    table_add(table, cells, count);
+}
+
 static int compare_rows(const void *a, const void *b)
 {
     const struct text_list *first = a, *second = b;

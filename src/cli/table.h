@@ -15,5 +15,7 @@ void table_done(struct table *table);
     table_add(table, (const char *const[]){__VA_ARGS__}, ARRAY_LEN(((const char *const[]){__VA_ARGS__})))
 void table_add(struct table *table, const char *const *cells, size_t count);
 
+void table_add_header(struct table *table, const char *const *cells); /* They end with NULL. */
+
 void table_sort(struct table *table); /* By each column in turn. */
 void table_write(const struct table *table, struct buffer *out);

@@ -4,11 +4,13 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "control/ca/service.h"
+#include "control/debug/service.h"
 #include "control/gate.h"
 #include "control/status.h"
 #include "control/webhook/webhook.h"
 #include "control/writers/writers.h"
 #include "control/xds/server.h"
+#include "mesh/codec.h"
 #include "net/http2/server.h"
 #include "net/listener.h"
 #include "net/loop.h"
@@ -30,6 +32,7 @@ static void on_request(void *context, struct http2_stream *stream)
     struct control *control = context;
     const struct grpc_method methods[] = {
         {XDS_METHOD, control->settings->max_request_bytes, on_xds_call, control},
+        {MESH_DEBUG_METHOD, DEBUG_MAX_REQUEST_BYTES, debug_serve_grpc, control},
         {CA_METHOD, CA_MAX_REQUEST_BYTES, on_ca_call, control},
     };
     grpc_dispatch(control->loop, methods, ARRAY_LEN(methods), stream);
@@ -48,7 +51,8 @@ static void on_serving_context(void *context, SSL_CTX *tls)
     if (control->grpc) {
         http2_server_set_tls(control->grpc, tls);
     } else {
-        const struct http2_server_options options = {.tls = tls, .on_request = on_request, .context = control};
+        const struct http2_server_options options = {
+            .tls = tls, .invites_certificates = true, .on_request = on_request, .context = control};
         control->grpc = http2_server_new(control->loop, take_fd(&control->grpc_fd), &options);
         log_info("control", "serving xDS and certificates on %s", control->settings->grpc_address);
     }

@@ -4,6 +4,8 @@
 #include "base/list.h"
 #include "base/log.h"
 #include "base/map.h"
+#include "base/spiffe.h"
+#include "net/tls.h"
 
 enum {
     MAX_TOKEN_BYTES = 16 * KIB,
@@ -165,15 +167,43 @@ static void check_headers(struct check *check, const char *authorization, const 
         join_queue(check);
 }
 
-void gate_check(struct gate *gate, struct grpc_call *call, gate_admit_fn *admit, void *context)
+static struct check *hold_call(struct gate *gate, struct grpc_call *call, gate_admit_fn *admit, void *context)
 {
     static const struct grpc_handler handler = {.on_end = on_call_ended}; /* Paused, so no message comes. */
     struct check *check = check_new((struct check){.gate = gate, .call = call, .admit = admit, .context = context});
     grpc_call_attach(call, &handler, check);
     grpc_call_set_paused(call, true);
     grpc_call_set_timeout(call, FIRST_MESSAGE_TIMEOUT_MS);
+    return check;
+}
+
+void gate_check(struct gate *gate, struct grpc_call *call, gate_admit_fn *admit, void *context)
+{
     const struct http2_stream *stream = grpc_call_stream(call);
-    check_headers(check, http2_stream_header(stream, "authorization"), http2_stream_header(stream, "clusterid"));
+    check_headers(hold_call(gate, call, admit, context), http2_stream_header(stream, "authorization"),
+                  http2_stream_header(stream, "clusterid"));
+}
+
+void gate_check_token_or_certificate(struct gate *gate, struct grpc_call *call, x509_list *roots,
+                                     const char *trust_domain, gate_admit_fn *admit, void *context)
+{
+    const SSL *tls = http2_stream_tls(grpc_call_stream(call));
+    X509 *leaf = tls ? SSL_get0_peer_certificate(tls) : NULL;
+    if (!leaf || http2_stream_header(grpc_call_stream(call), "authorization")) {
+        gate_check(gate, call, admit, context);
+        return;
+    }
+    struct check *check = hold_call(gate, call, admit, context);
+    AUTO_ERROR struct error *error = x509_verify(leaf, SSL_get_peer_cert_chain(tls), roots);
+    AUTO_FREE char *uri = x509_identity(leaf);
+    struct spiffe_id id;
+    if (error || !spiffe_parse(slice_of_text(uri), &id) || !slice_is(id.trust_domain, trust_domain)) {
+        refuse(check, GRPC_UNAUTHENTICATED, "the certificate was refused",
+               error ? error->text : "its certificate has no identity in the trust domain");
+        return;
+    }
+    AUTO_FREE char *namespace = slice_dup(id.namespace), *account = slice_dup(id.service_account);
+    hand_on(check, &(struct token_owner){namespace, account, "", ""});
 }
 
 void gate_check_request(struct gate *gate, struct http_request *request, gate_serve_fn *serve, void *context)

@@ -1,9 +1,10 @@
-/* Authenticates gRPC calls and HTTP requests by their bearer token, before anything else that they send is read. */
+/* Authenticates gRPC calls and HTTP requests by their credentials, before anything else that they send is read. */
 #pragma once
 
 #include "control/settings.h"
 #include "net/grpc/server.h"
 #include "net/http_server.h"
+#include "net/x509.h"
 
 struct gate;
 
@@ -18,5 +19,8 @@ void gate_free(struct gate *gate); /* Accepts NULL. Its calls must have ended; i
 
 /* Each either refuses what it is given or hands it on. */
 void gate_check(struct gate *gate, struct grpc_call *call, gate_admit_fn *admit, void *context);
+/* The same, but a call with no token may have a client certificate that chains to `roots`. */
+void gate_check_token_or_certificate(struct gate *gate, struct grpc_call *call, x509_list *roots,
+                                     const char *trust_domain, gate_admit_fn *admit, void *context);
 void gate_check_request(struct gate *gate, struct http_request *request, gate_serve_fn *serve, void *context);
 uint64_t gate_refusals(const struct gate *gate);

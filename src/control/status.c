@@ -3,11 +3,13 @@
 #include "base/metrics.h"
 #include "base/process.h"
 #include "control/ca/service.h"
+#include "control/debug/service.h"
 #include "control/gate.h"
 #include "control/webhook/webhook.h"
 #include "control/writers/writers.h"
 #include "control/xds/server.h"
 #include "net/http2/server.h"
+#include "net/log_route.h"
 
 static void serve_ready(void *context, struct http_request *request)
 {
@@ -28,62 +30,6 @@ static void serve_ready(void *context, struct http_request *request)
 static void serve_version(void *context UNUSED, struct http_request *request)
 {
     http_reply_text(request, 200, "lateen " LATEEN_VERSION "\n");
-}
-
-static json_t *describe_sync(const struct control *control)
-{
-    return json_pack("{s:I, s:o}", "storeRevision", (json_int_t)source_state(control->source).revision, "proxies",
-                     xds_server_describe_proxies(control->xds));
-}
-
-static const struct translator_settings *mesh_in_effect(const struct control *control)
-{
-    const struct translator *translator = source_state(control->source).translator;
-    return translator ? translator_get_settings(translator) : &control->settings->mesh;
-}
-
-static json_t *describe_mesh(const struct control *control)
-{
-    struct source_state source = source_state(control->source);
-    const struct translator_settings *mesh = mesh_in_effect(control);
-    json_t *in_effect = mesh->config ? json_copy(mesh->config->fields) : json_object();
-    json_object_set_new(in_effect, "trustDomain", json_string(mesh->trust_domain));
-    json_object_set_new(in_effect, "rootNamespace", json_string(mesh->root_namespace));
-    json_t *ignored = json_array();
-    for (size_t i = 0; source.config && i < source.config->ignored.len; i++)
-        json_array_append_new(ignored, json_string(source.config->ignored.items[i]));
-    return json_pack("{s:o, s:o, s:s*}", "config", in_effect, "ignored", ignored, "error", source.config_refusal);
-}
-
-static void reply_with_report(const struct control *control, struct http_request *request)
-{
-    bool wants_mesh = text_equal(http_request_path(request), "/debug/mesh");
-    AUTO_JSON json_t *report = wants_mesh ? describe_mesh(control) : describe_sync(control);
-    AUTO_BUFFER struct buffer body = {0};
-    json_add_to_buffer(&body, report, http_request_query(request, "pretty") ? JSON_INDENT(2) : JSON_COMPACT);
-    buffer_add_byte(&body, '\n');
-    http_reply(request, 200, HTTP_TYPE_JSON, buffer_slice(&body));
-}
-
-static void serve_debug_to(void *context, struct http_request *request, const struct token_owner *caller)
-{
-    const struct control *control = context;
-    const struct translator_settings *mesh = mesh_in_effect(control);
-    if (text_equal(caller->namespace, mesh->system_namespace) || text_equal(caller->namespace, mesh->root_namespace) ||
-        text_list_contains(&control->settings->debug_namespaces, caller->namespace))
-        reply_with_report(control, request);
-    else
-        http_reply_text(request, 403, "accounts of namespace %s may not read this\n", caller->namespace);
-}
-
-static void serve_debug(void *context, struct http_request *request)
-{
-    struct control *control = context;
-    struct ip_port peer = http_request_peer(request);
-    if (ip_addr_is_loopback(&peer.ip))
-        reply_with_report(control, request);
-    else
-        gate_check_request(control->gate, request, serve_debug_to, control);
 }
 
 struct reading {
@@ -136,11 +82,7 @@ static void write_service_metrics(const struct control *control, struct buffer *
         control->grpc ? http2_server_counters(control->grpc) : (struct http2_server_counters){0};
     const struct authority *authority = keeper_authority(control->keeper);
     uint64_t expiry_seconds = authority ? (uint64_t)x509_not_after_ms(authority->signer) / 1000 : 0;
-    int64_t root_end_ms = 0;
-    for (int i = 0; authority && i < sk_X509_num(authority->roots); i++) {
-        int64_t end_ms = x509_not_after_ms(sk_X509_value(authority->roots, i));
-        root_end_ms = i == 0 || end_ms < root_end_ms ? end_ms : root_end_ms;
-    }
+    int64_t root_end_ms = authority ? authority_roots_end_ms(authority) : 0;
     const struct reading all[] = {
         {{"lateen_control_addresses", METRIC_GAUGE, "Workloads and services being served."}, xds.addresses},
         {{"lateen_control_policies", METRIC_GAUGE, "Policies being served."}, xds.policies},
@@ -186,9 +128,9 @@ static void serve_metrics(void *context, struct http_request *request)
 struct http_server *status_server_new(struct control *control)
 {
     static const struct http_route routes[] = {
-        {"/ready", HTTP_METHOD_GET, serve_ready},      {"/version", HTTP_METHOD_GET, serve_version},
-        {"/metrics", HTTP_METHOD_GET, serve_metrics},  {"/debug/sync", HTTP_METHOD_GET, serve_debug},
-        {"/debug/mesh", HTTP_METHOD_GET, serve_debug},
+        {"/ready", HTTP_METHOD_GET, serve_ready},        {"/version", HTTP_METHOD_GET, serve_version},
+        {"/metrics", HTTP_METHOD_GET, serve_metrics},    {"/logging", HTTP_METHOD_POST, log_route_serve},
+        {"/debug/*", HTTP_METHOD_GET, debug_serve_http},
     };
     return http_server_new(control->loop, &(struct http_server_options){routes, ARRAY_LEN(routes), .context = control});
 }

@@ -1,6 +1,7 @@
 #include "kube/enrolment.h"
 
 #include "kube/kind.h"
+#include "kube/manifest.h"
 #include "kube/selector.h"
 
 static const char default_selectors[] =
@@ -94,9 +95,33 @@ struct error *enrolment_policy_set_selectors(struct enrolment_policy *policy, js
     return NULL;
 }
 
+struct error *enrolment_policy_read(struct enrolment_policy *policy, const char *excluded, const char *selectors)
+{
+    if (excluded) { /* Here, empty means none. */
+        text_list_done(&policy->excluded_namespaces);
+        text_list_add_fields(&policy->excluded_namespaces, slice_of_text(excluded), ',');
+    }
+    if (text_is_empty(selectors))
+        return NULL;
+    AUTO_JSON json_t *parsed = NULL;
+    TRY(yaml_parse("AMBIENT_ENABLEMENT_SELECTOR", slice_of_text(selectors), &parsed));
+    return error_wrap(enrolment_policy_set_selectors(policy, parsed), "AMBIENT_ENABLEMENT_SELECTOR");
+}
+
 static bool selects(const json_t *selector, const json_t *object)
 {
     return is_absent(selector) || label_selector_matches(selector, JSON_AT(object, "metadata", "labels"));
+}
+
+bool enrolment_selects(const struct enrolment_policy *policy, const json_t *pod, const json_t *namespace)
+{
+    size_t i;
+    json_t *entry;
+    json_array_foreach (policy->selectors, i, entry) {
+        if (selects(JSON_AT(entry, "podSelector"), pod) && selects(JSON_AT(entry, "namespaceSelector"), namespace))
+            return true;
+    }
+    return false;
 }
 
 enum eligibility enrolment_judge(const struct enrolment_policy *policy, const json_t *pod, const json_t *namespace)
@@ -107,13 +132,7 @@ enum eligibility enrolment_judge(const struct enrolment_policy *policy, const js
         return POD_HAS_SIDECAR;
     if (text_list_contains(&policy->excluded_namespaces, object_namespace(pod)))
         return POD_IN_EXCLUDED_NAMESPACE;
-    size_t i;
-    json_t *entry;
-    json_array_foreach (policy->selectors, i, entry) {
-        if (selects(JSON_AT(entry, "podSelector"), pod) && selects(JSON_AT(entry, "namespaceSelector"), namespace))
-            return POD_ELIGIBLE;
-    }
-    return POD_NOT_SELECTED;
+    return enrolment_selects(policy, pod, namespace) ? POD_ELIGIBLE : POD_NOT_SELECTED;
 }
 
 const char *eligibility_describe(enum eligibility eligibility)

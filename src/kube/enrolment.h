@@ -22,6 +22,10 @@ void enrolment_policy_done(struct enrolment_policy *policy);
 /* Takes a reference. Unknown fields and operators are errors, which leave the policy as it was. */
 struct error *enrolment_policy_set_selectors(struct enrolment_policy *policy, json_t *selectors) MUST_USE;
 
+/* Applies the agent's variables EXCLUDE_NAMESPACES and AMBIENT_ENABLEMENT_SELECTOR. NULL is unset. */
+struct error *enrolment_policy_read(struct enrolment_policy *policy, const char *excluded, const char *selectors)
+    MUST_USE;
+
 enum eligibility {
     POD_ELIGIBLE,
     POD_ON_HOST_NETWORK,
@@ -32,5 +36,7 @@ enum eligibility {
 
 /* `pod` and `namespace` are whole objects. A NULL `namespace` counts as one with no labels. */
 enum eligibility enrolment_judge(const struct enrolment_policy *policy, const json_t *pod, const json_t *namespace);
+/* By labels alone. */
+bool enrolment_selects(const struct enrolment_policy *policy, const json_t *pod, const json_t *namespace);
 /* Completes "the pod ...", as in "is on the host network". */
 const char *eligibility_describe(enum eligibility eligibility);

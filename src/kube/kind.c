@@ -6,6 +6,8 @@
 
 /* clang-format off */
 #define ISTIO_NETWORKING "networking.istio.io/v1", {"networking.istio.io/v1beta1", "networking.istio.io/v1alpha3"}
+#define ADMISSION "admissionregistration.k8s.io/v1", {"admissionregistration.k8s.io/v1beta1"}
+#define NETWORKING "networking.k8s.io/v1", {"extensions/v1beta1"}
 #define GATEWAY_API "gateway.networking.k8s.io/v1", {"gateway.networking.k8s.io/v1beta1"}
 #define ISTIO_SECURITY "security.istio.io/v1", {"security.istio.io/v1beta1"}
 #define ISTIO_TELEMETRY "telemetry.istio.io/v1", {"telemetry.istio.io/v1alpha1"}
@@ -31,6 +33,9 @@ static const struct kind_info kinds[KIND_COUNT + IGNORED_KIND_COUNT] = {
     [KIND_EVENT] = {"Event", "events", "v1", .namespaced = true, .live_only = true},
     [KIND_VALIDATING_WEBHOOK_CONFIGURATION] = {"ValidatingWebhookConfiguration", "validatingwebhookconfigurations",
                                                "admissionregistration.k8s.io/v1", .live_only = true},
+    [KIND_MUTATING_WEBHOOK_CONFIGURATION] = {"MutatingWebhookConfiguration", "mutatingwebhookconfigurations", ADMISSION,
+                                             .namespaced = false},
+    [KIND_NETWORK_POLICY] = {"NetworkPolicy", "networkpolicies", NETWORKING, .namespaced = true},
     [KIND_ENDPOINT_SLICE] = {"EndpointSlice", "endpointslices", "discovery.k8s.io/v1", .namespaced = true},
     [KIND_ENDPOINTS] = {"Endpoints", "endpoints", "v1", .namespaced = true},
     [KIND_SERVICE_ENTRY] = {"ServiceEntry", "serviceentries", ISTIO_NETWORKING, NAMESPACED_CRD},

@@ -27,6 +27,7 @@ void manifest_set_done(struct manifest_set *set)
     VECTOR_DONE(&set->objects);
     VECTOR_DONE(&set->skipped);
     VECTOR_DONE(&set->empty_files);
+    VECTOR_DONE(&set->invalid);
     map_done(&set->by_name);
     arena_done(&set->arena);
 }
@@ -128,9 +129,10 @@ static void normalize(const struct kind_info *info, json_t *object)
 
 static void add_skipped(struct manifest_set *set, const struct document *document, bool superseded)
 {
-    const char *name = source_text(source_get(source_get(document->root, "metadata"), "name"));
+    const struct source_node *metadata = source_get(document->root, "metadata");
     VECTOR_PUSH(&set->skipped, (struct skipped_manifest){document->file, document->root->line, document->api_version,
-                                                         document->kind, name, superseded});
+                                                         document->kind, source_text(source_get(metadata, "namespace")),
+                                                         source_text(source_get(metadata, "name")), superseded});
 }
 
 /* As when kubectl applies both, the later of two objects with one name remains. It takes the place of the earlier. */
@@ -151,6 +153,19 @@ static void keep(struct manifest_set *set, const struct manifest *manifest)
     json_incref(place->object);
 }
 
+static struct error *refuse(struct manifest_set *set, const struct manifest *manifest, const struct fault *fault)
+{
+    if (!set->is_forgiving)
+        return manifest_error(manifest, fault->field, "%s", fault->cause);
+    struct object_ref ref = object_ref_of(manifest->kind, manifest->object);
+    ref.namespace = arena_dup(&set->arena, slice_of_text(ref.namespace));
+    ref.name = arena_dup(&set->arena, slice_of_text(ref.name));
+    VECTOR_PUSH(&set->invalid, (struct invalid_manifest){ref, manifest->file, manifest_line(manifest, fault->field),
+                                                         arena_dup(&set->arena, slice_of_text(fault->field)),
+                                                         arena_dup(&set->arena, slice_of_text(fault->cause))});
+    return NULL;
+}
+
 static struct error *add_object(struct manifest_set *set, const struct document *document, enum kind kind)
 {
     AUTO_JSON json_t *object = NULL;
@@ -159,7 +174,7 @@ static struct error *add_object(struct manifest_set *set, const struct document 
     struct manifest manifest = {kind, object, document->file, document->root};
     AUTO_FAULT struct fault fault = {0};
     if (!object_is_valid(kind, object, &fault))
-        return manifest_error(&manifest, fault.field, "%s", fault.cause);
+        return refuse(set, &manifest, &fault);
     remove_nulls(object);
     keep(set, &manifest);
     return NULL;
@@ -249,10 +264,10 @@ struct error *manifest_set_parse(struct manifest_set *set, const char *file, str
     file = arena_dup(&set->arena, slice_of_text(file));
     AUTO_VECTOR struct source_documents roots = {0};
     TRY(source_read(&set->arena, file, text, &roots));
-    size_t earlier = set->objects.len + set->skipped.len;
+    size_t earlier = manifest_set_count(set);
     VECTOR_FOR_EACH (root, &roots)
         TRY(add_document(set, (struct document){file, *root, "", ""}));
-    if (set->objects.len + set->skipped.len == earlier)
+    if (manifest_set_count(set) == earlier)
         VECTOR_PUSH(&set->empty_files, file);
     return NULL;
 }

@@ -26,8 +26,16 @@ struct skipped_manifest {
     unsigned line;
     const char *api_version;
     const char *kind;
+    const char *namespace; /* As written. */
     const char *name;
     bool superseded; /* A later object has its kind and name. Otherwise, Lateen does not use its kind. */
+};
+
+struct invalid_manifest {
+    struct object_ref ref;
+    const char *file;
+    unsigned line;
+    const char *field, *cause;
 };
 
 /* Zeroed is empty. The set owns all that it points to. */
@@ -35,6 +43,8 @@ struct manifest_set {
     VECTOR(struct manifest *) objects; /* In the order read. */
     VECTOR(struct skipped_manifest) skipped;
     VECTOR(const char *) empty_files; /* They hold no object of any kind, as after an export that failed. */
+    bool is_forgiving; /* If set before loading, objects that are invalid go in the next, and the rest is read. */
+    VECTOR(struct invalid_manifest) invalid;
     struct map by_name;
     struct arena arena;
 };
@@ -46,6 +56,11 @@ void manifest_set_done(struct manifest_set *set);
 struct error *manifest_set_load(struct manifest_set *set, const struct text_list *paths) MUST_USE;
 /* The same for text, which `file` names in errors. */
 struct error *manifest_set_parse(struct manifest_set *set, const char *file, struct slice text) MUST_USE;
+static inline size_t manifest_set_count(const struct manifest_set *set) /* Of all that was read. */
+{
+    return set->objects.len + set->skipped.len + set->invalid.len;
+}
+
 const struct manifest *manifest_set_find(const struct manifest_set *set, struct object_ref ref); /* Or NULL. */
 
 /* The line of a field such as "spec.rules[0].from", or else of the nearest field around it. "" is the object. */

@@ -8,6 +8,8 @@ library_sources += files(
   'api/calls.c',
   'api/client.c',
   'api/follower.c',
+  'api/forward/conversation.c',
+  'api/forward/forward.c',
   'api/progress.c',
   'api/refusal.c',
   'api/review.c',
@@ -23,6 +25,7 @@ library_sources += files(
   'lease/election.c',
   'lease/lease.c',
   'manifest.c',
+  'network_policy.c',
   'patch.c',
   'reading/json_reader.c',
   'reading/reader.c',
@@ -42,4 +45,5 @@ library_sources += files(
   'store.c',
   'store_choice.c',
   'validate.c',
+  'yaml_writer.c',
 )

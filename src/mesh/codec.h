@@ -9,6 +9,10 @@
 #define MESH_ADDRESS_TYPE_URL "type.googleapis.com/istio.workload.Address"
 #define MESH_POLICY_TYPE_URL "type.googleapis.com/istio.security.Authorization"
 
+/* The state-of-the-world method, over which the control plane answers only its debug types. */
+#define MESH_DEBUG_METHOD "/envoy.service.discovery.v3.AggregatedDiscoveryService/StreamAggregatedResources"
+#define MESH_DEBUG_TYPE_URL "istio.io/debug"
+
 /* The system_version_info of each response from Lateen's control plane: whether more of its push follows. */
 #define MESH_PUSH_CONTINUES "lateen/more"
 #define MESH_PUSH_ENDS "lateen/end"

@@ -11,6 +11,11 @@ json_t *policy_to_json(const struct policy *policy) ALLOCATES;
 
 enum mesh_collection { MESH_WORKLOADS, MESH_SERVICES, MESH_POLICIES };
 
+static inline const char *mesh_collection_name(enum mesh_collection collection)
+{
+    return (const char *[]){"workloads", "services", "policies"}[collection];
+}
+
 /* Each item is a struct workload, service or policy, borrowed from the index. */
 struct resource_list VECTOR_BODY(const void *);
 /* The collection, or its part in `namespace` unless that is NULL: workloads by uid, services by host name, policies by

@@ -434,6 +434,20 @@ void mesh_put_address(struct mesh_index *mesh, struct mesh_address address)
         mesh_put_service(mesh, address.service);
 }
 
+struct error *mesh_put_encoded(struct mesh_index *mesh, bool is_policy, struct slice encoding)
+{
+    if (is_policy) {
+        const struct policy *policy;
+        TRY(policy_decode(encoding, NULL, &policy));
+        mesh_put_policy(mesh, policy);
+    } else {
+        struct mesh_address address;
+        TRY(mesh_address_decode(encoding, NULL, 0, &address));
+        mesh_put_address(mesh, address);
+    }
+    return NULL;
+}
+
 void mesh_remove_address(struct mesh_index *mesh, const char *name)
 {
     if (!remove_workload(mesh, name))

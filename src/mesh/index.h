@@ -21,6 +21,8 @@ void mesh_put_workload(struct mesh_index *mesh, const struct workload *workload)
 void mesh_put_service(struct mesh_index *mesh, const struct service *service);
 void mesh_put_address(struct mesh_index *mesh, struct mesh_address address);
 void mesh_put_policy(struct mesh_index *mesh, const struct policy *policy);
+/* Decodes an Authorization, or else an Address, and puts it. */
+struct error *mesh_put_encoded(struct mesh_index *mesh, bool is_policy, struct slice encoding) MUST_USE;
 /* Unknown names are harmless. An address is named by a workload's uid, or else a service's key. */
 void mesh_remove_address(struct mesh_index *mesh, const char *name);
 void mesh_remove_policy(struct mesh_index *mesh, const char *key);

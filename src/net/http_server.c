@@ -181,7 +181,8 @@ static void on_request(struct evhttp_request *inner, void *context)
     unsigned allowed = 0;
     for (size_t i = 0; i < server->options.route_count; i++) {
         const struct http_route *route = &server->options.routes[i];
-        if (!text_equal(route->path, path))
+        struct slice stem = slice_of_text(route->path);
+        if (slice_take_suffix(&stem, "*") ? strncmp(path, route->path, stem.len) != 0 : !slice_is(stem, path))
             continue;
         if (route->methods & http_request_method(request)) {
             route->handle(server->options.context, request);

@@ -17,7 +17,7 @@ struct ssl_ctx_st;
 enum http_method { HTTP_METHOD_GET = 1 /* And HEAD. */, HTTP_METHOD_POST = 2 };
 
 struct http_route {
-    const char *path;
+    const char *path; /* A "*" at its end matches anything. */
     unsigned methods; /* A set of http_method. */
     /* Must reply exactly once: now, or later but before the server is freed. The request lasts until then, even if
      * its client has gone. */

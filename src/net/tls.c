@@ -101,6 +101,23 @@ struct error *tls_server_context_new(EVP_PKEY *key, X509 *leaf, x509_list *inter
     return NULL;
 }
 
+static int accept_any_chain(int is_valid UNUSED, X509_STORE_CTX *check)
+{
+    X509_STORE_CTX_set_error(check, X509_V_OK);
+    return 1;
+}
+
+void tls_server_invite_certificate(SSL *tls)
+{
+    SSL_set_verify(tls, SSL_VERIFY_PEER, accept_any_chain);
+}
+
+void tls_client_offer_http1(SSL *tls)
+{
+    struct slice protocols = SLICE_LITERAL("\x08http/1.1");
+    SSL_set_alpn_protos(tls, protocols.data, protocols.len);
+}
+
 SSL *tls_server_new_for_http1(SSL_CTX *context)
 {
     static char protocol[] = "http/1.1";

@@ -17,5 +17,8 @@ struct error *tls_client_new(SSL_CTX *context, const char *host, SSL **ret) MUST
 
 /* `intermediates` may be NULL. */
 struct error *tls_server_context_new(EVP_PKEY *key, X509 *leaf, x509_list *intermediates, SSL_CTX **ret) MUST_USE;
+/* Asks the client for a certificate, and accepts any or none: whoever reads it must verify it. */
+void tls_server_invite_certificate(SSL *tls);
+void tls_client_offer_http1(SSL *tls); /* In place of HTTP/2. */
 /* A connection on such a context that agrees on HTTP/1.1 instead. */
 SSL *tls_server_new_for_http1(SSL_CTX *context) ALLOCATES;

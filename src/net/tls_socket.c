@@ -183,6 +183,8 @@ static struct error *start_handshake(struct tls_dial *dial, int connected_fd)
     const struct tls_target *target = dial->target;
     SSL *tls;
     TRY(tls_client_new(dial->tls_context, text_or(target->expected_host, target->host), &tls));
+    if (target->speaks_http1)
+        tls_client_offer_http1(tls);
     dial->handshake = tls_handshake_start(dial->loop, tls, take_fd(&fd), target->timeout_ms, on_address_tried, dial);
     return NULL;
 }

@@ -26,6 +26,7 @@ struct tls_target {
     const char *roots_file; /* With neither this nor `roots_pem`, the system's roots are used. */
     const char *roots_pem;
     bool trusts_anyone;
+    bool speaks_http1;
     const char *identity_pem; /* A client certificate and its key, or NULL. */
     struct http_proxy proxy;
     int64_t timeout_ms; /* For the look-up, and for each address. */

@@ -3,6 +3,8 @@
  *
  *   {"command": "status"}                                   what 'sandbox status -o json' prints
  *   {"command": "enter", "node" | "namespace", "name"}      {"directory"}, and the descriptors of enum entry_fd
+ *   {"command": "parts"}                                    {"parts": [{"role", "name", "node", "ready"}]}
+ *   {"command": "socket", "name"}                           {}, and a TCP socket in that part's network
  *   {"command": "apply" | "delete", "manifests": [...]}     {"missing": [...]}, once the mesh has settled
  *   {"command": "restart", "role", "node", "binary"}        {}, once the old processes are gone
  *

@@ -26,7 +26,7 @@ from pathlib import Path
 import yaml
 
 import harness
-from harness import ROOT, Metrics
+from harness import LATEEN, ROOT, Metrics
 
 CHART = ROOT / "deploy/chart"
 SYSTEM = "istio-system"
@@ -178,6 +178,9 @@ class Cluster:
 
     def kubectl(self, *args, **options):
         return self.run("kubectl", *args, **options)
+
+    def lateen(self, *args, **options):
+        return self.run(LATEEN, *args, **options)
 
     def helm(self, *args, **options):
         return self.run("helm", "--namespace", SYSTEM, *args, **options)

@@ -104,6 +104,23 @@ def namespace(new_namespace):
     return new_namespace()
 
 
+@pytest.fixture
+def late_crd(mesh):
+    """For VirtualServices, which the chart has none for."""
+    name = "virtualservices.networking.istio.io"
+    if mesh.get(f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}"):
+        yield
+        return
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    mesh.apply({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name},
+                "spec": {"group": "networking.istio.io", "scope": "Namespaced",
+                         "names": {"kind": "VirtualService", "plural": "virtualservices"},
+                         "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}]}})
+    mesh.kubectl("wait", "--for=condition=Established", "crd", name)
+    yield
+    mesh.kubectl("delete", "crd", name)
+
+
 @pytest.fixture(autouse=True)
 def release_sockets():
     yield

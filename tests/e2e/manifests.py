@@ -109,6 +109,17 @@ def peer_authentication(name: str, mode: str, app: str | None = None) -> Object:
     return _security("PeerAuthentication", name, app, {"mtls": {"mode": mode}})
 
 
+def network_policy(name: str, app: str | None = None, **spec: Any) -> Object:
+    spec = {"podSelector": {"matchLabels": {"app": app}} if app else {}, **spec}
+    return {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": _metadata(name), "spec": spec}
+
+
+def with_metadata(item: Object, **fields: Labels) -> Object:
+    """A copy with more labels or annotations."""
+    more = {key: {**item["metadata"].get(key, {}), **values} for key, values in fields.items()}
+    return {**item, "metadata": {**item["metadata"], **more}}
+
+
 def _security(kind: str, name: str, app: str | None, spec: Object) -> Object:
     if app:
         spec["selector"] = {"matchLabels": {"app": app}}

@@ -5,13 +5,13 @@ One Service lists every server, so that one run gives the verdict of each.
 
 import itertools
 import json
-import random
 
 import pytest
 
 import policy_model as model
 from harness import lateen
-from manifests import OUTSIDE, mesh_settings, peer_authentication, pod, pod_endpoint, policy, sliced_service
+from manifests import OUTSIDE, mesh_settings, peer_authentication, pod, pod_endpoint, sliced_service
+from policy_author import Author, follow
 
 PORTS = (80, 90)
 MODES = (None, "UNSET", "STRICT", "PERMISSIVE", "DISABLE")
@@ -33,14 +33,18 @@ def name_of(item):
     return "{namespace}/{name}".format(**item["metadata"])
 
 
-def verdicts(client, port, servers, objects):
-    """Whether each server admits the client, by name."""
+def outcomes(client, port, servers, objects):
     everyone = sliced_service("all", dict(zip(PORTS, PORTS)), [pod_endpoint(name_of(each)) for each in servers])
     text = "\n".join(json.dumps(each) for each in [*CLIENTS, *servers, *everyone, *objects])
     result = lateen("why", name_of(client), f"all.default:{port}", "-f", "-", "-o", "json", input=text, check=False)
     assert result.returncode in (0, 1), result.stderr
+    return json.loads(result.stdout)["outcomes"]
+
+
+def verdicts(*question):
+    """Whether each server admits the client, by name."""
     return {"{namespace}/{name}".format(**endpoint): outcome["allowed"]
-            for outcome in json.loads(result.stdout)["outcomes"] for endpoint in outcome["endpoints"]}
+            for outcome in outcomes(*question) for endpoint in outcome["endpoints"]}
 
 
 @pytest.mark.parametrize("mesh_mode", MODES)
@@ -78,48 +82,10 @@ VALUES = {
 }
 
 
-class Author:
-    """Writes valid policies at random."""
-
-    def __init__(self, seed, with_http):
-        self.random, self.with_http = random.Random(seed), with_http
-
-    def values(self, field):
-        return self.random.sample(VALUES[field], min(self.random.randint(1, 2), len(VALUES[field])))
-
-    def item(self, fields, http_field):
-        names = self.random.sample(fields * 2, self.random.randint(1, 2))
-        if self.with_http and self.random.random() < 0.15:
-            names[0] = http_field
-        return {self.random.choice([name, name, model.negated(name)]): self.values(name) for name in names}
-
-    def source(self):
-        identities = self.random.choice([["principals", "namespaces"]] * 2 + [["serviceAccounts"]])
-        return {"source": self.item([*identities, "trustDomains", "ipBlocks"], "requestPrincipals")}
-
-    def operation(self):
-        return {"operation": self.item(["ports"], "methods")}
-
-    def condition(self):
-        key, field = self.random.choice([*model.CONDITIONS.items(), *[("connection.sni", "methods")] * self.with_http])
-        lists = self.random.choice([["values"], ["notValues"], ["values", "notValues"]])
-        return {"key": key, **{name: self.values(field) for name in lists}}
-
-    def rule(self):
-        parts = {"from": (self.source, 0.8), "to": (self.operation, 0.4), "when": (self.condition, 0.3)}
-        return {name: [make() for _ in range(self.random.randint(1, 2))]
-                for name, (make, odds) in parts.items() if self.random.random() < odds}
-
-    def policy(self, name, app=None, action=None):
-        action = action or self.random.choice(["ALLOW", "ALLOW", "DENY"])
-        rules = [self.rule() for _ in range(self.random.randint(action == "DENY", 3))]
-        return policy(name, *rules, action=action, app=app)
-
-
 @pytest.mark.parametrize("seed", [1, 2])
 def test_generated_authorization_policies(seed):
     """HTTP fields come with strictPolicy, under which a DENY does as the documentation says."""
-    author = Author(seed, with_http=seed % 2 == 1)
+    author = Author(seed, VALUES, with_http=seed % 2 == 1)
     namespaces = ["shop", "shopping", *(f"other{index}" for index in range(10))]
     servers = [pod_at(f"{namespaces[index % 12]}/server{index}", f"10.9.0.{index}") for index in range(120)]
     policies = [author.policy(f"{namespace}/all") for namespace in namespaces[6:]]
@@ -139,3 +105,18 @@ def test_generated_authorization_policies(seed):
         assert verdicts(client, port, servers, [*policies, mesh_settings(strictPolicy=author.with_http)]) == expected
         seen += expected.values()
     assert 0.2 < sum(seen) / len(seen) < 0.8, "the policies are too alike to show much"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_following_the_suggestions_lets_the_client_in_and_no_other_pod(seed):
+    author, client = Author(seed, VALUES, with_http=False), CLIENTS[seed]
+    servers = [pod_at(f"shop/server{index}", f"10.9.0.{index}") for index in range(12)]
+    policies = [author.policy(f"shop/p{index}-{number}", app=f"server{index}")
+                for index in range(11) for number in range(3)]
+    others = [each for each in CLIENTS if each is not client]
+    before = [verdicts(each, 80, servers, policies) for each in others]
+    rounds = 0
+    while refused := [each for each in outcomes(client, 80, servers, policies) if not each["allowed"]]:
+        assert (rounds := rounds + 1) <= 4, "a DENY has at most three rules, each of which takes a round"
+        assert all(follow(suggestion, policies) for each in refused for suggestion in each["suggestions"])
+    assert rounds > 0 and [verdicts(each, 80, servers, policies) for each in others] == before

@@ -99,7 +99,7 @@ static void isolate(void)
 
 int LLVMFuzzerInitialize(int *argc UNUSED, char ***argv UNUSED)
 {
-    CHECK_OK(log_filter_add("off"));
+    CHECK_OK(log_filter_start("off"));
     if (&fuzz_needs_isolation)
         isolate();
     return 0;

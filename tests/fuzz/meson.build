@@ -4,6 +4,7 @@ foreach target : [
   'cni',
   'credentials',
   'dns',
+  'forward',
   'grpc',
   'h2',
   'handover',

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/message.h"
-#include "control/xds/server.h"
+#include "control/xds/report.h"
 #include "kube/manifest.h"
 #include "mesh/codec.h"
 #include "net/grpc/private.h"
@@ -177,7 +177,7 @@ void fuzz(struct slice input)
     }
     struct xds_counters counters = xds_server_counters(world.server);
     CHECK(world.good.stream->is_used && world.good.held.len == counters.addresses + counters.policies);
-    AUTO_JSON json_t *proxies = xds_server_describe_proxies(world.server);
+    AUTO_JSON json_t *proxies = xds_report_syncz(world.server);
     CHECK(json_array_size(proxies) > 0);
 
     xds_server_free(world.server);

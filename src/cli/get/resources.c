@@ -1,6 +1,7 @@
-#include "cli/inspect/exclusions.h"
-#include "cli/inspect/view.h"
+#include "cli/get/get.h"
+
 #include "cli/table.h"
+#include "cli/view/exclusions.h"
 #include "mesh/dump.h"
 
 #include <stdio.h>
@@ -102,19 +103,16 @@ static const struct listing *find_listing(const char *name)
     return NULL;
 }
 
-static void write_table(const struct view *view, const struct listing *listing, const char *namespace,
+static void write_table(const struct view *view, const struct listing *listing, const struct get_options *options,
                         struct buffer *out)
 {
-    AUTO_VECTOR struct resource_list resources = mesh_list(view->mesh, listing->collection, namespace);
+    AUTO_VECTOR struct resource_list resources = mesh_list(view->mesh, listing->collection, options->site.namespace);
     if (resources.len == 0) {
-        command_warn("there are no %s%s%s", listing->name, namespace ? " in namespace " : "", text_or(namespace, ""));
+        get_warn_of_none(options, listing->name);
         return;
     }
     AUTO_TABLE struct table table = {0};
-    size_t columns = 0;
-    while (listing->header[columns])
-        columns++;
-    table_add(&table, listing->header, columns);
+    table_add_header(&table, listing->header);
     VECTOR_FOR_EACH (resource, &resources)
         listing->add_row(&table, view, *resource);
     table_sort(&table);
@@ -154,48 +152,27 @@ static void warn_of_bad_annotations(const struct view *view, const char *namespa
     }
 }
 
-static struct error *list(const struct view_flags *source, const struct listing *listing, const char *namespace)
+struct error *get_resources(const struct get_options *options, const char *name)
 {
+    const struct listing *listing = find_listing(name);
+    if (!listing)
+        return error_new(ENOSYS, "no such resource");
+    if (options->node)
+        return error_new(EINVAL, "--node does not apply to %s, which every proxy holds", listing->name);
+    const struct site_flags *source = &options->site;
+    const char *namespace = source->namespace;
     AUTO_VIEW struct view view = {0};
     TRY(view_load(&view, source, &(struct translator_settings){0}));
     translator_all_notices(view.translator, warn_of_notice, &(struct warning_filter){listing->collection, namespace});
     if (listing->collection == MESH_WORKLOADS)
         warn_of_bad_annotations(&view, namespace);
     AUTO_BUFFER struct buffer out = {0};
-    if (view_flags_want_json(source)) {
+    if (site_flags_want_json(source)) {
         mesh_dump(view.mesh, listing->collection, namespace, JSON_INDENT(2), &out);
         buffer_add_byte(&out, '\n');
     } else {
-        write_table(&view, listing, namespace, &out);
+        write_table(&view, listing, options, &out);
     }
     fputs(buffer_text(&out), stdout);
     return NULL;
-}
-
-int command_get(int argc, char **argv)
-{
-    AUTO_VIEW_FLAGS struct view_flags source = {0};
-    const struct flag flags[] = {
-        VIEW_FLAGS(&source),
-        {"namespace", 'n', "NAME", "List only this namespace, not all", .text = &source.namespace},
-        {0},
-    };
-    const struct usage usage = {
-        .name = "lateen get",
-        .operands = "workloads|services|policies",
-        .description = "Lists what the mesh holds, as the proxies receive it.",
-        .example = "lateen get workloads -f examples/shop\nlateen get policies --sandbox -n shop -o json",
-        .flags = flags,
-        .min_operands = 1,
-        .max_operands = 1,
-    };
-    struct arguments arguments;
-    int exit_code;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code))
-        return exit_code;
-    const struct listing *listing = find_listing(arguments.operands[0]);
-    if (!listing)
-        return command_misused(&usage, "expected %s, not \"%s\"", usage.operands, arguments.operands[0]);
-    exit_code = view_flags_check(&source, &usage);
-    return exit_code != EXIT_OK ? exit_code : command_failed(list(&source, listing, text_or(source.namespace, NULL)));
 }

@@ -1,4 +1,4 @@
-#include "cli/inspect/exclusions.h"
+#include "cli/view/exclusions.h"
 
 #include "agent/capture/options.h"
 #include "mesh/dns_message.h"

@@ -1,7 +1,7 @@
 /* The connections that a pod's annotations take out of capture, read by the agent's own code. */
 #pragma once
 
-#include "cli/inspect/view.h"
+#include "cli/view/view.h"
 
 /* For each pod, as the view is loaded. */
 void exclusions_keep(struct view *view, const json_t *pod);

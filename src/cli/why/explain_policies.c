@@ -1,4 +1,4 @@
-#include "cli/inspect/explanation.h"
+#include "cli/why/explanation.h"
 
 /* A longer list is cut short. */
 enum { VALUES_SHOWN = 3 };
@@ -21,7 +21,7 @@ static json_t *object_to_json(struct object_ref object)
 static json_t *new_remark(const struct view *view, struct object_ref object, const char *field, const char *text)
 {
     json_t *remark = json_pack("{ss ss}", "field", field, "text", text);
-    const struct manifest *manifest = manifest_set_find(&view->manifests, object);
+    const struct manifest *manifest = manifest_set_find(&view->site.manifests, object);
     if (manifest) {
         json_object_set_new(remark, "file", json_string(manifest->file));
         json_object_set_new(remark, "line", json_integer(manifest_line(manifest, field)));
@@ -236,6 +236,29 @@ static void add_note(json_t *outcome, const char *condition, const struct readin
     json_array_append_new(JSON_AT(outcome, "notes"), json_pack("{so}", "text", text));
 }
 
+static void suggest_changes(const struct reading *reading, json_t *outcome)
+{
+    bool has_allow = false, is_allowed = false;
+    VECTOR_FOR_EACH (item, &reading->trace.policies) {
+        const struct policy *policy = item->policy;
+        struct origin origin;
+        bool strict;
+        if (policy->dry_run)
+            continue;
+        has_allow |= policy->action == POLICY_ALLOW;
+        is_allowed |= policy->action == POLICY_ALLOW && item->matched;
+        if (policy->action != POLICY_DENY || !item->matched || !find_origin(reading, policy, &origin, &strict))
+            continue;
+        if (strict)
+            suggest_joining(origin, reading->request, outcome);
+        else if (translator_policy_origin(reading->view->translator, policy->key,
+                                          (struct policy_position){(int)item->rule, -1, -1}, &origin))
+            suggest_exemption(origin, reading->request, outcome);
+    }
+    if (has_allow && !is_allowed)
+        suggest_allow_policy(reading->view, reading->request, outcome);
+}
+
 void explain_policies(const struct view *view, const struct authorization_request *request, json_t *outcome)
 {
     struct reading reading = {.view = view, .request = request};
@@ -246,6 +269,7 @@ void explain_policies(const struct view *view, const struct authorization_reques
         json_array_append_new(JSON_AT(outcome, "policies"), explain_policy(&reading, policy));
     if (verdict.dry_run.allowed != verdict.enforced.allowed)
         add_note(outcome, "without dry run", &reading, &verdict.dry_run);
+    suggest_changes(&reading, outcome);
     authorization_trace_done(&reading.trace);
 }
 

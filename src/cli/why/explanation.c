@@ -1,6 +1,6 @@
-#include "cli/inspect/explanation.h"
+#include "cli/why/explanation.h"
 
-#include "cli/inspect/exclusions.h"
+#include "cli/view/exclusions.h"
 #include "mesh/inbound.h"
 #include "mesh/ports.h"
 #include "mesh/route.h"
@@ -26,8 +26,8 @@ static json_t *new_outcome(const struct service *service, bool allowed, const ch
     json_t *about = service ? json_pack("{ss ss ss}", "namespace", service->namespace, "name", service->name,
                                         "hostname", service->hostname)
                             : NULL;
-    return json_pack("{sb ss so? sn sn sn s[] s[] s[]}", "allowed", allowed, "reason", reason, "service", about,
-                     "waypoint", "protocol", "serverIdentity", "endpoints", "policies", "notes");
+    return json_pack("{sb ss so? sn sn sn s[] s[] s[] s[]}", "allowed", allowed, "reason", reason, "service", about,
+                     "waypoint", "protocol", "serverIdentity", "endpoints", "policies", "notes", "suggestions");
 }
 
 static void conclude(json_t *outcome, bool allowed, const char *reason)
@@ -191,6 +191,7 @@ static void explain_waypoint(struct explainer *explainer, const struct route *ro
     const struct workload *waypoint = route->workload;
     if (waypoint->hbone && !waypoint->native_tunnel)
         explain_arrival(explainer, route, true, outcome);
+    explain_network(explainer->view, &(struct hop){explainer->client, waypoint, route->next_hop}, outcome);
     if (!json_is_true(JSON_AT(outcome, "allowed"))) {
         add_note(outcome, "this is the waypoint, which the connection must pass first");
         record(explainer, outcome, endpoint_of(explainer->view, route));
@@ -224,6 +225,9 @@ static void explain_route(struct explainer *explainer, const struct route *route
     } else if (route->workload && !route->resolve) {
         explain_arrival(explainer, route, tunnelled, outcome);
     }
+    struct hop hop = {explainer->client, route->workload, tunnelled ? route->next_hop : target_of(route)};
+    if (!route->resolve && (route->workload || !route->service))
+        explain_network(explainer->view, &hop, outcome);
     record(explainer, outcome, endpoint_of(explainer->view, route));
 }
 

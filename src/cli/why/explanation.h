@@ -2,8 +2,9 @@
  * that, so the two cannot differ. */
 #pragma once
 
-#include "cli/inspect/question.h"
-#include "cli/inspect/view.h"
+#include "cli/view/view.h"
+#include "cli/why/question.h"
+#include "kube/network_policy.h"
 #include "mesh/authorize.h"
 
 json_t *explain(const struct view *view, const struct question *question) ALLOCATES;
@@ -18,3 +19,18 @@ void explain_destination_notices(const struct view *view, const struct service *
                                  const struct workload *workload, json_t *outcome);
 /* For a server outside the mesh: a note, if its policies would refuse the connection once it joined. */
 void explain_unenforced(const struct view *view, const struct authorization_request *request, json_t *outcome);
+
+/* One hop on the network below the mesh. `server` may be NULL. */
+struct hop {
+    const struct workload *client, *server;
+    struct ip_port address;
+};
+/* Refuses the outcome if a NetworkPolicy blocks the hop. */
+void explain_network(const struct view *view, const struct hop *hop, json_t *outcome);
+
+/* Each appends to the outcome's "suggestions". */
+void suggest_allow_policy(const struct view *view, const struct authorization_request *request, json_t *outcome);
+void suggest_exemption(struct origin rule, const struct authorization_request *request, json_t *outcome);
+void suggest_joining(struct origin strictness, const struct authorization_request *request, json_t *outcome);
+void suggest_network_policy(const struct view *view, enum network_direction direction,
+                            const struct network_connection *connection, json_t *outcome);

@@ -1,4 +1,6 @@
-#include "cli/inspect/explanation.h"
+#include "cli/why/explanation.h"
+
+#include "kube/yaml_writer.h"
 
 /* Beyond these the text gives a count; the JSON has everything. */
 enum { ENDPOINTS_SHOWN = 3, FIELDS_SHOWN = 6, OUTCOMES_SHOWN = 8 };
@@ -123,6 +125,17 @@ static void write_note(const json_t *note, struct buffer *out)
         write_field(note, ":", out);
 }
 
+static void write_suggestion(const json_t *suggestion, struct buffer *out)
+{
+    add_line(out, "remedy", "%s", JSON_TEXT(suggestion, "text"));
+    const json_t *value = JSON_AT(suggestion, JSON_AT(suggestion, "manifest") ? "manifest" : "condition");
+    AUTO_BUFFER struct buffer yaml = {0};
+    if (value)
+        yaml_add(&yaml, value);
+    for (struct slice rest = buffer_slice(&yaml), line; slice_take_until(&rest, '\n', &line);)
+        add_line(out, "", "  %.*s", SLICE_ARGS(line));
+}
+
 static void write_outcome(const json_t *client, const json_t *outcome, struct buffer *out)
 {
     write_route(outcome, out);
@@ -133,6 +146,8 @@ static void write_outcome(const json_t *client, const json_t *outcome, struct bu
         write_policy(item, out);
     json_array_foreach (JSON_AT(outcome, "notes"), i, item)
         write_note(item, out);
+    json_array_foreach (JSON_AT(outcome, "suggestions"), i, item)
+        write_suggestion(item, out);
     add_line(out, NULL, "%s: %s.", is_set(outcome, "allowed") ? "Allowed" : "Refused", JSON_TEXT(outcome, "reason"));
 }
 

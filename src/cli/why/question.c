@@ -1,4 +1,4 @@
-#include "cli/inspect/question.h"
+#include "cli/why/question.h"
 
 #include "base/text.h"
 #include "mesh/dump.h"
@@ -143,8 +143,8 @@ static struct error *dial_object(struct question *question, const struct mesh_in
 {
     const struct workload *pod = find_pod(mesh, namespace, name);
     AUTO_FREE char *hostname = xasprintf("%.*s.%.*s.svc." CLUSTER_DOMAIN, SLICE_ARGS(name), SLICE_ARGS(namespace));
-    AUTO_FREE char *entry_uid =
-        xasprintf(MESH_DEFAULT_CLUSTER "/networking.istio.io/WorkloadEntry/%.*s", SLICE_ARGS(question->host));
+    AUTO_FREE char *entry_uid = xasprintf("%s/networking.istio.io/WorkloadEntry/%.*s", question->client->cluster_id,
+                                          SLICE_ARGS(question->host));
     pod = pod ? pod : mesh_workload(mesh, entry_uid);
     if (pod)
         dial_pod(question, pod);

@@ -1,8 +1,8 @@
-#include "cli/inspect/explanation.h"
+#include "cli/why/explanation.h"
 
 #include <stdio.h>
 
-static struct error *answer(const struct view_flags *source, char *const *operands, bool *ret_allowed)
+static struct error *answer(const struct site_flags *source, char *const *operands, bool *ret_allowed)
 {
     AUTO_QUESTION struct question question = {0};
     TRY(question_parse(&question, operands[0], operands[1]));
@@ -12,27 +12,27 @@ static struct error *answer(const struct view_flags *source, char *const *operan
     TRY(question_resolve(&question, view.mesh));
 
     AUTO_JSON json_t *explanation = explain(&view, &question);
-    AUTO_BUFFER struct buffer out = {0};
-    if (view_flags_want_json(source)) {
-        json_add_to_buffer(&out, explanation, JSON_INDENT(2));
-        buffer_add_byte(&out, '\n');
+    if (site_flags_want_json(source)) {
+        command_print_json(json_incref(explanation));
     } else {
+        AUTO_BUFFER struct buffer out = {0};
         explanation_write(explanation, &out);
+        fputs(buffer_text(&out), stdout);
     }
-    fputs(buffer_text(&out), stdout);
     *ret_allowed = json_is_true(JSON_AT(explanation, "allowed"));
     return NULL;
 }
 
 int command_why(int argc, char **argv)
 {
-    AUTO_VIEW_FLAGS struct view_flags source = {0};
-    const struct flag flags[] = {VIEW_FLAGS(&source), {0}};
+    AUTO_SITE_FLAGS struct site_flags source = {0};
+    const struct flag flags[] = {SITE_FLAGS(&source), OUTPUT_FLAG(&source), {0}};
     const struct usage usage = {
         .name = "lateen why",
         .operands = "NAMESPACE/NAME DESTINATION:PORT",
         .description =
             "Explains a connection from a pod: its route, the identities, and what each policy says.\n"
+            "If it is refused, suggests the smallest change that would allow it.\n"
             "NAME is a pod, or a workload's first pod. DESTINATION is a host name, an IP or NAMESPACE/NAME.\n"
             "Exits with 0 if every endpoint would take the connection, and 1 if any would refuse it.",
         .example = "lateen why -f examples/shop shop/adverts payments:80",
@@ -44,7 +44,7 @@ int command_why(int argc, char **argv)
     int exit_code;
     if (!command_parse(&usage, argc, argv, &arguments, &exit_code))
         return exit_code;
-    exit_code = view_flags_check(&source, &usage);
+    exit_code = site_flags_check(&source, &usage);
     if (exit_code != EXIT_OK)
         return exit_code;
     bool allowed = false;

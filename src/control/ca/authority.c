@@ -165,6 +165,16 @@ struct error *authority_write(const struct authority *authority, json_t *data)
     return NULL;
 }
 
+int64_t authority_roots_end_ms(const struct authority *authority)
+{
+    int64_t first_ms = 0;
+    for (int i = 0; i < sk_X509_num(authority->roots); i++) {
+        int64_t end_ms = x509_not_after_ms(sk_X509_value(authority->roots, i));
+        first_ms = i == 0 || end_ms < first_ms ? end_ms : first_ms;
+    }
+    return first_ms;
+}
+
 bool authority_equal(const struct authority *a, const struct authority *b)
 {
     bool equal = X509_cmp(a->signer, b->signer) == 0 && text_equal(a->roots_pem, b->roots_pem) &&

@@ -24,6 +24,7 @@ struct error *authority_write(const struct authority *authority, json_t *data) M
 void authority_free(struct authority *authority); /* Accepts NULL. */
 DEFINE_AUTO(struct authority *, authority_free)
 
+int64_t authority_roots_end_ms(const struct authority *authority); /* When the first of them expires. */
 bool authority_equal(const struct authority *a, const struct authority *b);
 /* Goes by keys, so that it holds for a root that has expired or been issued again. */
 bool authority_shares_root_key(const struct authority *authority, const x509_list *roots);

@@ -31,7 +31,7 @@ static struct error *check_account(const json_t *metadata, struct slice domain, 
 
 static struct error *check_lengths(const json_t *metadata)
 {
-    static const char *const keys[] = {"NAMESPACE", "SERVICE_ACCOUNT", "NODE_NAME", "ISTIO_VERSION"};
+    static const char *const keys[] = {"NAMESPACE", "SERVICE_ACCOUNT", "NODE_NAME", "ISTIO_VERSION", "LATEEN_VERSION"};
     for (size_t i = 0; i < ARRAY_LEN(keys); i++) {
         if (strlen(JSON_TEXT(metadata, keys[i])) > MAX_FIELD_LEN)
             return error_new(EINVAL, "node.metadata.%s is longer than %d bytes", keys[i], MAX_FIELD_LEN);
@@ -63,6 +63,7 @@ struct error *xds_node_read(const Xds__Node *node, const char *namespace, const 
         .name = slice_dup(name),
         .node_name = xstrdup(JSON_TEXT(metadata, "NODE_NAME")),
         .version = xstrdup(JSON_TEXT(metadata, "ISTIO_VERSION")),
+        .lateen_version = xstrdup(JSON_TEXT(metadata, "LATEEN_VERSION")),
         .is_lateen = JSON_AT(metadata, "LATEEN_VERSION") != NULL,
     };
     return NULL;
@@ -73,4 +74,5 @@ void xds_node_done(struct xds_node *node)
     free(node->name);
     free(node->node_name);
     free(node->version);
+    free(node->lateen_version);
 }

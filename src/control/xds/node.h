@@ -11,6 +11,7 @@ struct xds_node {
     char *name; /* "<pod>.<namespace>" */
     char *node_name;
     char *version;
+    char *lateen_version;
     bool is_lateen;
 };
 

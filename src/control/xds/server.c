@@ -125,15 +125,9 @@ void xds_server_free(struct xds_server *server)
     free(server);
 }
 
-json_t *xds_server_describe_proxies(const struct xds_server *server)
+const struct xds_shared *xds_server_shared(const struct xds_server *server)
 {
-    json_t *proxies = must_allocate(json_array());
-    LIST_FOR_EACH (struct xds_stream, stream, &server->shared.streams, link) {
-        json_t *entry = xds_stream_describe(stream);
-        if (entry)
-            json_array_append_new(proxies, entry);
-    }
-    return proxies;
+    return &server->shared;
 }
 
 struct xds_counters xds_server_counters(const struct xds_server *server)

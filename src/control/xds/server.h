@@ -26,6 +26,5 @@ void xds_server_update(struct xds_server *server, struct translator *translator,
 /* A gate_admit_fn. */
 void xds_server_admit(void *server, struct grpc_call *call, const struct token_owner *caller);
 
-/* An array with an entry for each connected proxy. */
-json_t *xds_server_describe_proxies(const struct xds_server *server) ALLOCATES;
+const struct xds_shared *xds_server_shared(const struct xds_server *server); /* For xds/report.h. */
 struct xds_counters xds_server_counters(const struct xds_server *server);

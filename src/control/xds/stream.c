@@ -13,7 +13,7 @@ enum {
     POLICY_REQUEST_WAIT_MS = 200,
     /* With this much unsent, no more requests are read. */
     MAX_BACKLOG_BYTES = MIB,
-    MAX_LOGGED_REJECTION_LEN = 2048,
+    MAX_REJECTION_LEN = 2048,
 };
 
 static void request_free(Xds__DeltaRequest *request)
@@ -30,8 +30,10 @@ static void stream_free(struct xds_stream *stream, const char *reason)
     list_remove(&stream->link);
     stream->shared->counters.open_streams--;
     quota_give_back(&stream->share);
-    for (size_t type = 0; type < XDS_TYPE_COUNT; type++)
+    for (size_t type = 0; type < XDS_TYPE_COUNT; type++) {
         subscription_done(&stream->types[type].subscription);
+        free(stream->types[type].rejection);
+    }
     request_free(stream->waiting_request);
     timer_free(stream->policy_wait);
     timer_free(stream->stall_check);
@@ -138,9 +140,12 @@ static void send_deltas(struct xds_stream *stream, struct delta *deltas)
     while (end > parts && !is_owed(end - 1))
         end--;
     for (const struct push_part *part = parts; part < end; part++) {
-        if (is_owed(part))
-            stream->types[part->type].sent_nonce = send_response(stream, stream->shared->catalogs[part->type].type_url,
-                                                                 part->changed, part->removed, part + 1 == end);
+        if (!is_owed(part))
+            continue;
+        struct type_state *state = &stream->types[part->type];
+        state->sent_ms = clock_wall_ms();
+        state->sent_nonce = send_response(stream, stream->shared->catalogs[part->type].type_url, part->changed,
+                                          part->removed, part + 1 == end);
     }
 }
 
@@ -193,12 +198,15 @@ static void note_acknowledgement(struct xds_stream *stream, enum xds_type type, 
         nonce <= state->answered_nonce)
         return;
     state->answered_nonce = nonce;
-    state->was_rejected = request->error_detail != NULL;
-    if (state->was_rejected) {
-        stream->shared->counters.rejections++;
-        log_warn("xds", "%s rejected part of %s: %.*s", stream->node.name, request->type_url, MAX_LOGGED_REJECTION_LEN,
-                 request->error_detail->message);
-    }
+    free(TAKE_PTR(state->rejection));
+    if (!request->error_detail)
+        return;
+    struct slice message = slice_of_text(request->error_detail->message);
+    AUTO_BUFFER struct buffer rejection = {0};
+    text_add_printable(&rejection, slice_take_at_most(&message, MAX_REJECTION_LEN));
+    state->rejection = buffer_take_text(&rejection);
+    stream->shared->counters.rejections++;
+    log_warn("xds", "%s rejected part of %s: %s", stream->node.name, request->type_url, state->rejection);
 }
 
 static void on_old_age(void *context)
@@ -332,18 +340,4 @@ void xds_stream_start(struct xds_shared *shared, struct grpc_call *call, const s
     struct error *error = quota_take(&shared->quota, caller, &stream->share);
     shared->counters.refused_streams += error != NULL;
     refuse_if(stream, error);
-}
-
-json_t *xds_stream_describe(const struct xds_stream *stream)
-{
-    if (!stream->node.name)
-        return NULL;
-    bool answered = true, rejected = false;
-    for (size_t type = 0; type < XDS_TYPE_COUNT; type++) {
-        const struct type_state *state = &stream->types[type];
-        answered &= subscription_is_current(&state->subscription) && state->answered_nonce == state->sent_nonce;
-        rejected |= state->was_rejected;
-    }
-    return json_pack("{s:s, s:s, s:s, s:b, s:b}", "node", stream->node.node_name, "name", stream->node.name, "version",
-                     stream->node.version, "synced", answered && !rejected, "rejected", rejected);
 }

@@ -1,4 +1,4 @@
-/* One proxy's delta xDS stream. Only xds/server.c uses this. */
+/* One proxy's delta xDS stream. Only this folder uses it. */
 #pragma once
 
 #include "control/quota.h"
@@ -25,7 +25,8 @@ struct xds_shared {
 struct type_state {
     struct subscription subscription;
     uint64_t sent_nonce, answered_nonce;
-    bool was_rejected;
+    int64_t sent_ms; /* By the wall clock. */
+    char *rejection; /* NULL unless the latest answer was one. */
 };
 
 struct xds_stream {
@@ -52,6 +53,4 @@ void xds_stream_push(struct xds_stream *stream);
 /* Whether the proxy ignores a feature that is in use, and the warning that says so. */
 bool xds_stream_is_limited(const struct xds_stream *stream);
 void xds_stream_warn_if_limited(const struct xds_stream *stream);
-/* An entry for /debug/sync, or NULL if the proxy has not yet named itself. */
-json_t *xds_stream_describe(const struct xds_stream *stream);
 void xds_stream_finish(struct xds_stream *stream, enum grpc_code code, const char *message);

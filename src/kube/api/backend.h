@@ -28,6 +28,11 @@ struct api_store {
 /* Takes what `access` holds. */
 struct error *api_store_open(struct event_base *loop, struct api_access *access, bool may_prompt, struct store **ret)
     MUST_USE;
+/* For a command that needs more of the API than a store offers. `store` must be one of these. */
+static inline struct api_client *api_store_client(struct store *store)
+{
+    return CONTAINER_OF(store, struct api_store, store)->client;
+}
 void api_store_wake(struct api_store *self);
 
 /* Appends the path of a kind's objects, in one namespace or, for NULL or "", in all. */

@@ -132,6 +132,8 @@ static void on_data(void *context, struct slice data)
         buffer_add(&request->refusal, slice_take_at_most(&data, MAX_REFUSAL_BYTES - request->refusal.len));
         return;
     }
+    if (request->handler->text)
+        request->handler->text(request->context, slice_take_at_most(&data, data.len));
     while (data.len > 0) {
         struct piece piece;
         struct error *error = splitter_take(&request->splitter, &data, &piece);
@@ -313,6 +315,16 @@ struct error *api_client_open(struct event_base *loop, struct api_access *access
     list_init(&client->awaiting_credentials);
     *ret = client;
     return NULL;
+}
+
+const struct api_access *api_client_access(const struct api_client *client)
+{
+    return &client->access;
+}
+
+const struct credentials *api_client_credentials(const struct api_client *client)
+{
+    return client->credentials;
 }
 
 void api_client_free(struct api_client *client)

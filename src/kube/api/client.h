@@ -7,12 +7,16 @@
 
 struct api_client;
 struct api_request;
+struct credentials;
 struct event_base;
 
 /* Takes what `access` holds. */
 struct error *api_client_open(struct event_base *loop, struct api_access *access, bool may_prompt,
                               struct api_client **ret) MUST_USE;
 void api_client_free(struct api_client *client); /* Its requests must have ended. */
+
+const struct api_access *api_client_access(const struct api_client *client);
+const struct credentials *api_client_credentials(const struct api_client *client);
 
 struct api_request_options {
     const char *method;
@@ -40,6 +44,7 @@ struct api_handler {
     /* An item of a list, or an event, which it may change. It returns false to end the request without `done`. */
     bool (*piece)(void *context, json_t *value);
     void (*done)(void *context, const struct api_result *result); /* The handle is gone by then. */
+    void (*text)(void *context, struct slice bytes); /* If set, the body of BODY_EVENTS comes here, and is not JSON. */
 };
 
 /* Copies the path and the body. The other strings, and the handler, are borrowed. */

@@ -215,7 +215,7 @@ static void add_number(struct buffer *path, const char *name, int64_t value)
 static void send_request(void *context)
 {
     static const struct api_handler page = {.piece = on_object, .done = on_page_done}, check = {.done = on_done},
-                                    stream = {on_stream_accepted, on_event, on_done};
+                                    stream = {on_stream_accepted, on_event, on_done, NULL};
     struct follower *follower = context;
     const struct watch_progress *progress = &follower->progress;
     const struct store_query *query = &follower->watch->query;

@@ -65,6 +65,13 @@ const struct schema secret_schema = {
 };
 
 /* Of a Lease, an Event or a webhook configuration, which come from programs and not from people. */
+/* For kinds that only the commands read, and read forgivingly. */
+const struct schema loose_schema = {
+    .type = SCHEMA_RECORD,
+    .fields = OBJECT_FIELDS(OPTIONAL("spec", &any_schema)),
+    .unread = "webhooks status",
+};
+
 const struct schema live_object_schema = {
     .type = SCHEMA_RECORD,
     .fields = OBJECT_FIELDS(OPTIONAL("spec", &any_schema)),

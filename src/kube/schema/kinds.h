@@ -16,7 +16,7 @@
 /* core.c */
 extern const struct schema metadata_schema, label_pairs_schema, port_number_schema, protocol_schema;
 extern const struct schema namespace_schema, node_schema, service_schema, service_account_schema, config_map_schema,
-    secret_schema, live_object_schema;
+    secret_schema, live_object_schema, loose_schema;
 
 /* workloads.c */
 extern const struct schema label_selector_schema;

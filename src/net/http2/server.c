@@ -89,6 +89,8 @@ static void on_accepted(struct evconnlistener *listener UNUSED, evutil_socket_t 
     }
     SSL *tls = must_allocate(SSL_new(server->options.tls));
     SSL_set_accept_state(tls);
+    if (server->options.invites_certificates)
+        tls_server_invite_certificate(tls);
     struct client *client = NEW(struct client);
     *client = (struct client){.server = server, .address = socket_peer_address(fd)};
     client->handshake =

@@ -23,6 +23,7 @@ struct http2_server_options {
     /* A request's headers have come. Must attach to the stream or release it. */
     void (*on_request)(void *context, struct http2_stream *stream);
     void *context;
+    bool invites_certificates; /* See tls_server_invite_certificate. */
 };
 
 struct http2_server_counters {

@@ -160,6 +160,11 @@ const char *http2_stream_header(const struct http2_stream *stream, const char *n
     return NULL;
 }
 
+const SSL *http2_stream_tls(const struct http2_stream *stream)
+{
+    return stream->connection->tls;
+}
+
 struct ip_port http2_stream_peer(const struct http2_stream *stream)
 {
     return stream->connection->peer;

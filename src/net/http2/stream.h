@@ -9,6 +9,7 @@
 #include "net/blob.h"
 
 struct http2_stream;
+struct ssl_st;
 
 struct http2_header {
     const char *name; /* Sent in lower case. */
@@ -48,6 +49,7 @@ void http2_stream_release(struct http2_stream *stream);
 /* The first such header or trailer that has come, or NULL. Borrowed until the stream is closed or released. */
 const char *http2_stream_header(const struct http2_stream *stream, const char *name);
 struct ip_port http2_stream_peer(const struct http2_stream *stream);
+const struct ssl_st *http2_stream_tls(const struct http2_stream *stream);
 
 /* Servers only, and before any data. With `finish`, the response has no body. */
 void http2_stream_respond(struct http2_stream *stream, struct http2_headers headers, bool finish);

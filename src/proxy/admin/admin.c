@@ -2,7 +2,7 @@
 
 #include "base/metrics.h"
 #include "base/process.h"
-#include "net/http_server.h"
+#include "net/log_route.h"
 #include "proxy/admin/config_dump.h"
 #include "proxy/dns/dns_proxy.h"
 #include "proxy/feeds/identities.h"
@@ -25,7 +25,8 @@ struct admin {
 static void serve_index(void *context UNUSED, struct http_request *request)
 {
     http_reply_text(request, 200,
-                    "GET  /config_dump   the mesh, certificates, pods and settings, as JSON\n"
+                    "GET  /config_dump   the mesh, certificates, pods and settings, as JSON; ?only=KEYS picks\n"
+                    "GET  /denials       recent refusals, as JSON\n"
                     "POST /logging       show the log filter; ?level=LIST adds to it, ?reset restores it\n"
                     "POST /quitquitquit  drain and exit\n");
 }
@@ -33,31 +34,28 @@ static void serve_index(void *context UNUSED, struct http_request *request)
 static void serve_config_dump(void *context, struct http_request *request)
 {
     const struct admin *admin = context;
+    AUTO_TEXT_LIST struct text_list only = {0};
+    text_list_add_fields(&only, slice_of_text(http_request_query(request, "only")), ',');
     AUTO_BUFFER struct buffer body = {0};
-    config_dump_write(admin->parts, &body);
+    config_dump_write(admin->parts, &only, &body);
     http_reply(request, 200, HTTP_TYPE_JSON, buffer_slice(&body));
 }
 
-static void serve_logging(void *context, struct http_request *request)
+static void serve_denials(void *context, struct http_request *request)
 {
     const struct admin *admin = context;
+    AUTO_JSON json_t *denials = datapath_list_denials(admin->parts->datapath);
+    AUTO_BUFFER struct buffer body = {0};
+    json_add_to_buffer(&body, denials, JSON_COMPACT);
+    buffer_add_byte(&body, '\n');
+    http_reply(request, 200, HTTP_TYPE_JSON, buffer_slice(&body));
+}
+
+static void serve_logging(void *context UNUSED, struct http_request *request)
+{
     AUTO_BUFFER struct buffer asked = {0}, notes = {0};
     log_scopes_translate(text_or(http_request_query(request, "level"), ""), &asked, &notes);
-    const char *level = buffer_text(&asked);
-    /* Trying the list first means that a bad one does not reset the filter either. */
-    AUTO_ERROR struct error *error = log_filter_add(level);
-    if (!error && http_request_query(request, "reset")) {
-        AUTO_FREE char *list = xasprintf("%s,%s", admin->parts->settings->log_filter, level);
-        log_filter_reset();
-        error = log_filter_add(list);
-    }
-    if (error) {
-        http_reply_text(request, 400, "%s\n", error->text);
-        return;
-    }
-    AUTO_BUFFER struct buffer filter = {0};
-    log_filter_describe(&filter);
-    http_reply_text(request, 200, "current log level is %s\n%s", buffer_text(&filter), buffer_text(&notes));
+    log_route_reply(request, buffer_text(&asked), buffer_text(&notes));
 }
 
 static void serve_quit(void *context, struct http_request *request)
@@ -168,6 +166,7 @@ struct error *admin_new(struct event_base *loop, const struct proxy_parts *parts
     static const struct http_route admin_routes[] = {
         {"/", HTTP_METHOD_GET, serve_index},
         {"/config_dump", HTTP_METHOD_GET | HTTP_METHOD_POST, serve_config_dump},
+        {"/denials", HTTP_METHOD_GET, serve_denials},
         {"/logging", HTTP_METHOD_POST, serve_logging},
         {"/quitquitquit", HTTP_METHOD_POST, serve_quit},
         {"/debug/pprof/profile", HTTP_METHOD_GET, refuse_profile},

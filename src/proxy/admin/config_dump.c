@@ -41,25 +41,36 @@ static json_t *settings_to_json(const struct proxy_settings *settings)
     return object;
 }
 
-/* Takes `value`. */
-static void add_member(struct buffer *out, const char *key, json_t *value)
+static bool begin_member(struct buffer *out, const struct text_list *only, const char *key)
 {
-    buffer_printf(out, ",\n\"%s\":", key);
-    json_add_to_buffer(out, value, JSON_COMPACT);
-    json_decref(value);
+    bool is_wanted = only->len == 0 || text_list_contains(only, key);
+    if (is_wanted)
+        buffer_printf(out, "\"%s\":", key);
+    return is_wanted;
 }
 
-void config_dump_write(const struct proxy_parts *parts, struct buffer *out)
+/* Takes `value`. */
+static void end_member(struct buffer *out, json_t *value)
 {
-    buffer_add_text(out, "{\"workloads\":");
-    mesh_dump(parts->mesh, MESH_WORKLOADS, NULL, JSON_COMPACT, out);
-    buffer_add_text(out, ",\n\"services\":");
-    mesh_dump(parts->mesh, MESH_SERVICES, NULL, JSON_COMPACT, out);
-    buffer_add_text(out, ",\n\"policies\":");
-    mesh_dump(parts->mesh, MESH_POLICIES, NULL, JSON_COMPACT, out);
-    add_member(out, "certificates", identities_to_json(parts->identities));
-    add_member(out, "workloadState", pods_to_json(parts->pods));
-    add_member(out, "config", settings_to_json(parts->settings));
-    add_member(out, "version", must_allocate(json_pack("{ss ss}", "product", "lateen", "version", LATEEN_VERSION)));
-    buffer_add_text(out, "}\n");
+    json_add_to_buffer(out, value, JSON_COMPACT);
+    json_decref(value);
+    buffer_add_text(out, ",\n");
+}
+
+void config_dump_write(const struct proxy_parts *parts, const struct text_list *only, struct buffer *out)
+{
+    buffer_add_byte(out, '{');
+    for (enum mesh_collection collection = 0; collection <= MESH_POLICIES; collection++) {
+        if (!begin_member(out, only, mesh_collection_name(collection)))
+            continue;
+        mesh_dump(parts->mesh, collection, NULL, JSON_COMPACT, out);
+        buffer_add_text(out, ",\n");
+    }
+    if (begin_member(out, only, "certificates"))
+        end_member(out, identities_to_json(parts->identities));
+    if (begin_member(out, only, "workloadState"))
+        end_member(out, pods_to_json(parts->pods));
+    if (begin_member(out, only, "config"))
+        end_member(out, settings_to_json(parts->settings));
+    buffer_add_text(out, "\"version\":{\"product\":\"lateen\",\"version\":\"" LATEEN_VERSION "\"}}\n");
 }

@@ -46,7 +46,7 @@ struct error *datapath_start(struct event_base *loop, const struct datapath_sett
     datapath->descriptor_limit = descriptors.rlim_cur - descriptors.rlim_cur / 100 * RESERVED_DESCRIPTORS_PERCENT;
     list_init(&datapath->pods);
 
-    struct error *error = telemetry_start(settings->workers, &datapath->telemetry);
+    struct error *error = telemetry_start(settings->workers, settings->dropped_labels, &datapath->telemetry);
     if (!error)
         error = lookups_new(loop, demand, workers_spread_news, datapath, &datapath->lookups);
     for (uint32_t i = 0; !error && i < settings->workers; i++)
@@ -301,4 +301,9 @@ void datapath_write_metrics(struct datapath *datapath, struct buffer *out)
     }
     telemetry_write_metrics(datapath->telemetry, &levels, out);
     lookups_write_metrics(datapath->lookups, out);
+}
+
+json_t *datapath_list_denials(struct datapath *datapath)
+{
+    return denials_to_json(datapath->telemetry->denials);
 }

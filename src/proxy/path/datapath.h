@@ -5,6 +5,7 @@
 #include "base/address.h"
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/json.h"
 
 struct event_base;
 struct hbone_credentials;
@@ -42,6 +43,7 @@ struct datapath_settings {
     bool proxy_header_to_pod_ip; /* An application that wants the PROXY protocol is not dialled on loopback. */
     bool no_response_baggage;    /* Neither send baggage in responses nor read it in requests. */
     bool logs_decisions;         /* Log each authorization at info, and not at debug. */
+    uint32_t dropped_labels;     /* From series_parse_labels. */
 };
 
 /* For on-demand xDS; otherwise zeroed. A name is "<network>/<ip>". A connection to that address waits for
@@ -115,5 +117,6 @@ void datapath_visit_connections(struct datapath_pod *pod,
                                 void (*visit)(void *context, const struct connection_summary *connection),
                                 void *context);
 
+json_t *datapath_list_denials(struct datapath *datapath) ALLOCATES; /* The latest first. */
 /* Appends the traffic metrics. */
 void datapath_write_metrics(struct datapath *datapath, struct buffer *out);

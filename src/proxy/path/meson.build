@@ -14,6 +14,7 @@ library_sources += files(
   'pod.c',
   'telemetry/access_log.c',
   'telemetry/baggage.c',
+  'telemetry/denials.c',
   'telemetry/log_writer.c',
   'telemetry/series.c',
   'telemetry/telemetry.c',

@@ -4,6 +4,7 @@
 #include "base/environment.h"
 #include "base/text.h"
 #include "mesh/ports.h"
+#include "proxy/path/telemetry/series.h"
 #include "proxy/settings/control_plane.h"
 #include "proxy/settings/log_scopes.h"
 #include "proxy/settings/proxy_config.h"
@@ -115,6 +116,8 @@ static struct error *read_datapath(const struct proxy_flags *flags, struct datap
         TRY(workers_choose(cpu_supply_measure(), &path->workers));
     TRY(read_sockets(path));
     TRY(read_inbound(path));
+    TRY(error_wrap(series_parse_labels(variable_or("LATEEN_DROP_LABELS", ""), &path->dropped_labels),
+                   "LATEEN_DROP_LABELS"));
     return read_tunnels(path);
 }
 
@@ -135,7 +138,6 @@ static struct error *read_logging(const struct proxy_flags *flags, struct proxy_
     const char *source = flags->log_level ? "--log-level" : "RUST_LOG";
     AUTO_BUFFER struct buffer filter = {0}, notes = {0};
     log_scopes_translate(text_or(flags->log_level, variable_or("RUST_LOG", "info")), &filter, &notes);
-    settings->log_filter = arena_dup(&settings->arena, buffer_slice(&filter));
     const char *format = text_or(flags->log_format, variable_or("LOG_FORMAT", "text"));
     if (text_equal(format, "json"))
         settings->log_style = LOG_STYLE_JSON;
@@ -145,7 +147,7 @@ static struct error *read_logging(const struct proxy_flags *flags, struct proxy_
     log_set_style(settings->log_style);
     for (struct slice rest = buffer_slice(&notes), note; slice_take_until(&rest, '\n', &note);)
         log_warn("proxy", "%s: %.*s", source, SLICE_ARGS(note));
-    return error_wrap(log_filter_add(settings->log_filter), "%s", source);
+    return error_wrap(log_filter_start(buffer_text(&filter)), "%s", source);
 }
 
 /* Settings of ztunnel that this proxy does not act on. Going on without one is refused if that would be less safe than

@@ -48,7 +48,6 @@ struct proxy_settings {
     const char *admin_address;
     const char *metrics_address;
     const char *readiness_address;
-    const char *log_filter;
     enum log_style log_style;
     struct arena arena;
 };

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "net/kernel/netns.h"
 #include "net/kernel/unix_socket.h"
 #include "net/listener.h"
 #include "net/loop.h"
@@ -116,6 +117,36 @@ static struct error *answer_enter(struct request *request)
     json_object_set_new(entry.body, "directory", json_string(host->directory));
     request->answer = entry;
     return NULL;
+}
+
+static struct error *answer_parts(struct request *request)
+{
+    json_t *parts = json_array();
+    for (size_t i = 0; i < request->supervisor->role_count; i++) {
+        const struct replica *replica = request->supervisor->roles[i].serving;
+        if (replica)
+            json_array_append_new(parts,
+                                  json_pack("{ss ss ss sb}", "role", role_kind_name(replica->kind), "name",
+                                            replica->name, "node", replica->host->node->name, "ready", replica->ready));
+    }
+    json_object_set_new(request->answer.body, "parts", parts);
+    return NULL;
+}
+
+static struct error *answer_socket(struct request *request)
+{
+    const char *name = JSON_TEXT(request->asked.body, "name");
+    for (size_t i = 0; i < request->supervisor->role_count; i++) {
+        const struct replica *replica = request->supervisor->roles[i].serving;
+        if (!replica || !text_equal(replica->name, name))
+            continue;
+        int fd = netns_socket(replica->host->netns_fd, AF_INET, SOCK_STREAM, 0);
+        if (fd < 0)
+            return error_from_errno(errno, "make a socket");
+        request->answer.fds[request->answer.fd_count++] = fd;
+        return NULL;
+    }
+    return error_new(ENOENT, "%s is no longer running", name);
 }
 
 static struct error *waiting_for(const struct role *role, const char *what, bool with_log)
@@ -269,6 +300,10 @@ static struct error *begin(struct request *request)
         return answer_status(request);
     if (text_equal(command, "enter"))
         return answer_enter(request);
+    if (text_equal(command, "parts"))
+        return answer_parts(request);
+    if (text_equal(command, "socket"))
+        return answer_socket(request);
     if (text_equal(command, "apply") || text_equal(command, "delete"))
         return begin_change(request, text_equal(command, "delete"));
     if (text_equal(command, "restart"))

@@ -12,10 +12,10 @@ static void assert_filter(const char *expected)
 
 TEST(test_filters_stack_in_either_spelling)
 {
-    log_filter_reset();
+    assert_ok(log_filter_change("", true));
     assert_true(log_enabled(LOG_LEVEL_INFO, "xds") && !log_enabled(LOG_LEVEL_DEBUG, "xds"));
-    assert_ok(log_filter_add("WARN, xds=trace,access=debug"));
-    assert_ok(log_filter_add("default:error,access:none"));
+    assert_ok(log_filter_change("WARN, xds=trace,access=debug", false));
+    assert_ok(log_filter_change("default:error,access:none", false));
     assert_filter("xds=trace,access=off,error");
     assert_true(log_enabled(LOG_LEVEL_TRACE, "xds"));
     assert_false(log_enabled(LOG_LEVEL_ERROR, "access"));
@@ -24,12 +24,12 @@ TEST(test_filters_stack_in_either_spelling)
 
 TEST(test_a_bad_filter_changes_nothing)
 {
-    log_filter_reset();
-    assert_fails(log_filter_add("debug,xds=loud"), "\"loud\" is not a log level");
+    assert_ok(log_filter_change("", true));
+    assert_fails(log_filter_change("debug,xds=loud", false), "\"loud\" is not a log level");
     AUTO_BUFFER struct buffer many = {0};
     for (int i = 0; i < 1000; i++)
         buffer_printf(&many, "scope%d=off,", i);
-    assert_fails(log_filter_add(buffer_text(&many)), "at most");
+    assert_fails(log_filter_change(buffer_text(&many), false), "at most");
     assert_filter("info");
 }
 

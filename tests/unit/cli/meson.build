@@ -1,1 +1,1 @@
-programs = ['command', 'harden']
+programs = ['command', 'harden', 'releases']

@@ -69,7 +69,7 @@ static void on_request(void *context, struct http2_stream *stream)
 static void scene_start(struct scene *scene, struct http2_server_limits limits)
 {
     *scene = (struct scene){0};
-    scene->pair = test_pair_new((struct http2_server_options){NULL, limits, on_request, scene});
+    scene->pair = test_pair_new((struct http2_server_options){NULL, limits, on_request, scene, false});
 }
 
 static void scene_stop(struct scene *scene)

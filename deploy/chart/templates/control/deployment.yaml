@@ -87,6 +87,8 @@ kind: ConfigMap
 {{ include "lateen.metadata" (list . "control" (include "lateen.meshConfigMap" .)) }}
 data:
   mesh: | {{- toYaml .Values.meshConfig | nindent 4 }}
+  # For the command line.
+  clusterName: {{ quote .Values.clusterName }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -1,6 +1,8 @@
 {{- if .Values.proxy.enabled }}
 {{- $proxy := .Values.proxy }}
-{{- $control := $proxy.controlAddress | default (printf "%s.%s.svc:15012" (include "lateen.control" .) .Release.Namespace) }}
+{{- $revision := $proxy.revision | default (include "lateen.revision" .) }}
+{{- $service := include "lateen.control" (dict "Values" (dict "revision" $revision)) }}
+{{- $control := $proxy.controlAddress | default (printf "%s.%s.svc:15012" $service .Release.Namespace) }}
 {{- $env := dict
     "XDS_ADDRESS" $control
     "CA_ADDRESS" ($proxy.caAddress | default $control)
@@ -11,6 +13,7 @@
     "TERMINATION_GRACE_PERIOD_SECONDS" $proxy.terminationGracePeriodSeconds }}
 {{- $revocations := $proxy.revocationList | default dict }}
 {{- if $revocations.configMap }}{{ $_ := set $env "CRL_PATH" "/var/run/secrets/revocations/ca-crl.pem" }}{{ end }}
+{{- with (.Values.monitoring | default dict).dropLabels }}{{ $_ := set $env "LATEEN_DROP_LABELS" (join "," .) }}{{ end }}
 {{- if .Values.log.json }}{{ $_ := set $env "LOG_FORMAT" "json" }}{{ end }}
 {{- range $name, $value := dig "defaultConfig" "proxyMetadata" dict .Values.meshConfig }}{{ $_ := set $env $name $value }}{{ end }}
 {{- $fields := dict "NODE_NAME" "spec.nodeName" "INSTANCE_IP" "status.podIP" "SERVICE_ACCOUNT" "spec.serviceAccountName" }}
@@ -23,6 +26,8 @@ automountServiceAccountToken: false
 apiVersion: apps/v1
 kind: DaemonSet
 {{ include "lateen.metadata" (list . "proxy" ($proxy.name | default "lateen-proxy")) }}
+  annotations:
+    istio.io/rev: {{ quote $revision }}
 spec:
   selector:
     matchLabels: {{- include "lateen.selector" (list . "proxy") | nindent 6 }}

@@ -195,6 +195,10 @@ static void report(struct connection *connection)
         tally_count_closed(connection->tally, connection->flag);
     else
         telemetry_count(telemetry, EVENT_NOT_ROUTED);
+    if (connection->failure)
+        denials_note(telemetry->denials, &(struct denial){&connection->traffic, connection->target, connection->flag,
+                                                          connection->failure->text, connection->shard->pod->namespace,
+                                                          connection->shard->pod->name});
 
     struct traffic_totals totals = {
         .sent = connection->app.bytes_read,

@@ -55,15 +55,34 @@ struct series_table {
     pthread_mutex_t lock;
     struct map by_key;
     uint32_t workers;
+    label_set dropped;
     int64_t swept_ms;
     _Atomic uint64_t unlabelled;
 };
 
-struct series_table *series_table_new(uint32_t workers)
+struct error *series_parse_labels(const char *list, label_set *ret)
+{
+    AUTO_TEXT_LIST struct text_list names = {0};
+    text_list_add_fields(&names, slice_of_text(list), ',');
+    label_set labels = 0;
+    VECTOR_FOR_EACH (name, &names) {
+        size_t i = 1; /* Without "reporter", every connection would count twice. */
+        while (i < ARRAY_LEN(label_names) && !text_equal(*name, label_names[i]))
+            i++;
+        if (i == ARRAY_LEN(label_names))
+            return error_new(EINVAL, "\"%s\" is not a label that can be dropped", *name);
+        labels |= 1U << i;
+    }
+    *ret = labels;
+    return NULL;
+}
+
+struct series_table *series_table_new(uint32_t workers, label_set dropped)
 {
     struct series_table *table = NEW(struct series_table);
     pthread_mutex_init(&table->lock, NULL);
     table->workers = workers;
+    table->dropped = dropped;
     return table;
 }
 
@@ -101,7 +120,23 @@ static void add_workload(struct buffer *key, const struct workload *workload)
         add_value(key, text_or(values[i], ""));
 }
 
-static struct slice make_key(const struct traffic *traffic, struct buffer *key)
+static struct slice empty_dropped_values(const struct series_table *table, struct buffer *key)
+{
+    if (!table->dropped)
+        return buffer_slice(key);
+    size_t kept = 0;
+    struct slice rest = buffer_slice(key), value;
+    for (size_t i = 0; i < ARRAY_LEN(label_names) && slice_take_until(&rest, '\0', &value); i++) {
+        size_t len = table->dropped & 1U << i ? 0 : value.len;
+        memmove(key->data + kept, value.data, len);
+        key->data[kept + len] = '\0';
+        kept += len + 1;
+    }
+    buffer_truncate(key, kept);
+    return buffer_slice(key);
+}
+
+static struct slice make_key(const struct series_table *table, const struct traffic *traffic, struct buffer *key)
 {
     buffer_truncate(key, 0);
     add_value(key, traffic->inbound ? "destination" : "source");
@@ -113,14 +148,17 @@ static struct slice make_key(const struct traffic *traffic, struct buffer *key)
     add_value(key, traffic->service ? traffic->service->hostname : "");
     add_value(key, traffic->service ? traffic->service->namespace : "");
     add_value(key, traffic->service ? traffic->service->name : "");
-    return buffer_slice(key);
+    return empty_dropped_values(table, key);
 }
 
-static void add_labels(const char *const *names, size_t count, struct slice values, struct buffer *labels)
+static void add_labels(const char *const *names, size_t count, label_set dropped, struct slice values,
+                       struct buffer *labels)
 {
     struct slice value;
-    for (size_t i = 0; i < count && slice_take_until(&values, '\0', &value); i++)
-        metrics_add_label(labels, names[i], text_or((const char *)value.data, "unknown"));
+    for (size_t i = 0; i < count && slice_take_until(&values, '\0', &value); i++) {
+        if (!(dropped & 1U << i))
+            metrics_add_label(labels, names[i], text_or((const char *)value.data, "unknown"));
+    }
 }
 
 void series_add_source_labels(const struct workload *source, struct buffer *labels)
@@ -130,7 +168,7 @@ void series_add_source_labels(const struct workload *source, struct buffer *labe
     AUTO_BUFFER struct buffer key = {0};
     traffic_add_source_identity(&(struct traffic){.source = source, .tunnelled = true}, &key);
     add_workload(&key, source);
-    add_labels(names, ARRAY_LEN(names) - LOCALITY_LABELS, buffer_slice(&key), labels);
+    add_labels(names, ARRAY_LEN(names) - LOCALITY_LABELS, 0, buffer_slice(&key), labels);
 }
 
 static void sweep(struct series_table *table, int64_t now_ms)
@@ -165,11 +203,11 @@ static struct series *find_or_add(struct series_table *table, struct slice key)
 struct tally *series_join(struct series_table *table, uint32_t worker, const struct traffic *traffic,
                           struct buffer *scratch, int64_t now_ms)
 {
-    struct slice key = make_key(traffic, scratch);
+    struct slice key = make_key(table, traffic, scratch);
     pthread_mutex_lock(&table->lock);
     sweep(table, now_ms);
     if (table->by_key.len >= MAX_SERIES && !map_get(&table->by_key, key)) {
-        key = make_key(&(struct traffic){.inbound = traffic->inbound, .tunnelled = traffic->tunnelled}, scratch);
+        key = make_key(table, &(struct traffic){.inbound = traffic->inbound, .tunnelled = traffic->tunnelled}, scratch);
         table->unlabelled++;
     }
     struct series *series = find_or_add(table, key);
@@ -224,7 +262,7 @@ static uint64_t value_of(const struct series_table *table, const struct series *
 static void write_series(const struct series_table *table, const struct series *series, struct buffer *sections)
 {
     AUTO_BUFFER struct buffer labels = {0};
-    add_labels(label_names, ARRAY_LEN(label_names), series->key, &labels);
+    add_labels(label_names, ARRAY_LEN(label_names), table->dropped, series->key, &labels);
     metrics_add_label(&labels, "request_protocol", "tcp");
     size_t common_len = labels.len;
 
@@ -321,7 +359,9 @@ static void add_saved(struct series *series, const Handover__Series *saved)
 void series_table_add(struct series_table *table, const Handover__Counters *counters, int64_t now_ms)
 {
     for (size_t i = 0; i < counters->n_series; i++) {
-        struct slice key = message_slice(counters->series[i]->label_values);
+        AUTO_BUFFER struct buffer values = {0};
+        buffer_add(&values, message_slice(counters->series[i]->label_values));
+        struct slice key = empty_dropped_values(table, &values);
         pthread_mutex_lock(&table->lock);
         if (key.len > 0 && (table->by_key.len < MAX_SERIES || map_get(&table->by_key, key))) {
             struct series *series = find_or_add(table, key);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "base/message.h"
 #include "proto/handover.pb-c.h"
 #include "proxy/path/telemetry/traffic.h"
@@ -21,7 +22,12 @@ struct tally {
     _Atomic uint64_t sent;
 };
 
-struct series_table *series_table_new(uint32_t workers) ALLOCATES;
+typedef uint32_t label_set;
+/* Reads a list of the labels that can be dropped, with commas between. */
+struct error *series_parse_labels(const char *list, label_set *ret) MUST_USE;
+
+/* Connections that differ only in `dropped` labels share a series. */
+struct series_table *series_table_new(uint32_t workers, label_set dropped) ALLOCATES;
 void series_table_free(struct series_table *table);
 
 /* A connection keeps its series from being forgotten. `scratch` is overwritten. */

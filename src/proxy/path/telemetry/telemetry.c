@@ -52,10 +52,11 @@ static const struct {
     [EVENT_LOG_DROPPED] = {&dropped, NULL},
 };
 
-struct error *telemetry_start(uint32_t workers, struct telemetry **ret)
+struct error *telemetry_start(uint32_t workers, label_set dropped_labels, struct telemetry **ret)
 {
     struct telemetry *telemetry = *ret = NEW(struct telemetry);
-    telemetry->series = series_table_new(workers);
+    telemetry->series = series_table_new(workers, dropped_labels);
+    telemetry->denials = denials_new();
     return log_writer_start(STDOUT_FILENO, &telemetry->log);
 }
 
@@ -63,6 +64,7 @@ void telemetry_stop(struct telemetry *telemetry)
 {
     log_writer_stop(telemetry->log);
     series_table_free(telemetry->series);
+    denials_free(telemetry->denials);
     free(telemetry);
 }
 

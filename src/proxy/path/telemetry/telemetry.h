@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/log.h"
+#include "proxy/path/telemetry/denials.h"
 #include "proxy/path/telemetry/series.h"
 
 enum datapath_event {
@@ -31,12 +32,13 @@ enum datapath_event {
 
 struct telemetry {
     struct series_table *series;
+    struct denials *denials;
     struct log_writer *log;
     _Atomic uint64_t events[DATAPATH_EVENT_COUNT];
 };
 
 /* Sets *ret even on failure. */
-struct error *telemetry_start(uint32_t workers, struct telemetry **ret) MUST_USE;
+struct error *telemetry_start(uint32_t workers, label_set dropped_labels, struct telemetry **ret) MUST_USE;
 void telemetry_stop(struct telemetry *telemetry);
 
 static inline void telemetry_count(struct telemetry *telemetry, enum datapath_event event)

@@ -1,0 +1,161 @@
+/* Namespaces and pods that are not in the mesh in the way that they appear to be. */
+#include "cli/analyze/analysis.h"
+
+#include "agent/capture/options.h"
+#include "kube/enrolment.h"
+#include "kube/schema/formats.h"
+
+#define SYSTEM_NAMESPACES "kube-system kube-public kube-node-lease local-path-storage"
+
+enum { SIDECAR_UID = 1337 };
+
+static const struct finding_type not_enrolled = {"IST0102", FINDING_INFO,
+                                                 "label it " DATAPLANE_MODE_LABEL "=ambient to enrol it, or =none"},
+                                 no_sidecar = {"IST0103", FINDING_WARNING, "restart the pod"},
+                                 two_modes = {"IST0123", FINDING_WARNING, "keep one of the labels"},
+                                 bad_annotation = {"IST0125", FINDING_WARNING, "mend the value"},
+                                 shares_uid = {"IST0144", FINDING_WARNING, "run it as another user"},
+                                 auto_in_workload = {"IST0146", FINDING_WARNING, "turn injection on for it"},
+                                 auto_in_pod = {"IST0147", FINDING_ERROR, "turn injection on for it"},
+                                 unknown_mode = {"LAT0150", FINDING_ERROR,
+                                                 "write " DATAPLANE_MODE_LABEL "=ambient, on a Namespace or a pod"},
+                                 on_host_network = {"LAT0151", FINDING_WARNING,
+                                                    "label it " DATAPLANE_MODE_LABEL "=none, or drop hostNetwork"};
+
+static void check_mode(struct analysis *analysis, struct object_ref ref, const json_t *holder, const char *prefix)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach (object_labels(holder), key, value) {
+        struct slice similar;
+        AUTO_FREE char *field = xasprintf("%smetadata.labels.%s", prefix, key);
+        if (!text_equal(key, DATAPLANE_MODE_LABEL) && words_find_similar(DATAPLANE_MODE_LABEL, key, &similar))
+            findings_add(&analysis->findings, &unknown_mode, place_in(ref, field), "is misspelt, and has no effect");
+        else if (text_equal(key, DATAPLANE_MODE_LABEL) && !words_include("ambient none", json_text(value)))
+            findings_add(&analysis->findings, &unknown_mode, place_in(ref, field),
+                         "\"%s\" is not ambient or none, and has no effect", json_text(value));
+    }
+    AUTO_FREE char *field = xasprintf("%smetadata.annotations." DATAPLANE_MODE_LABEL, prefix);
+    if (*object_annotation(holder, DATAPLANE_MODE_LABEL))
+        findings_add(&analysis->findings, &unknown_mode, place_in(ref, field), "has effect only as a label");
+}
+
+static void check_namespace(struct analysis *analysis, const json_t *namespace)
+{
+    struct object_ref ref = object_ref_of(KIND_NAMESPACE, namespace);
+    const char *injection = object_label(namespace, "istio-injection");
+    bool has_revision = *object_label(namespace, "istio.io/rev");
+    bool is_ambient = text_equal(object_label(namespace, DATAPLANE_MODE_LABEL), "ambient");
+    check_mode(analysis, ref, namespace, "");
+    check_annotations(analysis, ref, JSON_AT(namespace, "metadata"), "metadata", KIND_NAMESPACE);
+    if (!*injection && !has_revision && !*object_label(namespace, DATAPLANE_MODE_LABEL) &&
+        !words_include(SYSTEM_NAMESPACES, ref.name) && !text_equal(ref.name, analysis->view.site.system_namespace))
+        findings_add(&analysis->findings, &not_enrolled, place_in(ref, NULL), "it is not in the mesh");
+    if ((!*injection || text_equal(injection, "enabled")) && (*injection != '\0') + has_revision + is_ambient > 1)
+        findings_add(&analysis->findings, &two_modes, place_in(ref, "metadata.labels"),
+                     "it has more than one of istio-injection, istio.io/rev and " DATAPLANE_MODE_LABEL
+                     "; the first of those wins");
+}
+
+/* A Pod, or a workload's template. */
+struct candidate {
+    struct object_ref ref;
+    const json_t *pod;
+    const char *prefix;
+    const json_t *namespace;
+    bool wants_sidecar;
+};
+
+static void check_containers(struct analysis *analysis, const struct candidate *candidate)
+{
+    const json_t *spec = JSON_AT(candidate->pod, "spec");
+    FOR_EACH_OBJECT (container, JSON_AT(spec, "containers")) {
+        AUTO_FREE char *field = xasprintf("%sspec.containers[%zu]", candidate->prefix, container_index);
+        const json_t *user = JSON_AT(container, "securityContext", "runAsUser");
+        user = user ? user : JSON_AT(spec, "securityContext", "runAsUser");
+        if (candidate->wants_sidecar && json_integer_value(user) == SIDECAR_UID &&
+            !text_equal(JSON_TEXT(container, "name"), "istio-proxy"))
+            findings_add(&analysis->findings, &shares_uid, place_in(candidate->ref, field),
+                         "it runs as user 1337, like the sidecar, so its outbound traffic may bypass the mesh");
+        if (!candidate->wants_sidecar && text_equal(JSON_TEXT(container, "image"), "auto"))
+            findings_add(&analysis->findings, candidate->ref.kind == KIND_POD ? &auto_in_pod : &auto_in_workload,
+                         place_in(candidate->ref, field), "its image is \"auto\", but no injector will fill that in");
+    }
+}
+
+static bool wants_sidecar(const struct analysis *analysis, const json_t *pod, const json_t *namespace)
+{
+    const char *wish =
+        text_or(object_label(pod, "sidecar.istio.io/inject"), object_annotation(pod, "sidecar.istio.io/inject"));
+    if (text_equal(wish, "false") || json_is_true(JSON_AT(pod, "spec", "hostNetwork")) ||
+        words_include(SYSTEM_NAMESPACES, object_name(namespace)))
+        return false;
+    const char *injection = object_label(namespace, "istio-injection");
+    if (analysis->view.site.cluster)
+        return text_equal(injection, "enabled") ||
+               webhooks_match(analysis, object_labels(namespace), object_labels(pod));
+    return *injection ? text_equal(injection, "enabled")
+                      : text_equal(wish, "true") || *object_label(namespace, "istio.io/rev") ||
+                            *object_label(pod, "istio.io/rev");
+}
+
+static void check_pod(struct analysis *analysis, enum kind kind, const json_t *object)
+{
+    struct candidate candidate = {object_ref_of(kind, object), object_pod_template(kind, object), "spec.template.",
+                                  .namespace = JSON_AT(analysis->namespaces_by_name, object_namespace(object))};
+    candidate.prefix = kind == KIND_POD        ? ""
+                       : kind == KIND_CRON_JOB ? "spec.jobTemplate.spec.template."
+                                               : candidate.prefix;
+    const json_t *pod = candidate.pod = kind == KIND_POD ? object : candidate.pod;
+    if (!pod)
+        return;
+    candidate.wants_sidecar = wants_sidecar(analysis, pod, candidate.namespace);
+    AUTO_FREE char *metadata = xasprintf("%smetadata", candidate.prefix);
+    check_mode(analysis, candidate.ref, pod, candidate.prefix);
+    check_annotations(analysis, candidate.ref, JSON_AT(pod, "metadata"), metadata, KIND_POD);
+    check_containers(analysis, &candidate);
+    struct pod_options options;
+    AUTO_ERROR struct error *mistake = pod_options_read(&(struct rule_settings){0}, pod, &options);
+    if (mistake)
+        findings_add(&analysis->findings, &bad_annotation, place_in(candidate.ref, metadata), "%s", mistake->text);
+    const char *mode =
+        text_or(object_label(pod, DATAPLANE_MODE_LABEL), object_label(candidate.namespace, DATAPLANE_MODE_LABEL));
+    if (text_equal(mode, "ambient") && json_is_true(JSON_AT(pod, "spec", "hostNetwork")))
+        findings_add(&analysis->findings, &on_host_network, place_in(candidate.ref, NULL),
+                     "it is on the host network, so it stays outside the mesh");
+    if (analysis->view.site.cluster && kind == KIND_POD && candidate.wants_sidecar && !pod_is_in_mesh(pod))
+        findings_add(&analysis->findings, &no_sidecar, place_in(candidate.ref, NULL),
+                     "it is labelled for a sidecar, but has none");
+}
+
+static void check_own_metadata(struct analysis *analysis, enum kind kind, const json_t *workload)
+{
+    if (*object_label(workload, DATAPLANE_MODE_LABEL) &&
+        !*object_label(object_pod_template(kind, workload), DATAPLANE_MODE_LABEL))
+        findings_add(&analysis->findings, &unknown_mode,
+                     place_in(object_ref_of(kind, workload), "metadata.labels." DATAPLANE_MODE_LABEL),
+                     "has no effect here; it belongs in the pods' template");
+    check_annotations(analysis, object_ref_of(kind, workload), JSON_AT(workload, "metadata"), "metadata", kind);
+}
+
+void check_enrolment(struct analysis *analysis)
+{
+    FOR_EACH_OBJECT (namespace, analysis->objects[KIND_NAMESPACE])
+        check_namespace(analysis, namespace);
+    VECTOR_FOR_EACH (manifest, &analysis->view.site.manifests.objects) {
+        check_pod(analysis, (*manifest)->kind, (*manifest)->object);
+        if (object_pod_template((*manifest)->kind, (*manifest)->object))
+            check_own_metadata(analysis, (*manifest)->kind, (*manifest)->object);
+    }
+    if (analysis->view.site.planned)
+        return;
+    FOR_EACH_OBJECT (deployment, analysis->objects[KIND_DEPLOYMENT])
+        check_own_metadata(analysis, KIND_DEPLOYMENT, deployment);
+    AUTO_JSON json_t *owners = json_object(); /* One pod speaks for its replicas. */
+    FOR_EACH_OBJECT (pod, analysis->objects[KIND_POD]) {
+        const char *owner = JSON_TEXT(json_array_get(JSON_AT(pod, "metadata", "ownerReferences"), 0), "uid");
+        if (!*owner || !JSON_AT(owners, owner))
+            check_pod(analysis, KIND_POD, pod);
+        json_object_set_new(owners, owner, json_true());
+    }
+}

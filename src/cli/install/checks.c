@@ -1,0 +1,193 @@
+#include "cli/install/checks.h"
+
+#include "cli/analyze/analysis.h"
+#include "cli/install/releases.h"
+#include "cli/view/parts.h"
+
+enum { OLDEST_MINOR_VERSION = 30 };
+
+#define MIGRATION_GUIDE "follow docs/migrate-from-istio.md, which divides the nodes between the two"
+
+static const struct finding_type
+    lacks_right = {"IST0141", FINDING_ERROR, "install as a cluster administrator"},
+    too_old = {"IST0142", FINDING_ERROR, "upgrade Kubernetes"},
+    other_platform = {"LAT0201", FINDING_WARNING, "leave the value platform out, to have it detected"},
+    pod_security = {"LAT0202", FINDING_ERROR, "label it pod-security.kubernetes.io/enforce=privileged"},
+    istio_on_nodes = {"LAT0203", FINDING_ERROR, MIGRATION_GUIDE},
+    istiod_runs = {"LAT0204", FINDING_INFO, "nothing; the two share the CA, and neither touches the other's objects"},
+    envoys_run = {"LAT0205", FINDING_WARNING,
+                  "keep istiod for as long as there are any, or their policies stop working"};
+
+static const struct place the_cluster = {.kind = "Cluster"};
+
+static bool has_group(const json_t *list, const char *name)
+{
+    size_t i;
+    const json_t *group;
+    json_array_foreach (JSON_AT(list, "groups"), i, group) {
+        if (text_equal(JSON_TEXT(group, "name"), name))
+            return true;
+    }
+    return false;
+}
+
+static struct error *detect_platform(struct cluster *cluster, const char **ret)
+{
+    AUTO_JSON json_t *version = NULL, *groups = NULL, *nodes = NULL;
+    TRY(cluster_request(cluster, "GET", "/version", NULL, &version));
+    TRY(cluster_request(cluster, "GET", "/apis", NULL, &groups));
+    error_free(cluster_request(cluster, "GET", "/api/v1/nodes?limit=1", NULL, &nodes)); /* The checks report it. */
+    const json_t *node = json_array_get(JSON_AT(nodes, "items"), 0);
+    const char *build = JSON_TEXT(version, "gitVersion");
+    const struct {
+        bool is_seen;
+        const char *name;
+    } platforms[] = {
+        {has_group(groups, "security.openshift.io"), "openshift"},
+        {strstr(build, "-gke"), "gke"},
+        {strstr(build, "+k3s") && slice_starts_with(slice_of_text(object_name(node)), "k3d-"), "k3d"},
+        {strstr(build, "+k3s"), "k3s"},
+        {JSON_AT(object_labels(node), "microk8s.io/cluster"), "microk8s"},
+        {*object_label(node, "minikube.k8s.io/name") &&
+             strstr(JSON_TEXT(node, "status", "nodeInfo", "containerRuntimeVersion"), "docker"),
+         "minikube"},
+        {true, ""},
+    };
+    size_t i = 0;
+    while (!platforms[i].is_seen)
+        i++;
+    *ret = platforms[i].name;
+    return NULL;
+}
+
+struct error *checks_detect(struct cluster *cluster, json_t *values)
+{
+    const char *platform;
+    TRY(detect_platform(cluster, &platform));
+    if (*platform)
+        json_object_set_new(values, "platform", json_string(platform));
+    AUTO_JSON json_t *crd = NULL;
+    AUTO_ERROR struct error *error = cluster_get(cluster, CRD_PATH "authorizationpolicies.security.istio.io", &crd);
+    json_object_set_new(values, "crds", json_pack("{sb}", "install", !crd || object_is_of_lateen(crd)));
+    return error && error->code != EPERM ? TAKE_PTR(error) : NULL;
+}
+
+static struct error *check_version(struct cluster *cluster, struct findings *findings)
+{
+    AUTO_JSON json_t *version = NULL;
+    TRY(cluster_request(cluster, "GET", "/version", NULL, &version));
+    struct slice rest = slice_of_text(JSON_TEXT(version, "gitVersion")), minor;
+    uint64_t number;
+    if (slice_take_prefix(&rest, "v1.") && slice_take_until(&rest, '.', &minor) &&
+        slice_parse_uint(minor, OLDEST_MINOR_VERSION - 1, &number))
+        findings_add(findings, &too_old, the_cluster, "it runs Kubernetes %s, and Lateen needs 1.%d",
+                     JSON_TEXT(version, "gitVersion"), OLDEST_MINOR_VERSION);
+    return NULL;
+}
+
+static struct error *check_rights(struct cluster *cluster, const char *namespace, struct findings *findings)
+{
+    static const struct {
+        const char *verb, *group, *resource;
+        bool is_namespaced;
+    } rights[] = {
+        {"create", "", "namespaces", false},
+        {"create", "apiextensions.k8s.io", "customresourcedefinitions", false},
+        {"create", "rbac.authorization.k8s.io", "clusterroles", false},
+        {"create", "rbac.authorization.k8s.io", "clusterrolebindings", false},
+        {"create", "admissionregistration.k8s.io", "validatingwebhookconfigurations", false},
+        {"create", "apps", "daemonsets", true},
+        {"create", "apps", "deployments", true},
+        {"create", "", "secrets", true}, /* Where Helm keeps a release. */
+        {"list", "", "pods", false},
+    };
+    AUTO_BUFFER struct buffer lacking = {0};
+    for (size_t i = 0; i < ARRAY_LEN(rights); i++) {
+        AUTO_JSON json_t *answer = NULL,
+                         *review = json_pack("{s{s{ss ss ss ss}}}", "spec", "resourceAttributes", "verb",
+                                             rights[i].verb, "group", rights[i].group, "resource", rights[i].resource,
+                                             "namespace", rights[i].is_namespaced ? namespace : "");
+        TRY(cluster_request(cluster, "POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review,
+                            &answer));
+        if (!json_is_true(JSON_AT(answer, "status", "allowed")))
+            buffer_printf(&lacking, "%s%s %s", lacking.len > 0 ? ", " : "", rights[i].verb, rights[i].resource);
+    }
+    if (lacking.len > 0)
+        findings_add(findings, &lacks_right, the_cluster, "you may not: %s", buffer_text(&lacking));
+    return NULL;
+}
+
+static struct error *keep_first(void *context, enum kind kind UNUSED, json_t *pod)
+{
+    json_t **first = context;
+    if (!*first)
+        *first = json_incref(pod);
+    return NULL;
+}
+
+struct error *checks_find_istio_pod(struct cluster *cluster, const char *labels, json_t **ret)
+{
+    AUTO_FREE char *query = xasprintf("%s,app.kubernetes.io/part-of!=lateen", labels);
+    *ret = NULL;
+    return cluster_list(cluster, &(struct store_query){KIND_POD, .fields = "status.phase=Running", .labels = query},
+                        keep_first, (void *)ret);
+}
+
+static struct error *check_istio(struct cluster *cluster, const json_t *release, struct findings *findings)
+{
+    static const struct {
+        const char *labels, *part;
+        const struct finding_type *type;
+        const char *text;
+    } signs[] = {
+        {"k8s-app=istio-cni-node", "agent", &istio_on_nodes, "Istio's agent runs here, and a node can have only one"},
+        {"app=ztunnel", "proxy", &istio_on_nodes, "ztunnel runs here, and a node can have only one kind of proxy"},
+        {"app=istiod", "control", &istiod_runs, "istiod runs in this cluster"},
+        {"security.istio.io/tlsMode=istio", NULL, &envoys_run, "this pod, and perhaps others, has an Envoy sidecar"},
+        {"gateway.istio.io/managed", NULL, &envoys_run,
+         "this pod, and perhaps others, is an Envoy waypoint or gateway"},
+        {"istio,istio!=pilot,istio!=istiod", NULL, &envoys_run, "this pod, and perhaps others, is an Envoy gateway"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(signs); i++) {
+        const json_t *own = signs[i].part ? JSON_AT(release, "values", signs[i].part) : NULL;
+        bool is_divided = signs[i].type == &istio_on_nodes &&
+                          (json_object_size(JSON_AT(own, "nodeSelector")) > 0 || JSON_AT(own, "affinity"));
+        if (signs[i].part && (!release_has(release, signs[i].part) || is_divided))
+            continue;
+        AUTO_JSON json_t *pod = NULL;
+        TRY(checks_find_istio_pod(cluster, signs[i].labels, &pod));
+        if (pod)
+            findings_add(findings, signs[i].type, place_in(object_ref_of(KIND_POD, pod), NULL), "%s", signs[i].text);
+    }
+    return NULL;
+}
+
+static struct error *check_nodes(struct cluster *cluster, const char *namespace, const json_t *release,
+                                 struct findings *findings)
+{
+    const char *seen, *chosen = JSON_TEXT(release, "values", "platform");
+    TRY(detect_platform(cluster, &seen));
+    if (*seen && !text_equal(seen, chosen))
+        findings_add(findings, &other_platform, the_cluster, "it looks like %s, but platform is \"%s\"", seen, chosen);
+    struct object_ref ref = {KIND_NAMESPACE, NULL, namespace};
+    AUTO_JSON json_t *object = NULL;
+    TRY(cluster_get_object(cluster, ref, &object));
+    const char *level = text_or(object_label(object, "pod-security.kubernetes.io/enforce"), "privileged");
+    if (!text_equal(level, "privileged"))
+        findings_add(findings, &pod_security, place_in(ref, NULL),
+                     "it enforces the Pod Security level %s, which the agent and the proxy cannot meet", level);
+    check_network_plugin(cluster, findings);
+    return NULL;
+}
+
+struct error *checks_run(struct cluster *cluster, const char *namespace, const json_t *steps, struct findings *findings)
+{
+    TRY(check_version(cluster, findings));
+    TRY(check_rights(cluster, namespace, findings));
+    if (findings_reach(findings->all, FINDING_ERROR))
+        return NULL;
+    const json_t *last = json_array_get(steps, json_array_size(steps) - 1);
+    if (release_has(last, "agent") || release_has(last, "proxy"))
+        TRY(check_nodes(cluster, namespace, last, findings));
+    return check_istio(cluster, last, findings);
+}

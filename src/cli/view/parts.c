@@ -1,0 +1,178 @@
+#include "cli/view/parts.h"
+
+#include "kube/selector.h"
+#include "sandbox/channel.h"
+
+static const struct {
+    const char *name;
+    const char *label; /* Which Istio's part has too. */
+    uint16_t port;
+} roles[] = {
+    [PART_CONTROL] = {"control", "app=istiod", 15014},
+    [PART_AGENT] = {"agent", "k8s-app=istio-cni-node", 15014},
+    [PART_PROXY] = {"proxy", "app=ztunnel", 15000},
+};
+
+const char *part_role_name(enum part_role role)
+{
+    return roles[role].name;
+}
+
+bool part_role_parse(const char *name, enum part_role *ret)
+{
+    for (enum part_role role = 0; role < ARRAY_LEN(roles); role++) {
+        if (text_equal(name, roles[role].name)) {
+            *ret = role;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool object_is_of_lateen(const json_t *object)
+{
+    return label_query_matches(PART_OF_LATEEN, object_labels(object));
+}
+
+static const json_t *find_entry(const json_t *list, const char *key, const char *value)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        if (text_equal(JSON_TEXT(json_array_get(list, i), key), value))
+            return json_array_get(list, i);
+    }
+    return NULL;
+}
+
+static const json_t *first_container(const json_t *pod)
+{
+    return json_array_get(JSON_AT(pod, "spec", "containers"), 0);
+}
+
+const char *pod_variable(const json_t *pod, const char *name)
+{
+    return json_string_value(JSON_AT(find_entry(JSON_AT(first_container(pod), "env"), "name", name), "value"));
+}
+
+const char *pod_trouble(const json_t *pod, struct arena *arena)
+{
+    const json_t *conditions = JSON_AT(pod, "status", "conditions");
+    if (text_equal(JSON_TEXT(find_entry(conditions, "type", "Ready"), "status"), "True"))
+        return "";
+    const json_t *status = json_array_get(JSON_AT(pod, "status", "containerStatuses"), 0);
+    const json_t *waiting = JSON_AT(status, "state", "waiting");
+    if (!waiting && !JSON_AT(pod, "spec", "nodeName"))
+        waiting = find_entry(conditions, "type", "PodScheduled");
+    if (!JSON_AT(waiting, "reason"))
+        return JSON_AT(status, "state", "running") ? "running, but not ready" : "not running";
+    /* Of a container that keeps failing, its last words say more than the kubelet's. */
+    struct slice words = slice_trim(slice_of_text(JSON_TEXT(status, "lastState", "terminated", "message"))), line;
+    while (slice_take_until(&words, '\n', &line))
+        continue;
+    words = words.len > 0 ? words : slice_of_text(JSON_TEXT(waiting, "message"));
+    return arena_printf(arena, "%s%s%.*s", JSON_TEXT(waiting, "reason"), words.len > 0 ? ": " : "", SLICE_ARGS(words));
+}
+
+static const char *version_of(const json_t *pod)
+{
+    const char *image = JSON_TEXT(first_container(pod), "image"), *tag = strrchr(image, ':');
+    return text_or(object_label(pod, "app.kubernetes.io/version"), tag ? tag + 1 : "");
+}
+
+static void add_pod(struct parts *parts, enum part_role role, const json_t *pod)
+{
+    const json_t *metrics = find_entry(JSON_AT(first_container(pod), "ports"), "name", "metrics");
+    struct part part = {
+        .role = role,
+        .namespace = object_namespace(pod),
+        .name = object_name(pod),
+        .node = JSON_TEXT(pod, "spec", "nodeName"),
+        .revision = role == PART_CONTROL ? text_or(object_label(pod, "istio.io/rev"), "default") : "",
+        .version = version_of(pod),
+        .trouble = pod_trouble(pod, &parts->arena),
+        .is_lateen = object_is_of_lateen(pod),
+        .is_running = JSON_AT(json_array_get(JSON_AT(pod, "status", "containerStatuses"), 0), "state", "running"),
+        .port = role == PART_AGENT && metrics ? (uint16_t)json_integer_value(JSON_AT(metrics, "containerPort"))
+                                              : roles[role].port,
+        .pod = pod,
+    };
+    VECTOR_PUSH(&parts->all, ARENA_COPY(&parts->arena, &part, 1));
+}
+
+/* Only in the system namespace: anywhere else, anybody could put these labels on a pod. */
+static struct error *find_in_cluster(struct parts *parts)
+{
+    const struct store_query query = {KIND_POD, parts->site->system_namespace, .fields = "status.phase!=Failed"};
+    TRY(site_collect(parts->site, &query, &parts->found));
+    for (size_t i = 0; i < json_array_size(parts->found); i++) {
+        const json_t *pod = json_array_get(parts->found, i);
+        for (enum part_role role = 0; role < ARRAY_LEN(roles); role++) {
+            if (label_query_matches(roles[role].label, object_labels(pod)) &&
+                !JSON_AT(pod, "metadata", "deletionTimestamp"))
+                add_pod(parts, role, pod);
+        }
+    }
+    return NULL;
+}
+
+static struct error *find_in_sandbox(struct parts *parts)
+{
+    AUTO_CHANNEL_MESSAGE struct channel_message reply = {0};
+    TRY(channel_call(json_pack("{ss}", "command", "parts"), &reply));
+    parts->found = json_incref(JSON_AT(reply.body, "parts"));
+    for (size_t i = 0; i < json_array_size(parts->found); i++) {
+        const json_t *entry = json_array_get(parts->found, i);
+        struct part part = {
+            .namespace = parts->site->system_namespace,
+            .name = JSON_TEXT(entry, "name"),
+            .node = JSON_TEXT(entry, "node"),
+            .version = "",
+            .trouble = json_is_true(JSON_AT(entry, "ready")) ? "" : "not ready",
+            .is_lateen = true,
+            .is_running = true,
+        };
+        if (!part_role_parse(JSON_TEXT(entry, "role"), &part.role))
+            continue;
+        part.revision = part.role == PART_CONTROL ? "default" : "";
+        part.port = roles[part.role].port;
+        VECTOR_PUSH(&parts->all, ARENA_COPY(&parts->arena, &part, 1));
+    }
+    return NULL;
+}
+
+static int compare_parts(const void *left, const void *right)
+{
+    const struct part *a = *(const struct part *const *)left, *b = *(const struct part *const *)right;
+    if (a->role != b->role)
+        return (int)a->role - (int)b->role;
+    return text_equal(a->node, b->node) ? strcmp(a->name, b->name) : strverscmp(a->node, b->node);
+}
+
+struct error *parts_find(struct parts *parts, const struct site *site)
+{
+    parts->site = site;
+    if (site->planned)
+        return error_new(EINVAL, "files have no running proxies; leave -f out, or give --sandbox");
+    TRY(site->cluster ? find_in_cluster(parts) : find_in_sandbox(parts));
+    VECTOR_SORT(&parts->all, compare_parts);
+    return NULL;
+}
+
+void parts_done(struct parts *parts)
+{
+    VECTOR_DONE(&parts->all);
+    json_decref(parts->found);
+    arena_done(&parts->arena);
+}
+
+struct part_list parts_select(const struct parts *parts, enum part_role role, const char *which)
+{
+    struct part_list chosen = {0};
+    VECTOR_FOR_EACH (item, &parts->all) {
+        const struct part *part = *item;
+        if (part->role == role && part->is_running &&
+            (!which || text_equal(which, part->name) ||
+             text_equal(which, role == PART_CONTROL ? part->revision : part->node)))
+            VECTOR_PUSH(&chosen, part);
+    }
+    return chosen;
+}
