@@ -3,6 +3,7 @@
 #include "kube/kind.h"
 #include "kube/manifest.h"
 #include "kube/selector.h"
+#include "kube/sidecar.h"
 
 static const char default_selectors[] =
     "[{\"podSelector\": {\"matchLabels\": {\"" DATAPLANE_MODE_LABEL "\": \"ambient\"}}},"
@@ -128,7 +129,7 @@ enum eligibility enrolment_judge(const struct enrolment_policy *policy, const js
 {
     if (json_is_true(JSON_AT(pod, "spec", "hostNetwork")))
         return POD_ON_HOST_NETWORK;
-    if (JSON_AT(pod, "metadata", "annotations", "sidecar.istio.io/status"))
+    if (JSON_AT(pod, "metadata", "annotations", SIDECAR_STATUS_ANNOTATION))
         return POD_HAS_SIDECAR;
     if (text_list_contains(&policy->excluded_namespaces, object_namespace(pod)))
         return POD_IN_EXCLUDED_NAMESPACE;

@@ -42,6 +42,7 @@ library_sources += files(
   'schema/security.c',
   'schema/workloads.c',
   'selector.c',
+  'sidecar.c',
   'store.c',
   'store_choice.c',
   'validate.c',
