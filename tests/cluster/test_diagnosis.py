@@ -28,7 +28,7 @@ def wait_until_proxies_hold_it_all(cluster):
     def are_level():
         wanted = {kind: listed(cluster, "get", kind) for kind in ("workloads", "policies")}
         dumps = [json.loads(cluster.lateen("debug", "proxy", node).stdout) for node in cluster.nodes]
-        return all(dump["workloads"] == wanted["workloads"] and dump["policies"] == wanted["policies"] for dump in dumps)
+        return all(dump[kind] == wanted[kind] for dump in dumps for kind in wanted)
 
     wait_until(are_level, "the proxies to hold what the objects say")
 
@@ -65,8 +65,8 @@ def test_why_agrees_with_real_connections_under_generated_policies(lab, mesh, ne
         wait_until_proxies_hold_it_all(lab)
 
     seen = []
-    for mode in "PERMISSIVE", "STRICT", "UNSET", "DISABLE":
-        policies = [author.policy(f"{home.name}/p{index}", app=f"server{index % 3}") for index in range(5)]
+    for count, mode in enumerate(["PERMISSIVE", "STRICT", "UNSET", "DISABLE"], 2):
+        policies = [author.policy(f"{home.name}/p{index}", app=f"server{index % 3}") for index in range(count)]
         put([*policies, peer_authentication(f"{home.name}/mode", mode, app="server0")])
         for client, server, port in itertools.product(clients, servers, PORTS):
             seen.append(connects(places[client], places[server], port))
@@ -106,12 +106,13 @@ MISTAKES = {
                      {ANALYZE: "a policy sees its target, 8080", WHY: "has 80, but not 8080"}),
     "http-rule": (policy("p", {"to": [{"operation": {"paths": ["/"]}}]}, app="server"),
                   {ANALYZE: "the rule allows nothing", WHY: "only a waypoint can match this"}),
-    "strict": (peer_authentication("p", "STRICT"), {WHY_OUTSIDER: "as the client is outside the mesh"}),
+    "strict": (peer_authentication("p", "STRICT"), {WHY_OUTSIDER: "/p requires mutual TLS"}),
     "network-policy": (network_policy("p", "server", ingress=[{"ports": [{"port": 8080}]}]),
                        {ANALYZE: "only port 15008", WHY: "blocks port 15008"}),
     "no-waypoint": (with_metadata(service("p", 80, 8080, "server"), labels={"istio.io/use-waypoint": "waypoint"}),
                     {ANALYZE: "[IST0171]"}),
-    "no-endpoints": (service("p", 80, app="sever"), {ANALYZE: "it matches no pod", ("why", "{}/client", "p:80"): "endpoint"}),
+    "no-endpoints": (service("p", 80, app="sever"),
+                     {ANALYZE: "it matches no pod", ("why", "{}/client", "p:80"): "endpoint"}),
     "virtual-service": (ROUTES, {ANALYZE: "Lateen does not act on this kind"}),
     "host-network": (pod("p", hostNetwork=True, containers=[{**pod("p")["spec"]["containers"][0], "lifecycle": None,
                                                              "command": ["sleep", "600"]}]),

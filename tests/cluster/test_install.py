@@ -9,7 +9,7 @@ from cluster import SYSTEM, wait_until
 from harness import lateen
 from manifests import from_accounts, policy
 from rollouts import streams_between
-from test_lifecycle import network_state, node_state, start_pair, wait_for_tunnel
+from test_lifecycle import network_state, node_state, start_pair, wait_for_redirection, wait_for_tunnel
 from workloads import pod
 
 LASTING_KINDS = "deployments,daemonsets,jobs,services,serviceaccounts,configmaps,secrets,leases,roles,rolebindings," \
@@ -62,7 +62,8 @@ def test_install_canary_roll_back_and_uninstall(bare, new_namespace):
         progress = install(lab).stderr
         assert "passes the checks" in progress and "lateen-proxy: 2 of 2 ready" in progress
         namespace.set_meshed(True)
-        wait_for_tunnel(lab, *pods)
+        wait_for_redirection(pods, "enabled")
+    wait_for_tunnel(lab, *pods)  # Only now: connections that are older than the mesh stay in plaintext.
     namespace.apply(policy("kept", from_accounts(f"{namespace.name}/client"), app="later"))
 
     with streams_between(lab, *pods):
@@ -114,7 +115,8 @@ def test_the_checks_stop_an_install_that_would_not_work(bare, new_namespace):
         result = install(lab, *flags, check=False)
         return result.returncode, {line.split()[1].strip("[]") for line in result.stderr.splitlines() if " [" in line}
 
-    cilium = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "kube-system", "name": "cilium-config"},
+    cilium = {"apiVersion": "v1", "kind": "ConfigMap",
+              "metadata": {"namespace": "kube-system", "name": "cilium-config"},
               "data": {"cni-exclusive": "true", "kube-proxy-replacement": "true", "enable-bpf-masquerade": "true"}}
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     crd = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
@@ -153,3 +155,13 @@ def test_an_image_that_cannot_be_had_is_named_and_nothing_is_left(bare):
     assert result.returncode == 1 and "ErrImageNeverPull" in result.stderr
     assert "ErrImageNeverPull" in bare.lateen("status", check=False).stdout
     assert lateen("install", "--timeout", "soon", check=False).returncode == 2
+
+
+@pytest.mark.parametrize("part", ["control", "proxy"])
+def test_pods_that_kubernetes_will_not_create_are_named(bare, part):
+    cause = "no PriorityClass with name absent"
+    install(bare)
+    bare.kubectl("delete", "-n", SYSTEM, "deployments,daemonsets", f"-lapp.kubernetes.io/name=lateen-{part}")
+    result = install(bare, "--set", f"{part}.priorityClassName=absent", "--timeout", "3s", check=False)
+    assert result.returncode == 1 and cause in result.stderr
+    assert cause in bare.lateen("status", check=False).stdout

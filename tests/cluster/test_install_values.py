@@ -90,6 +90,7 @@ def test_files_and_settings_are_laid_over_one_another(tmp_path):
     ("\ncontrl: {replicas: 1}", '<stdin>:2: neither Lateen\'s chart nor Istio\'s has a value "contrl"'),
     ("control: {replica: 1}", "replica"),
     ("kind: Pod", "not a Pod"),
+    ("apiVersion: install.istio.io/v1alpha1\nspec: {}", 'lacks "kind: IstioOperator"'),
     ("- a", "<stdin>:1: expected a map"),
     ("revision: Big One", "the revision must be"),
     ("meshConfig: {trustDomain: [1]}", "trustDomain"),
@@ -98,6 +99,10 @@ def test_files_and_settings_are_laid_over_one_another(tmp_path):
 def test_bad_input_is_refused_with_its_cause(text, cause):
     result = dry_run("-f", "-", text=text)
     assert (result.returncode, result.stdout) == (2, "") and cause in result.stderr
+
+
+def test_an_empty_file_is_named():
+    assert "<stdin> has no values" in dry_run("-f", "-", text="").stderr
 
 
 def test_a_missing_helm_is_named():

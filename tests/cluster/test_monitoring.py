@@ -80,7 +80,8 @@ def targets_of(lab, monitor):
 def test_prometheus_scrapes_every_part_and_answers_every_panel(lab, mesh, namespace, objects, programs, tmp_path):
     def query(expression):
         url = f"http://{ADDRESS}/api/v1/query?{urllib.parse.urlencode({'query': expression})}"
-        answer = json.loads(lab.run("curl", "-s", url, check=False).stdout or "{}")
+        text = lab.run("curl", "-s", url, check=False).stdout
+        answer = json.loads(text if text.startswith("{") else "{}")  # It answers in plain text while it starts.
         assert answer.get("errorType") != "bad_data", answer
         return answer.get("data", {}).get("result")
 
@@ -106,7 +107,8 @@ def test_prometheus_scrapes_every_part_and_answers_every_panel(lab, mesh, namesp
             wait_until(lambda: len(query("up == 1") or []) == len(targets) == 6, "six parts to be scraped")
             assert len(waiting) > 20
             wait_until(all_are_answered, "data for each query", 40)
-            named = set(re.findall(r"\b(?:lateen|istio)_[a-z_]+\b(?!\()", (CHART / "monitoring/alerts.yaml").read_text()))
+            alerts = (CHART / "monitoring/alerts.yaml").read_text()
+            named = set(re.findall(r"\b(?:lateen|istio)_[a-z_]+\b(?!\()", alerts))
             assert [name for name in named if not query(name)] == []
         finally:
             print(waiting)

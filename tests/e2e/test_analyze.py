@@ -52,7 +52,8 @@ MISTAKES = [
     ("IST0139", "webhooks[0]", [injector("one", {"istio-injection": "enabled"}, target="gone")]),
     ("IST0144", "containers[0]", [INJECTED, with_spec(pod("side/p"), securityContext={"runAsUser": 1337})]),
     ("IST0147", "containers[0]", [with_spec(pod("p"), containers=[{"name": "istio-proxy", "image": "auto"}])]),
-    ("IST0166", "spec.selector", [pod("w", labels={"gateway.networking.k8s.io/gateway-name": "w"}), policy("p", app="w")]),
+    ("IST0166", "spec.selector",
+     [pod("w", labels={"gateway.networking.k8s.io/gateway-name": "w"}), policy("p", app="w")]),
     ("IST0171", "use-waypoint", [with_metadata(service("server", 80, 8080), labels={"istio.io/use-waypoint": "gone"})]),
     ("IST0177", "spec.ports[0]", [
         with_spec(service_entry(f"{name}/e", "e.example.com", 443, resolution="DNS"),

@@ -97,7 +97,8 @@ def test_denials_have_their_reasons_and_repeats_are_counted(mesh):
     wait_until(lambda: sum(each["count"] for each in listed(mesh, "get", "denials")) == 3, "three denials")
     by_side = {each["direction"]: each for each in listed(mesh, "get", "denials")}
     assert "bank/shut" in by_side["inbound"]["reason"] and "endpoint" in by_side["outbound"]["reason"]
-    assert [by_side["inbound"][key] for key in ("count", "srcIdentity", "dstWorkload")] == [2, web.identity, "bank/till"]
+    inbound = by_side["inbound"]
+    assert [inbound[key] for key in ("count", "srcIdentity", "dstWorkload")] == [2, web.identity, "bank/till"]
     assert [each["node"] for each in listed(mesh, "get", "denials", "-n", "bank")] == ["node2"]
 
 

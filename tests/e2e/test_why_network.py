@@ -61,7 +61,8 @@ def test_a_named_port_is_the_servers_and_a_namespace_has_its_labels():
     server = pod("server")
     server["spec"]["containers"][0]["ports"] = [{"name": "web", "containerPort": 8080}]
     for name, allowed in ("web", True), ("other", False):
-        assert outcome_of("default/outsider", "server:80", server, ingress({"ports": [{"port": name}]}))["allowed"] == allowed
+        outcome = outcome_of("default/outsider", "server:80", server, ingress({"ports": [{"port": name}]}))
+        assert outcome["allowed"] == allowed
     guard = ingress({"from": [{"namespaceSelector": {"matchLabels": {"team": "money"}}}]})
     labelled = with_metadata(namespace("bank"), labels={"team": "money"})
     assert outcome_of("bank/teller", "server.default:80", guard, labelled)["allowed"]

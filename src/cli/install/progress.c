@@ -33,9 +33,14 @@ static bool describe(const json_t *workload, struct buffer *out)
     return updated == wanted && ready == wanted && all == wanted;
 }
 
-/* Each is said once. `said` keeps them by pod. */
+/* Each is said once. `said` keeps them by the name of their object. */
 static void say_troubles(struct cluster *cluster, const json_t *workload, json_t *said)
 {
+    AUTO_FREE char *refusal = workload_refusal(cluster, workload);
+    if (refusal && !text_equal(refusal, JSON_TEXT(said, object_name(workload)))) {
+        command_warn("%s: %s", object_name(workload), refusal);
+        json_object_set_new(said, object_name(workload), json_string(refusal));
+    }
     AUTO_BUFFER struct buffer labels = {0};
     const char *key;
     json_t *value;

@@ -1,6 +1,7 @@
 #include "cli/install/values.h"
 
 #include "base/file.h"
+#include "cli/command.h"
 #include "cli/install/chart.h"
 #include "kube/manifest.h"
 #include "kube/schema/formats.h"
@@ -59,6 +60,8 @@ static struct error *read_document(json_t *values, const char *file, const struc
     const char *kind = source_text(source_get(root, "kind"));
     if (*kind && !text_equal(kind, "IstioOperator"))
         return source_error(file, root->line, "expected Helm values or an IstioOperator, not a %.100s", kind);
+    if (!*kind && source_get(root, "apiVersion"))
+        return source_error(file, root->line, "it has an apiVersion, but lacks \"kind: IstioOperator\"");
     const struct source_node *fields = *kind ? source_get(root, "spec") : root;
     if (!fields || fields->type == SOURCE_NULL)
         return NULL;
@@ -83,6 +86,8 @@ static struct error *read_text(json_t *values, const char *file, struct slice te
     AUTO_ARENA struct arena arena = {0};
     AUTO_VECTOR struct source_documents roots = {0};
     TRY(source_read(&arena, file, text, &roots));
+    if (roots.len == 0)
+        command_warn("%s has no values", file);
     VECTOR_FOR_EACH (root, &roots)
         TRY(read_document(values, file, *root));
     return NULL;

@@ -15,7 +15,8 @@ static const struct finding_type
                    "read the proxy's log, and check that its control plane runs and is reachable"},
     certificate_trouble = {"LAT0306", FINDING_ERROR, "read the logs of the proxy and the control plane, scope ca"},
     ca_trouble = {"LAT0307", FINDING_WARNING, "renew or mend the Secret cacerts"},
-    input_trouble = {"LAT0308", FINDING_WARNING, "run 'lateen analyze', and read the control plane's log"};
+    input_trouble = {"LAT0308", FINDING_WARNING, "run 'lateen analyze', and read the control plane's log"},
+    pods_refused = {"LAT0309", FINDING_ERROR, "lift what refuses them, such as a quota or a Pod Security level"};
 
 struct examination {
     const struct parts *parts;
@@ -133,11 +134,13 @@ static void examine_nodes(const struct examination *self, json_t *nodes)
         const struct part *part = *item;
         json_t *node = part->role == PART_CONTROL ? NULL : json_object_get(nodes, part->node);
         const char *role = part_role_name(part->role);
-        /* During a roll-out a node has two proxies, of which the ready one counts. */
-        if (node && !json_is_true(JSON_AT(node, role, "ready")))
-            json_object_set_new(node, role,
-                                part->role == PART_AGENT ? describe_part(part, "")
-                                                         : examine_proxy(self, part, JSON_AT(dumps, part->name)));
+        if (!node)
+            continue;
+        AUTO_JSON json_t *entry =
+            part->role == PART_AGENT ? describe_part(part, "") : examine_proxy(self, part, JSON_AT(dumps, part->name));
+        /* During a roll-out a node has two proxies. Both are judged, and the ready one is shown. */
+        if (!json_is_true(JSON_AT(node, role, "ready")))
+            json_object_set(node, role, entry);
     }
     const char *name;
     json_t *node;
@@ -167,6 +170,22 @@ static void judge_parts(const struct examination *self)
     }
 }
 
+/* A pod that was never created has no status to tell why. */
+static void judge_workloads(const struct examination *self, enum kind kind)
+{
+    const struct site *site = self->parts->site;
+    AUTO_JSON json_t *workloads = NULL;
+    if (site->cluster)
+        error_free(site_collect(site, &(struct store_query){kind, site->system_namespace, .labels = PART_OF_LATEEN},
+                                &workloads));
+    for (size_t i = 0; i < json_array_size(workloads); i++) {
+        const json_t *workload = json_array_get(workloads, i);
+        AUTO_FREE char *refusal = workload_refusal(site->cluster, workload);
+        if (refusal)
+            findings_add(self->findings, &pods_refused, place_in(object_ref_of(kind, workload), NULL), "%s", refusal);
+    }
+}
+
 struct error *health_examine(const struct parts *parts, json_t **ret)
 {
     AUTO_FINDINGS struct findings findings = {0};
@@ -177,6 +196,8 @@ struct error *health_examine(const struct parts *parts, json_t **ret)
     AUTO_JSON json_t *health =
         json_pack("{sb ss ss so sO}", "healthy", false, "version", LATEEN_VERSION, "namespace",
                   parts->site->system_namespace, "control", examine_control(&self), "nodes", nodes);
+    judge_workloads(&self, KIND_DEPLOYMENT);
+    judge_workloads(&self, KIND_DAEMON_SET);
     examine_nodes(&self, nodes);
     judge_parts(&self);
     TRY(health_examine_pods(parts, health, &findings));

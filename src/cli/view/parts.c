@@ -72,6 +72,29 @@ const char *pod_trouble(const json_t *pod, struct arena *arena)
     return arena_printf(arena, "%s%s%.*s", JSON_TEXT(waiting, "reason"), words.len > 0 ? ": " : "", SLICE_ARGS(words));
 }
 
+char *workload_refusal(struct cluster *cluster, const json_t *workload)
+{
+    const json_t *status = JSON_AT(workload, "status");
+    const json_t *failure = find_entry(JSON_AT(status, "conditions"), "type", "ReplicaFailure");
+    if (failure)
+        return xstrdup(JSON_TEXT(failure, "message"));
+    if (json_integer_value(JSON_AT(status, "currentNumberScheduled")) >=
+        json_integer_value(JSON_AT(status, "desiredNumberScheduled")))
+        return NULL;
+    /* A DaemonSet has no such condition. */
+    AUTO_FREE char *fields =
+        xasprintf("reason=FailedCreate,involvedObject.uid=%s", JSON_TEXT(workload, "metadata", "uid"));
+    AUTO_JSON json_t *events = json_array();
+    error_free(cluster_list(cluster, &(struct store_query){KIND_EVENT, object_namespace(workload), .fields = fields},
+                            cluster_collect, events));
+    for (size_t i = 0; i < json_array_size(events); i++) {
+        const json_t *event = json_array_get(events, i);
+        if (strcmp(JSON_TEXT(event, "lastTimestamp"), JSON_TEXT(failure, "lastTimestamp")) >= 0)
+            failure = event;
+    }
+    return failure ? xstrdup(JSON_TEXT(failure, "message")) : NULL;
+}
+
 static const char *version_of(const json_t *pod)
 {
     const char *image = JSON_TEXT(first_container(pod), "image"), *tag = strrchr(image, ':');

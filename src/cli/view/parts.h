@@ -38,6 +38,8 @@ bool part_role_parse(const char *name, enum part_role *ret);
 bool object_is_of_lateen(const json_t *object);
 /* What keeps a pod from being ready, such as "ImagePullBackOff: ...", or "". */
 const char *pod_trouble(const json_t *pod, struct arena *arena);
+/* Why Kubernetes creates no pod for a DaemonSet or Deployment that lacks some, or NULL. The caller frees it. */
+char *workload_refusal(struct cluster *cluster, const json_t *workload);
 /* The value of a variable in a pod's first container, or NULL. */
 const char *pod_variable(const json_t *pod, const char *name);
 
