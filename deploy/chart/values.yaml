@@ -80,6 +80,8 @@ agent:
   metricsPort: 15014
   # Lets an agent write only its own annotation, and only on its own node's pods.
   admissionPolicy: true
+  # For a sidecar's pod that started without its rules: repair, delete, label or "off".
+  repair: repair
   # No pod starts on a node that has this label with the value "true". For a migration.
   holdLabel: ""
   uninstallHook: true

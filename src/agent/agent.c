@@ -3,6 +3,7 @@
 #include "agent/capture/kernel_check.h"
 #include "agent/departure.h"
 #include "agent/plugin_server.h"
+#include "agent/sidecars/repair.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -34,6 +35,7 @@ struct agent {
     struct events *events;
     struct reconciler *reconciler;
     struct plugin_server *plugin_server;
+    struct repairer *repairer;
     struct installer *installer; /* NULL if somebody else installs the plugin. */
     struct departure *departure; /* NULL if the agent has no DaemonSet. */
     struct http_server *health, *metrics;
@@ -68,6 +70,7 @@ static void serve_metrics(void *context, struct http_request *request)
     AUTO_BUFFER struct buffer body = {0};
     reconciler_write_metrics(agent->reconciler, &body);
     plugin_server_write_metrics(agent->plugin_server, &body);
+    repairer_write_metrics(agent->repairer, &body);
     if (agent->installer)
         installer_write_metrics(agent->installer, &body);
     events_write_metrics(agent->events, &body);
@@ -123,6 +126,16 @@ static void on_advanced(void *context)
     plugin_server_review(agent->plugin_server);
     if (is_releasing(agent) && reconciler_has_released_all(agent->reconciler))
         end(agent);
+}
+
+static void on_pod_changed(void *context, const json_t *pod)
+{
+    repairer_review(((struct agent *)context)->repairer, pod);
+}
+
+static void on_pod_deleted(void *context, const char *uid)
+{
+    repairer_forget(((struct agent *)context)->repairer, uid);
 }
 
 static void on_glass_changed(void *context, bool broken)
@@ -208,8 +221,9 @@ static struct error *open_sockets(struct agent *agent)
 {
     struct store *store = agent->store;
     const struct agent_settings *settings = agent->settings;
-    const struct reconciler_listener listener = {.synced = on_synced, .advanced = on_advanced, .context = agent};
+    const struct reconciler_listener listener = {on_synced, on_advanced, on_pod_changed, on_pod_deleted, agent};
     TRY(reconciler_open(agent->loop, store, agent->events, settings, &listener, &agent->reconciler));
+    agent->repairer = repairer_new(agent->reconciler, &settings->repair);
     TRY(plugin_server_open(agent->loop, store, agent->reconciler, settings, &agent->plugin_server));
     agent->sockets[0].path = xstrdup(settings->zds_socket);
     agent->sockets[1].path = xasprintf("%s/" PLUGIN_SOCKET_NAME, settings->run_dir);
@@ -263,6 +277,7 @@ static void agent_done(struct agent *agent)
     departure_free(agent->departure);
     installer_free(agent->installer);
     plugin_server_free(agent->plugin_server);
+    repairer_free(agent->repairer);
     reconciler_free(agent->reconciler);
     events_free(agent->events);
     for (size_t i = 0; i < ARRAY_LEN(agent->sockets); i++)

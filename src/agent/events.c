@@ -4,7 +4,8 @@
 #include "base/metrics.h"
 #include "kube/events.h"
 
-static const char *const reason_names[] = {"CapturedLate", "RulesRestored", "BadAnnotation", "GlassBroken"};
+static const char *const reason_names[] = {"CapturedLate",    "RulesRestored",   "BadAnnotation", "GlassBroken",
+                                           "RepairBrokenPod", "DeleteBrokenPod", "LabelBrokenPod"};
 
 struct events {
     struct event_recorder *recorder;

@@ -6,7 +6,15 @@
 struct events;
 struct store;
 
-enum event_reason { EVENT_CAPTURED_LATE, EVENT_RULES_RESTORED, EVENT_BAD_ANNOTATION, EVENT_GLASS_BROKEN };
+enum event_reason {
+    EVENT_CAPTURED_LATE,
+    EVENT_RULES_RESTORED,
+    EVENT_BAD_ANNOTATION,
+    EVENT_GLASS_BROKEN,
+    EVENT_POD_REPAIRED,
+    EVENT_POD_DELETED,
+    EVENT_POD_LABELLED
+};
 
 /* Borrows its arguments. */
 struct events *events_new(struct store *store, const char *node_name) ALLOCATES;

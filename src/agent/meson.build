@@ -5,6 +5,8 @@ library_sources += files(
   'capture/probes.c',
   'capture/routes.c',
   'capture/rules.c',
+  'capture/script.c',
+  'capture/sidecar_rules.c',
   'capture/writer.c',
   'departure.c',
   'events.c',
@@ -22,5 +24,8 @@ library_sources += files(
   'pods/reconciler.c',
   'pods/steps.c',
   'settings.c',
+  'sidecars/capture.c',
+  'sidecars/repair.c',
+  'sidecars/validate.c',
   'zds_server.c',
 )

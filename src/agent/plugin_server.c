@@ -1,6 +1,7 @@
 #include "agent/plugin_server.h"
 
 #include "agent/packet_listener.h"
+#include "agent/sidecars/capture.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/log.h"
@@ -32,7 +33,7 @@ struct plugin_server {
     uint64_t outcome_counts[ARRAY_LEN(outcome_codes)];
 };
 
-enum call_stage { CALL_UNREAD, CALL_FINDING_POD, CALL_ENROLLING, CALL_RELEASING };
+enum call_stage { CALL_UNREAD, CALL_FINDING_POD, CALL_ENROLLING, CALL_CAPTURING_SIDECAR, CALL_RELEASING };
 
 struct call {
     struct list link;
@@ -47,6 +48,7 @@ struct call {
     struct store_call *lookup;
     struct timer *next_lookup;
     json_t *live_pod;
+    struct sidecar_write *sidecar_write;
 };
 
 static void call_free(struct call *call)
@@ -54,6 +56,7 @@ static void call_free(struct call *call)
     call->server->call_count--;
     list_remove(&call->link);
     store_call_cancel(call->lookup);
+    sidecar_write_cancel(call->sidecar_write);
     timer_free(call->next_lookup);
     timer_free(call->deadline);
     event_free(call->readable);
@@ -98,7 +101,7 @@ static bool is_same_pod(const struct call *call, const json_t *pod)
 /* `pod` is NULL if the watch has yet to show it, and then it finds the network's file when it comes. */
 static struct error *report_network(const struct call *call, struct pod *pod, const char *key)
 {
-    const struct network_finder *finder = reconciler_finder(call->server->reconciler);
+    const struct network_finder *finder = &reconciler_tools(call->server->reconciler)->finder;
     AUTO_POD_NETWORK struct pod_network *network = NULL;
     TRY(pod_network_from_request(finder, call->request, &network));
     if (!pod)
@@ -119,6 +122,25 @@ static void pass(struct call *call, enum eligibility reason)
     answer(call, NULL);
 }
 
+static void on_sidecar_captured(void *context, struct error *error)
+{
+    struct call *call = context;
+    call->sidecar_write = NULL;
+    answer(call, error);
+}
+
+static void capture_sidecar(struct call *call)
+{
+    const struct pod_tools *tools = reconciler_tools(call->server->reconciler);
+    AUTO_POD_NETWORK struct pod_network *network = NULL;
+    call->stage = CALL_CAPTURING_SIDECAR;
+    struct error *error = pod_network_from_request(&tools->finder, call->request, &network);
+    if (!error)
+        error = sidecar_write_start(tools, call->live_pod, network, on_sidecar_captured, call, &call->sidecar_write);
+    if (error)
+        answer(call, error);
+}
+
 static void on_live_namespace(void *context, const struct error *error, const json_t *namespace)
 {
     struct call *call = context;
@@ -128,7 +150,9 @@ static void on_live_namespace(void *context, const struct error *error, const js
         return;
     }
     enum eligibility eligibility = enrolment_judge(&call->server->settings->policy, call->live_pod, namespace);
-    if (eligibility != POD_ELIGIBLE)
+    if (sidecar_needs_node_capture(call->live_pod))
+        capture_sidecar(call);
+    else if (eligibility != POD_ELIGIBLE)
         pass(call, eligibility);
     else if (pod_object_has_finished(call->live_pod))
         answer(call, error_new(ESRCH, "it has finished"));
@@ -268,7 +292,9 @@ static void on_readable(evutil_socket_t fd, short what UNUSED, void *context)
 static void on_deadline(void *context)
 {
     struct call *call = context;
-    const char *awaited = call->stage == CALL_UNREAD ? "a request" : "the pod to be looked up";
+    const char *awaited = call->stage == CALL_UNREAD ? "a request"
+                          : call->sidecar_write      ? "its sidecar's rules"
+                                                     : "the pod to be looked up";
     const struct pod *pod = call->stage == CALL_ENROLLING ? find_pod(call) : NULL;
     if (call->stage == CALL_RELEASING)
         answer(call, NULL);

@@ -2,6 +2,7 @@
 
 #include "base/environment.h"
 #include "base/plugin_protocol.h"
+#include "kube/sidecar.h"
 
 static struct error *read_address(const char *name, const char *text, int family, struct ip_addr *ret)
 {
@@ -50,6 +51,33 @@ static struct error *read_placement(struct cni_placement *placement)
     return check_file_name("ISTIO_OWNED_CNI_CONFIG_FILENAME", placement->own_name, ".conflist");
 }
 
+static struct error *read_repair(struct repair_settings *repair)
+{
+    static const char *const switches[] = {[REPAIR_IN_PLACE] = "REPAIR_REPAIR_PODS",
+                                           [REPAIR_BY_DELETING] = "REPAIR_DELETE_PODS",
+                                           [REPAIR_BY_LABELLING] = "REPAIR_LABEL_PODS"};
+    *repair = (struct repair_settings){
+        .mode = REPAIR_OFF,
+        .annotation = text_or(getenv("REPAIR_SIDECAR_ANNOTATION"), SIDECAR_STATUS_ANNOTATION),
+        .container = text_or(getenv("REPAIR_INIT_CONTAINER_NAME"), SIDECAR_VALIDATION_CONTAINER),
+        .exit_code = SIDECAR_EXIT_UNCAPTURED,
+        .message = getenv("REPAIR_INIT_CONTAINER_TERMINATION_MESSAGE"),
+        .labels = getenv("REPAIR_LABEL_SELECTORS"),
+        .fields = getenv("REPAIR_FIELD_SELECTORS"),
+        .label_key = text_or(getenv("REPAIR_BROKEN_POD_LABEL_KEY"), "cni.istio.io/uninitialized"),
+        .label_value = text_or(getenv("REPAIR_BROKEN_POD_LABEL_VALUE"), "true"),
+    };
+    bool is_enabled = true;
+    TRY(environment_bool("REPAIR_ENABLED", &is_enabled));
+    for (enum repair_mode mode = 0; mode < REPAIR_OFF; mode++) {
+        bool is_on = false;
+        TRY(environment_bool(switches[mode], &is_on));
+        if (is_on && is_enabled && repair->mode == REPAIR_OFF)
+            repair->mode = mode;
+    }
+    return environment_uint("REPAIR_INIT_CONTAINER_EXIT_CODE", 0, UINT8_MAX, &repair->exit_code);
+}
+
 struct error *agent_settings_read(struct agent_settings *settings)
 {
     *settings = (struct agent_settings){
@@ -73,6 +101,7 @@ struct error *agent_settings_read(struct agent_settings *settings)
     if (port > 0)
         settings->metrics_address = arena_printf(&settings->arena, ":%u", port);
     TRY(read_rules(&settings->rules));
+    TRY(read_repair(&settings->repair));
     TRY(read_placement(&settings->install.placement));
     return enrolment_policy_read(&settings->policy, getenv("EXCLUDE_NAMESPACES"),
                                  getenv("AMBIENT_ENABLEMENT_SELECTOR"));

@@ -6,6 +6,18 @@
 #include "base/arena.h"
 #include "kube/enrolment.h"
 
+enum repair_mode { REPAIR_IN_PLACE, REPAIR_BY_DELETING, REPAIR_BY_LABELLING, REPAIR_OFF };
+
+/* What makes a pod with a sidecar a broken one, and what is done about it. */
+struct repair_settings {
+    enum repair_mode mode;
+    const char *annotation, *container;
+    uint32_t exit_code;  /* Zero for any failure. */
+    const char *message; /* These three may be NULL. */
+    const char *labels, *fields;
+    const char *label_key, *label_value;
+};
+
 /* The strings are borrowed. */
 struct agent_settings {
     const char *node_name;
@@ -20,6 +32,7 @@ struct agent_settings {
     struct rule_settings rules;
     struct enrolment_policy policy;
     struct install_settings install;
+    struct repair_settings repair;
     struct arena arena;
 };
 

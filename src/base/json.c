@@ -56,3 +56,14 @@ void json_add_to_buffer(struct buffer *out, const json_t *value, size_t flags)
 {
     json_dump_callback(value, add_chunk, out, flags | JSON_ENCODE_ANY);
 }
+
+json_t *json_find_named(const json_t *list, const char *name)
+{
+    size_t i;
+    json_t *item;
+    json_array_foreach (list, i, item) {
+        if (text_equal(JSON_TEXT(item, "name"), name))
+            return item;
+    }
+    return NULL;
+}

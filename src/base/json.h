@@ -16,6 +16,9 @@ DEFINE_AUTO(json_t *, json_decref)
 
 json_t *json_follow(const json_t *root, const char *const *keys);
 const char *json_text(const json_t *value) __attribute__((returns_nonnull));
+/* The first object of an array with that "name". Borrowed. */
+json_t *json_find_named(const json_t *list, const char *name);
+
 /* A string of any bytes, as text_add_printable shows them. */
 json_t *json_printable(const char *text) ALLOCATES;
 

@@ -64,6 +64,7 @@ void command_warn(const char *format, ...) PRINTF_LIKE(1, 2); /* To stderr; the 
 
 int command_agent(int argc, char **argv);
 int command_analyze(int argc, char **argv);
+int command_capture(int argc, char **argv);
 int command_control(int argc, char **argv);
 int command_debug(int argc, char **argv);
 int command_get(int argc, char **argv);

@@ -14,6 +14,7 @@ static const struct command commands[] = {
     {"control", "Run the control plane", command_control},
     {"agent", "Run the node agent", command_agent},
     {"proxy", "Run the node proxy", command_proxy},
+    {"capture", "Write or check the rules that bring a pod's traffic to its sidecar", command_capture},
     {"hold-pods", "Keep pods from starting on a node that is changing agents", command_hold_pods},
     {"retire-agents", "Release every pod and clean the nodes, before an uninstall", command_retire_agents},
     {"version", "Print the version", command_version},

@@ -20,6 +20,7 @@ library_sources += files(
   'analyze/policies.c',
   'analyze/services.c',
   'analyze/webhooks.c',
+  'capture.c',
   'command.c',
   'control.c',
   'debug/archive.c',

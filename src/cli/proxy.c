@@ -2,6 +2,7 @@
 #include "cli/command.h"
 #include "cli/harden.h"
 #include "proxy/settings/workers.h"
+#include "proxy/sidecar/hooks.h"
 
 int command_proxy(int argc, char **argv)
 {
@@ -24,9 +25,11 @@ int command_proxy(int argc, char **argv)
     };
     const struct usage usage = {
         .name = "lateen proxy",
-        .operands = "[ztunnel]",
-        .description = "Runs the node proxy, which carries the traffic of this node's pods.\n"
-                       "It also reads ztunnel's environment variables; a flag overrides its variable.",
+        .operands = "[ztunnel|sidecar|wait|drain]",
+        .description =
+            "Runs the node proxy, which carries the traffic of this node's pods.\n"
+            "As `sidecar` it serves only the pod that it runs in; `wait` and `drain` are that container's hooks.\n"
+            "It also reads ztunnel's environment variables; a flag overrides its variable.",
         .example = "lateen proxy --node node1 --xds-address istiod.istio-system.svc:15012",
         .flags = flags,
         .max_operands = 1,
@@ -35,11 +38,17 @@ int command_proxy(int argc, char **argv)
     int exit_code;
     if (!command_parse(&usage, argc, argv, &arguments, &exit_code))
         return exit_code;
-    if (arguments.operand_count > 0 && !text_equal(arguments.operands[0], "ztunnel"))
-        return command_misused(&usage, "unexpected argument \"%s\"", arguments.operands[0]);
+    const char *role = arguments.operand_count > 0 ? arguments.operands[0] : "ztunnel";
+    if (text_equal(role, "wait"))
+        return command_failed(hook_wait_until_ready());
+    if (text_equal(role, "drain"))
+        return command_failed(hook_announce_drain());
+    given.is_sidecar = text_equal(role, "sidecar");
+    if (!given.is_sidecar && !text_equal(role, "ztunnel"))
+        return command_misused(&usage, "unexpected argument \"%s\"", role);
 
     AUTO_PROXY_SETTINGS struct proxy_settings settings = {0};
     struct error *error = proxy_settings_read(&given, &settings);
-    harden(HARDENED_PROXY);
+    harden(settings.sidecar.enabled ? HARDENED_SIDECAR : HARDENED_PROXY);
     return error ? command_refused_input(error) : command_failed(proxy_run(&settings));
 }

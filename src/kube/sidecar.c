@@ -10,26 +10,15 @@
 #define REROUTED "istio.io/reroute-virtual-interfaces"
 #define MAX_ID (UINT32_MAX - 1)
 
-static const json_t *find_named(const json_t *list, const char *name)
-{
-    size_t i;
-    const json_t *item;
-    json_array_foreach (list, i, item) {
-        if (text_equal(JSON_TEXT(item, "name"), name))
-            return item;
-    }
-    return NULL;
-}
-
 const json_t *pod_container(const json_t *pod, const char *name)
 {
-    const json_t *found = find_named(JSON_AT(pod, "spec", "containers"), name);
-    return found ? found : find_named(JSON_AT(pod, "spec", "initContainers"), name);
+    const json_t *found = json_find_named(JSON_AT(pod, "spec", "containers"), name);
+    return found ? found : json_find_named(JSON_AT(pod, "spec", "initContainers"), name);
 }
 
 static json_t *literal_variable(const json_t *container, const char *name)
 {
-    return JSON_AT(find_named(JSON_AT(container, "env"), name), "value");
+    return JSON_AT(json_find_named(JSON_AT(container, "env"), name), "value");
 }
 
 bool sidecar_needs_node_capture(const json_t *pod)

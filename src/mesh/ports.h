@@ -1,8 +1,7 @@
 /* The numbers on which the capture rules and the proxy agree. They are Istio's, so that either can be swapped. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "base/address.h"
 
 enum {
     MESH_PORT_OUTBOUND = 15001,
@@ -21,4 +20,12 @@ enum {
 static inline bool mesh_port_is_reserved(uint16_t port)
 {
     return port == MESH_PORT_OUTBOUND || port == MESH_PORT_INBOUND_PLAINTEXT || port == MESH_PORT_HBONE;
+}
+
+/* 127.0.0.6 or ::6. A sidecar's rules let its connections from there reach the application. */
+static inline struct ip_addr mesh_sidecar_source(int family)
+{
+    struct ip_addr source = ip_addr_loopback(family);
+    source.bytes[source.len - 1] = 6;
+    return source;
 }

@@ -15,6 +15,7 @@
 #include <event2/bufferevent.h>
 #include <event2/bufferevent_ssl.h>
 #include <event2/http.h>
+#include <event2/keyvalq_struct.h>
 #include <event2/listener.h>
 
 enum {
@@ -263,6 +264,19 @@ enum http_method http_request_method(const struct http_request *request)
 const char *http_request_header(const struct http_request *request, const char *name)
 {
     return evhttp_find_header(evhttp_request_get_input_headers(request->inner), name);
+}
+
+bool http_request_header_at(const struct http_request *request, size_t index, const char **ret_name,
+                            const char **ret_value)
+{
+    const struct evkeyval *header = evhttp_request_get_input_headers(request->inner)->tqh_first;
+    for (; header && index > 0; index--)
+        header = header->next.tqe_next;
+    if (header) {
+        *ret_name = header->key;
+        *ret_value = header->value;
+    }
+    return header != NULL;
 }
 
 const char *http_request_query(struct http_request *request, const char *name)

@@ -45,6 +45,9 @@ void http_server_set_tls(struct http_server *server, struct ssl_ctx_st *tls);
 enum http_method http_request_method(const struct http_request *request);
 const char *http_request_path(const struct http_request *request);
 const char *http_request_header(const struct http_request *request, const char *name); /* NULL if absent. */
+/* Fails past the last one. */
+bool http_request_header_at(const struct http_request *request, size_t index, const char **ret_name,
+                            const char **ret_value);
 /* The decoded value of a query parameter: "" if it has none, NULL if it is absent. */
 const char *http_request_query(struct http_request *request, const char *name);
 struct slice http_request_body(const struct http_request *request);

@@ -204,11 +204,8 @@ static struct error *dial_address(struct tls_dial *dial, struct ip_addr ip)
     if (!dial->tls_context)
         TRY(make_context(target, &dial->tls_context));
     struct ip_port remote = ip_port_of(ip, target->proxy.host ? target->proxy.port : target->port);
-    union socket_address address;
-    socklen_t address_len = ip_port_to_socket(&remote, &address);
-    AUTO_CLOSE int fd = socket(ip_addr_family(&ip), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || (connect(fd, &address.any, address_len) < 0 && errno != EINPROGRESS))
-        return error_from_errno(errno, "TCP");
+    AUTO_CLOSE int fd = -1;
+    TRY(connect_tcp(NULL, &remote, &fd));
     if (!target->proxy.host)
         return start_handshake(dial, take_fd(&fd));
     const struct http_proxy_request request = {target->host, target->port, target->proxy.authorization,

@@ -30,5 +30,9 @@ library_sources += files(
   'settings/log_scopes.c',
   'settings/proxy_config.c',
   'settings/settings.c',
+  'settings/sidecar.c',
   'settings/workers.c',
+  'sidecar/app_call.c',
+  'sidecar/hooks.c',
+  'sidecar/relay.c',
 )

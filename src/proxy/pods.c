@@ -150,8 +150,8 @@ static struct error *list_pod(struct pods *pods, const char *uid, const struct p
         pod_free(known);
     if (pods->by_uid.len >= MAX_PODS)
         return error_new(ENOSPC, "serve pod %s/%s: the limit is %d pods", name->namespace, name->name, MAX_PODS);
-    int own_fd = fcntl(netns_fd, F_DUPFD_CLOEXEC, 0);
-    if (own_fd < 0)
+    int own_fd = netns_fd == NETNS_CURRENT ? NETNS_CURRENT : fcntl(netns_fd, F_DUPFD_CLOEXEC, 0);
+    if (netns_fd != NETNS_CURRENT && own_fd < 0)
         return error_from_errno(errno, "serve pod %s/%s", name->namespace, name->name);
 
     struct pod *pod = NEW(struct pod);
@@ -227,6 +227,15 @@ static size_t count_active(const struct pods *pods)
 size_t pods_count_pending(const struct pods *pods)
 {
     return pods->by_uid.len - count_active(pods);
+}
+
+const char *pods_describe_lack(const struct pods *pods)
+{
+    LIST_FOR_EACH (struct pod, pod, &pods->all, link) {
+        if (!pod->has_certificate)
+            return pod->claim.identity ? "certificate" : "the control plane's description of this pod";
+    }
+    return NULL;
 }
 
 void pods_remove_all(struct pods *pods)

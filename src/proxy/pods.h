@@ -37,6 +37,8 @@ void pods_follow_mesh(struct pods *pods);
 /* Gives up on the pods that have not started. */
 void pods_drop_pending(struct pods *pods);
 size_t pods_count_pending(const struct pods *pods);
+/* What some pod still needs before it can use tunnels, or NULL. */
+const char *pods_describe_lack(const struct pods *pods);
 
 /* The old proxy's part in a hand-over. Connections can be saved only while the data path is frozen. */
 void pods_save(const struct pods *pods, bool with_connections, struct saving *saving);

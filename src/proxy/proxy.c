@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/process.h"
+#include "net/kernel/netns.h"
 #include "net/loop.h"
 #include "proxy/admin/admin.h"
 #include "proxy/dns/dns_proxy.h"
@@ -9,6 +10,7 @@
 #include "proxy/feeds/revocation_file.h"
 #include "proxy/feeds/xds_client.h"
 #include "proxy/feeds/zds_client.h"
+#include "proxy/sidecar/relay.h"
 
 enum {
     DRAIN_CHECK_INTERVAL_MS = 25,
@@ -22,6 +24,7 @@ struct proxy {
     struct timer *drain_timer;
     int64_t drain_began_ms;
     bool was_signalled;
+    struct error *failure;
 };
 
 static void on_mesh_push(void *context, struct xds_push *push)
@@ -58,6 +61,14 @@ static void on_serving(void *context, bool serving)
     parts->zds = serving ? zds_client_new(proxy->loop, parts->settings->agent_socket, parts->pods) : NULL;
 }
 
+static void serve_own_pod(struct proxy *proxy)
+{
+    const struct pod_name *name = &proxy->parts.settings->sidecar.pod;
+    proxy->failure = pods_add(proxy->parts.pods, name->name, name, NETNS_CURRENT);
+    if (proxy->failure)
+        loop_stop(proxy->loop);
+}
+
 /* No pod is served before the mesh has arrived, because an unknown address means plaintext, and no policy means that
  * everything is allowed. */
 static void on_mesh_synced(void *context)
@@ -72,7 +83,10 @@ static void on_mesh_synced(void *context)
         .on_serving = on_serving,
         .context = proxy,
     };
-    if (!parts->has_mesh && !parts->draining)
+    bool begins_serving = !parts->has_mesh && !parts->draining;
+    if (begins_serving && parts->settings->sidecar.enabled)
+        serve_own_pod(proxy);
+    else if (begins_serving)
         parts->handover = handover_new(proxy->loop, &handover);
     parts->has_mesh = true;
     identities_retry_now(parts->identities);
@@ -84,8 +98,9 @@ static void check_drain(void *context)
     const struct proxy_parts *parts = &proxy->parts;
     size_t connections = datapath_count_connections(parts->datapath);
     int64_t elapsed_ms = clock_monotonic_ms() - proxy->drain_began_ms;
+    bool lingers = !parts->draining;
     bool awaits_dns = dns_proxy_count_unanswered(parts->dns) > 0 && elapsed_ms < DRAIN_DNS_PATIENCE_MS;
-    if ((connections > 0 || awaits_dns) && elapsed_ms < parts->settings->drain_ms) {
+    if ((connections > 0 || awaits_dns || lingers) && elapsed_ms < parts->settings->drain_ms) {
         timer_start(proxy->drain_timer, DRAIN_CHECK_INTERVAL_MS);
         return;
     }
@@ -112,13 +127,32 @@ static void begin_drain(void *context)
     timer_start(proxy->drain_timer, DRAIN_CHECK_INTERVAL_MS);
 }
 
+/* A sidecar that is signalled together with its application must outlast it. One that has been told of the end
+ * beforehand is a native one, and the kubelet has waited for the application. */
+static void linger(struct proxy *proxy)
+{
+    log_info("proxy", "serving for %lld ms more", (long long)proxy->parts.settings->drain_ms);
+    proxy->parts.is_leaving = true;
+    proxy->drain_began_ms = clock_monotonic_ms();
+    timer_start(proxy->drain_timer, DRAIN_CHECK_INTERVAL_MS);
+}
+
 static void on_signal(void *context)
 {
     struct proxy *proxy = context;
     if (proxy->was_signalled)
         loop_stop(proxy->loop);
     proxy->was_signalled = true;
-    begin_drain(proxy);
+    const struct proxy_parts *parts = &proxy->parts;
+    if (parts->settings->sidecar.enabled && parts->has_mesh && !parts->is_leaving && !parts->draining)
+        linger(proxy);
+    else
+        begin_drain(proxy);
+}
+
+static void note_leaving(void *context)
+{
+    ((struct proxy *)context)->parts.is_leaving = true;
 }
 
 static struct error *start(struct proxy *proxy, const struct proxy_settings *settings)
@@ -127,12 +161,15 @@ static struct error *start(struct proxy *proxy, const struct proxy_settings *set
     parts->settings = settings;
     parts->mesh = mesh_index_new_for_node(settings->path.node_name);
     proxy->drain_timer = timer_new(proxy->loop, check_drain, proxy);
-    TRY(admin_new(proxy->loop, parts, begin_drain, proxy, &proxy->admin));
+    if (settings->sidecar.enabled)
+        parts->relay = relay_new(proxy->loop, &settings->sidecar);
+    TRY(admin_new(proxy->loop, parts, &(struct admin_listener){begin_drain, note_leaving, proxy}, &proxy->admin));
     struct datapath_demand demand = {settings->xds_on_demand ? add_demand : NULL, remove_demand, proxy};
     TRY(datapath_start(proxy->loop, &settings->path, parts->mesh, &demand, &parts->datapath));
     if (settings->revocations_file)
         TRY(revocation_file_new(proxy->loop, settings->revocations_file, parts->datapath, &parts->revocations));
-    parts->identities = identities_new(proxy->loop, &settings->ca, settings->certificate_life_ms);
+    parts->identities =
+        identities_new(proxy->loop, &settings->ca, settings->certificate_life_ms, settings->sidecar.enabled);
     struct dns_proxy_options dns = {
         .mesh = parts->mesh,
         .cluster_domain = settings->dns.cluster_domain,
@@ -169,6 +206,7 @@ static struct error *start(struct proxy *proxy, const struct proxy_settings *set
 static void stop(struct proxy *proxy)
 {
     struct proxy_parts *parts = &proxy->parts;
+    relay_free(parts->relay);
     admin_free(proxy->admin);
     handover_free(parts->handover);
     zds_client_free(parts->zds);
@@ -194,5 +232,5 @@ struct error *proxy_run(const struct proxy_settings *settings)
         loop_run(proxy.loop, on_signal, &proxy);
     }
     stop(&proxy);
-    return error;
+    return error ? error : proxy.failure;
 }

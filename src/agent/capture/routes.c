@@ -2,6 +2,7 @@
 
 #include "agent/capture/rules.h"
 #include "base/file.h"
+#include "mesh/ports.h"
 #include "net/kernel/netns.h"
 
 /* Istio's numbers, so that either agent can clean up after the other. */
@@ -56,4 +57,14 @@ struct error *return_routes_mend(int netns_fd, bool ipv6, bool *ret_mended)
 struct error *return_routes_remove(int netns_fd, bool ipv6)
 {
     return route_families(netns_fd, ipv6, false, &(bool){false});
+}
+
+struct error *sidecar_source_add(int netns_fd, bool ipv6)
+{
+    AUTO_NETLINK struct netlink *netlink = NULL;
+    TRY(netlink_open(netns_fd, &netlink));
+    TRY(netlink_set_link_up(netlink, "lo"));
+    if (ipv6)
+        TRY(check_ipv6(netns_fd, &ipv6));
+    return ipv6 ? netlink_add_address(netlink, "lo", &(struct ip_range){mesh_sidecar_source(AF_INET6), 128}) : NULL;
 }

@@ -1,6 +1,7 @@
 #include "agent/capture/writer.h"
 
 #include "agent/capture/routes.h"
+#include "agent/capture/sidecar_rules.h"
 #include "base/list.h"
 #include "net/kernel/capture.h"
 #include "net/kernel/nft.h"
@@ -50,7 +51,7 @@ static void on_written(void *context, struct error *error)
 {
     struct rule_write *write = context;
     struct rule_outcome outcome = {.had_rules = write->found.lateen || write->found.istio};
-    if (!error)
+    if (!error && !write->request.sidecar)
         error = follow_up(write, &outcome.fingerprint);
     rules_written_fn *done = write->request.done;
     void *done_context = write->request.context;
@@ -58,21 +59,40 @@ static void on_written(void *context, struct error *error)
     done(done_context, error, &outcome);
 }
 
+static struct error *prepare_ambient(struct rule_write *write, struct buffer *script)
+{
+    const struct rule_settings *settings = write->writer->settings;
+    const struct rule_request *request = &write->request;
+    TRY(capture_survey(request->netns_fd, &write->found));
+    if (request->set == RULES_CAPTURE)
+        TRY(return_routes_add(request->netns_fd, settings->ipv6));
+    /* Istio's rules that came after ours have met only connections that are in our zones. */
+    bool inherited = write->found.inherited || (write->found.istio && !write->found.lateen);
+    rules_write_pod(script, request->set, settings, &request->options, inherited);
+    return NULL;
+}
+
+static struct error *prepare_sidecar(const struct rule_write *write, struct buffer *script)
+{
+    const struct rule_request *request = &write->request;
+    bool ipv6 = write->writer->settings->ipv6;
+    TRY(sidecar_source_add(request->netns_fd, ipv6));
+    if (request->sidecar->mode == INTERCEPTION_TPROXY)
+        TRY(return_routes_add(request->netns_fd, ipv6));
+    sidecar_rules_write(script, request->sidecar, ipv6);
+    return NULL;
+}
+
 static void write_begin(struct rule_write *write)
 {
     struct rule_writer *writer = write->writer;
     const struct rule_request *request = &write->request;
-    struct error *error = capture_survey(request->netns_fd, &write->found);
-    if (!error && request->set == RULES_CAPTURE)
-        error = return_routes_add(request->netns_fd, writer->settings->ipv6);
+    AUTO_BUFFER struct buffer script = {0};
+    struct error *error = request->sidecar ? prepare_sidecar(write, &script) : prepare_ambient(write, &script);
     if (error) {
         on_written(write, error);
         return;
     }
-    AUTO_BUFFER struct buffer script = {0};
-    /* Istio's rules that came after ours have met only connections that are in our zones. */
-    bool inherited = write->found.inherited || (write->found.istio && !write->found.lateen);
-    rules_write_pod(&script, request->set, writer->settings, &request->options, inherited);
     write->job = nft_start(writer->loop, request->netns_fd, buffer_slice(&script), on_written, write);
     writer->running++;
 }

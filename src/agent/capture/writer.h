@@ -3,6 +3,7 @@
 #pragma once
 
 #include "agent/capture/rules.h"
+#include "kube/sidecar.h"
 
 struct event_base;
 struct rule_writer;
@@ -27,6 +28,7 @@ struct rule_request {
     bool urgent; /* A pod's start waits for it. */
     rules_written_fn *done;
     void *context;
+    const struct sidecar_capture *sidecar; /* Borrowed. If set, it takes the place of `set` and `options`. */
 };
 
 /* `done` is called later, from the loop, and the handle is gone by then. */

@@ -161,7 +161,8 @@ static void write_rules(struct pod *pod, enum rule_set set)
     }
     pod->rules_certain = false;
     pod->rules_in_write = set;
-    const struct rule_request request = {pod->netns_fd, set, pod->options, pod->starting, on_rules_written, pod};
+    const struct rule_request request = {pod->netns_fd, set, pod->options, pod->starting, .done = on_rules_written,
+                                         .context = pod};
     pod->write = rule_writer_start(pod->tools->writer, &request);
 }
 

@@ -65,6 +65,9 @@ void pod_network_stopped(struct pod *pod);
 /* Whether the pod's present network is that of this container. */
 bool pod_has_network(const struct pod *pod, const char *container_id);
 
+/* Looks among the node's processes. */
+struct error *pod_search_network(const struct pod *pod, struct pod_network **ret) MUST_USE;
+
 void pod_advance(struct pod *pod);
 
 const char *pod_key(const struct pod *pod);

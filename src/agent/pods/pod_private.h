@@ -50,8 +50,6 @@ void pod_wake(void *context); /* This and pod_audit are timers' callbacks, and t
 enum pod_annotation pod_annotation_of(const json_t *object);
 /* Takes ownership of `network`, in place of any that the pod had. */
 void pod_replace_network(struct pod *pod, struct pod_network *network);
-/* Looks among the node's processes. */
-struct error *pod_search_network(const struct pod *pod, struct pod_network **ret) MUST_USE;
 
 /* advance.c */
 enum pod_goal pod_goal(const struct pod *pod);

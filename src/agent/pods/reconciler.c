@@ -80,6 +80,7 @@ static void on_changed(void *context, enum kind kind, const json_t *object)
         pod = pod_new(&reconciler->tools, object);
         map_put_text(&reconciler->pods, pod_key(pod), pod);
     }
+    reconciler->listener.pod_changed(reconciler->listener.context, object);
 }
 
 static void on_deleted(void *context, struct object_ref ref, const char *uid)
@@ -95,6 +96,7 @@ static void on_deleted(void *context, struct object_ref ref, const char *uid)
             deleted = pod;
     }
     reconciler->event_counts[EVENT_DELETE]++;
+    reconciler->listener.pod_deleted(reconciler->listener.context, uid);
     if (deleted && !pod_orphan(deleted))
         pod_delete(map_remove_text(&reconciler->pods, pod_key(deleted)));
 }
@@ -194,9 +196,9 @@ struct pod *reconciler_find(const struct reconciler *reconciler, const char *nam
     return found;
 }
 
-const struct network_finder *reconciler_finder(const struct reconciler *reconciler)
+const struct pod_tools *reconciler_tools(const struct reconciler *reconciler)
 {
-    return &reconciler->tools.finder;
+    return &reconciler->tools;
 }
 
 void reconciler_set_regime(struct reconciler *reconciler, enum pod_regime regime)

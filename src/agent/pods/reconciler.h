@@ -7,8 +7,10 @@
 struct reconciler;
 
 struct reconciler_listener {
-    void (*synced)(void *context);   /* Once, when every pod is known. */
-    void (*advanced)(void *context); /* After each pass over the pods. */
+    void (*synced)(void *context);                         /* Once, when every pod is known. */
+    void (*advanced)(void *context);                       /* After each pass over the pods. */
+    void (*pod_changed)(void *context, const json_t *pod); /* The whole object. */
+    void (*pod_deleted)(void *context, const char *uid);
     void *context;
 };
 
@@ -20,7 +22,7 @@ void reconciler_free(struct reconciler *reconciler); /* Undoes nothing. Accepts 
 
 /* NULL if the watch has not shown such a pod. Borrowed until the loop runs again. */
 struct pod *reconciler_find(const struct reconciler *reconciler, const char *namespace, const char *name);
-const struct network_finder *reconciler_finder(const struct reconciler *reconciler);
+const struct pod_tools *reconciler_tools(const struct reconciler *reconciler);
 /* Asks for a pass, after a change to a pod. */
 void reconciler_wake(struct reconciler *reconciler);
 

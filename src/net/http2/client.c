@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "net/http2/connection.h"
+#include "net/listener.h"
 #include "net/tls_socket.h"
 
 enum { DEFAULT_CONNECT_TIMEOUT_MS = SECONDS(5), DEFAULT_PING_AFTER_MS = SECONDS(30) };
@@ -10,6 +11,7 @@ struct http2_client {
     struct event_base *loop;
     struct arena arena;
     struct tls_target target;
+    struct ip_addr plaintext_from;
     struct buffer identity;
     struct http2_connection_options connection_options;
     char *authority;
@@ -58,6 +60,19 @@ static void on_dialled(void *context, const struct error *error, SSL *tls)
     }
 }
 
+static void dial_plaintext(const struct http2_client *client, struct http2_connection *connection)
+{
+    struct ip_port server;
+    int fd = -1;
+    struct error *error = ip_port_parse(slice_of_text(client->authority), &server)
+                              ? connect_tcp(&client->plaintext_from, &server, &fd)
+                              : error_new(EINVAL, "%s is not an address", client->authority);
+    if (error)
+        http2_connection_fail(connection, error);
+    else
+        http2_connection_start_on(connection, fd);
+}
+
 static struct http2_connection *usable_connection(struct http2_client *client)
 {
     if (client->current) {
@@ -69,9 +84,12 @@ static struct http2_connection *usable_connection(struct http2_client *client)
     struct channel *channel = NEW(struct channel);
     *channel = (struct channel){
         .client = client,
-        .dial = tls_dial_start(client->loop, &client->target, on_dialled, channel),
         .connection = http2_connection_new(client->loop, &client->connection_options, channel),
     };
+    if (client->plaintext_from.len > 0)
+        dial_plaintext(client, channel->connection);
+    else
+        channel->dial = tls_dial_start(client->loop, &client->target, on_dialled, channel);
     list_append(&client->channels, &channel->link);
     client->current = channel;
     return channel->connection;
@@ -87,6 +105,7 @@ struct http2_client *http2_client_new(struct event_base *loop, const struct http
     struct http2_client *client = NEW(struct http2_client);
     struct arena *arena = &client->arena;
     client->loop = loop;
+    client->plaintext_from = options->plaintext_from;
     client->target = (struct tls_target){
         .host = arena_dup(arena, slice_of_text(options->host)),
         .port = options->port,
@@ -153,8 +172,9 @@ struct http2_stream *http2_client_request(struct http2_client *client, const str
     http2_stream_attach(stream, handler, context);
     stream->finished = !request->has_body;
 
-    struct http2_headers pseudo = HTTP2_HEADERS({":method", request->method}, {":scheme", "https"},
-                                                {":authority", client->authority}, {":path", request->path});
+    struct http2_headers pseudo =
+        HTTP2_HEADERS({":method", request->method}, {":scheme", client->plaintext_from.len > 0 ? "http" : "https"},
+                      {":authority", client->authority}, {":path", request->path});
     size_t count = pseudo.len + request->headers.len;
     nghttp2_nv *headers = ARENA_NEW(&stream->arena, nghttp2_nv, count);
     http2_stream_convert_headers(stream, pseudo, headers);

@@ -20,6 +20,7 @@ struct http2_client_options {
     int64_t ping_after_ms;      /* Of silence. The answer may take a third as long. Zero: 30 s. */
     bool trusts_anyone;         /* Skips every check of the server's certificate. */
     struct http_proxy proxy;
+    struct ip_addr plaintext_from; /* If set, there is no TLS, `host` is an address, and this is the client's. */
 };
 
 /* Copies the options. */

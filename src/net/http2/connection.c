@@ -4,6 +4,8 @@
 #include "net/listener.h"
 #include "net/tls_socket.h"
 
+#include <unistd.h>
+
 enum {
     TLS_RECORD_BYTES = 16 * KIB,
     /* Each way, after which the loop's other connections get their turn. */
@@ -27,10 +29,16 @@ static void note_failure(struct http2_connection *connection, struct error *erro
         connection->failure = error;
 }
 
-static struct error *wait_or_fail(struct http2_connection *connection, int result)
+static struct error *explain_plain(int result)
 {
-    short wait = 0;
-    TRY(tls_socket_explain(connection->tls, result, &wait));
+    if (result == 0)
+        return error_new(ECONNRESET, "the peer closed the connection");
+    return errno == EAGAIN ? NULL : error_from_errno(errno, "TCP");
+}
+
+static struct error *wait_or_fail(struct http2_connection *connection, int result, short wait)
+{
+    TRY(connection->tls ? tls_socket_explain(connection->tls, result, &wait) : explain_plain(result));
     if (wait == EV_WRITE)
         event_add(connection->writable, NULL);
     return NULL;
@@ -63,11 +71,12 @@ static struct error *receive(struct http2_connection *connection)
     for (int i = 0; i < RECORDS_PER_PASS; i++) {
         uint8_t record[TLS_RECORD_BYTES];
         tls_socket_begin();
-        int len = SSL_read(connection->tls, record, sizeof(record));
+        int len = connection->tls ? SSL_read(connection->tls, record, sizeof(record))
+                                  : (int)recv(event_get_fd(connection->readable), record, sizeof(record), 0);
         if (len <= 0)
-            return wait_or_fail(connection, len);
+            return wait_or_fail(connection, len, EV_READ);
         TRY(http2_connection_take(connection, slice_of(record, (size_t)len)));
-        if (!SSL_has_pending(connection->tls))
+        if (!connection->tls || !SSL_has_pending(connection->tls))
             return NULL;
     }
     connection->has_unread = true;
@@ -93,9 +102,10 @@ static struct error *transmit(struct http2_connection *connection)
             return NULL;
         }
         tls_socket_begin();
-        int written = SSL_write(connection->tls, output->data, (int)output->len);
+        int written = connection->tls ? SSL_write(connection->tls, output->data, (int)output->len)
+                                      : (int)send(event_get_fd(connection->writable), output->data, output->len, 0);
         if (written <= 0)
-            return wait_or_fail(connection, written);
+            return wait_or_fail(connection, written, EV_WRITE);
         buffer_drop_front(output, (size_t)written);
     }
     event_add(connection->writable, NULL);
@@ -121,10 +131,14 @@ static void destroy(struct http2_connection *connection)
     if (connection->owner)
         connection->options->on_closed(connection->owner);
 
-    if (connection->tls) {
+    if (connection->readable) {
+        int fd = event_get_fd(connection->readable);
         event_free(connection->readable);
         event_free(connection->writable);
-        SSL_free(connection->tls);
+        if (connection->tls)
+            SSL_free(connection->tls);
+        else
+            close(fd);
     }
     timer_free(connection->wake);
     timer_free(connection->header_deadline);
@@ -138,7 +152,7 @@ static void destroy(struct http2_connection *connection)
 /* Sends what is queued and then GOAWAY, as far as the socket takes them now. */
 static void say_goodbye(struct http2_connection *connection, struct error *reason)
 {
-    if (connection->tls && !connection->failure) {
+    if (connection->readable && !connection->failure) {
         note_failure(connection, transmit(connection));
         nghttp2_session_terminate_session(connection->session, NGHTTP2_NO_ERROR);
         if (!connection->failure)
@@ -157,7 +171,7 @@ static void run(struct http2_connection *connection, bool may_read)
     timer_stop(connection->wake);
     if (connection->has_unread)
         http2_connection_wake(connection);
-    if (connection->tls && !connection->failure)
+    if (connection->readable && !connection->failure)
         note_failure(connection, transmit(connection));
     connection->is_running = false;
 
@@ -239,9 +253,13 @@ struct http2_connection *http2_connection_new(struct event_base *loop, const str
 
 void http2_connection_start(struct http2_connection *connection, SSL *tls)
 {
-    int fd = SSL_get_fd(tls);
     connection->tls = tls;
     SSL_set_read_ahead(tls, true);
+    http2_connection_start_on(connection, SSL_get_fd(tls));
+}
+
+void http2_connection_start_on(struct http2_connection *connection, int fd)
+{
     connection->peer = socket_peer_address(fd);
     connection->readable = must_allocate(event_new(connection->loop, fd, EV_READ | EV_PERSIST, on_socket, connection));
     connection->writable = must_allocate(event_new(connection->loop, fd, EV_WRITE, on_socket, connection));

@@ -39,7 +39,7 @@ struct http2_connection {
     void *owner; /* NULL once it has closed the connection. */
     nghttp2_session *session;
 
-    SSL *tls; /* NULL until started. */
+    SSL *tls; /* NULL until started, and in plaintext. */
     struct ip_port peer;
     struct event *readable, *writable;
     struct buffer output;
@@ -94,6 +94,8 @@ struct http2_stream {
 struct http2_connection *http2_connection_new(struct event_base *loop, const struct http2_connection_options *options,
                                               void *owner) ALLOCATES;
 void http2_connection_start(struct http2_connection *connection, SSL *tls); /* Takes `tls`. */
+/* The same in plaintext. Takes `fd`, which may still be connecting. */
+void http2_connection_start_on(struct http2_connection *connection, int fd);
 /* Acts on decrypted bytes. An error is a violation, and must end the connection. */
 struct error *http2_connection_take(struct http2_connection *connection, struct slice bytes) MUST_USE;
 /* Takes `error`, and ends the connection from the loop. */

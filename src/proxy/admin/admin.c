@@ -10,14 +10,14 @@
 #include "proxy/feeds/xds_client.h"
 #include "proxy/feeds/zds_client.h"
 #include "proxy/settings/log_scopes.h"
+#include "proxy/sidecar/relay.h"
 
 enum port { PORT_ADMIN, PORT_METRICS, PORT_READINESS };
 enum { PORT_COUNT = PORT_READINESS + 1 };
 
 struct admin {
     const struct proxy_parts *parts;
-    void (*on_quit)(void *context);
-    void *context;
+    struct admin_listener listener;
     struct http_server *servers[PORT_COUNT];
     bool has_been_ready; /* As far as /healthz/serving has been asked. */
 };
@@ -62,7 +62,7 @@ static void serve_quit(void *context, struct http_request *request)
 {
     const struct admin *admin = context;
     http_reply_text(request, 200, "shutdown now\n");
-    admin->on_quit(admin->context);
+    admin->listener.on_quit(admin->listener.context);
 }
 
 static void refuse_profile(void *context UNUSED, struct http_request *request)
@@ -89,23 +89,30 @@ static void write_build(const struct proxy_settings *settings, struct buffer *ou
     }
 }
 
+/* All but those of the process, whose names an application's metrics have too. */
+static void write_metrics(const struct proxy_parts *parts, struct buffer *out)
+{
+    write_build(parts->settings, out);
+    xds_client_write_metrics(parts->xds, out);
+    identities_write_metrics(parts->identities, out);
+    if (parts->revocations)
+        revocation_file_write_metrics(parts->revocations, out);
+    if (parts->handover)
+        handover_write_metrics(parts->handover, out);
+    if (parts->relay)
+        relay_write_metrics(parts->relay, out);
+    pods_write_metrics(parts->pods, out);
+    dns_proxy_write_metrics(parts->dns, out);
+    /* Zeros before a hand-over would make all that the old proxy ever counted look like a sudden increase. */
+    if (parts->zds || parts->draining || parts->relay)
+        datapath_write_metrics(parts->datapath, out);
+}
+
 static void serve_metrics(void *context, struct http_request *request)
 {
-    const struct proxy_parts *parts = ((const struct admin *)context)->parts;
     AUTO_BUFFER struct buffer body = {0};
-    write_build(parts->settings, &body);
     process_write_metrics(&body);
-    xds_client_write_metrics(parts->xds, &body);
-    identities_write_metrics(parts->identities, &body);
-    if (parts->revocations)
-        revocation_file_write_metrics(parts->revocations, &body);
-    if (parts->handover)
-        handover_write_metrics(parts->handover, &body);
-    pods_write_metrics(parts->pods, &body);
-    dns_proxy_write_metrics(parts->dns, &body);
-    /* Zeros before a hand-over would make all that the old proxy ever counted look like a sudden increase. */
-    if (parts->zds || parts->draining)
-        datapath_write_metrics(parts->datapath, &body);
+    write_metrics(((const struct admin *)context)->parts, &body);
     metrics_write_end(&body);
     http_reply_metrics(request, buffer_slice(&body));
 }
@@ -114,8 +121,10 @@ static void serve_metrics(void *context, struct http_request *request)
  * configuration stays in force. */
 static const char *find_pending(const struct proxy_parts *parts)
 {
-    if (parts->draining)
+    if (parts->draining || parts->is_leaving)
         return "shutdown";
+    if (parts->settings->sidecar.enabled)
+        return parts->has_mesh ? pods_describe_lack(parts->pods) : "control plane";
     if (!parts->has_mesh)
         return "control plane, node agent";
     if (!parts->zds)
@@ -149,6 +158,48 @@ static void serve_serving(void *context, struct http_request *request)
     reply_readiness(request, has_the_node ? NULL : pending);
 }
 
+static void serve_merged_metrics(void *context, struct http_request *request)
+{
+    const struct proxy_parts *parts = ((const struct admin *)context)->parts;
+    if (parts->settings->sidecar.scrape_port == 0) {
+        serve_metrics(context, request);
+        return;
+    }
+    AUTO_BUFFER struct buffer own = {0};
+    write_metrics(parts, &own);
+    relay_serve_metrics(parts->relay, request, buffer_slice(&own));
+}
+
+static void serve_probe(void *context, struct http_request *request)
+{
+    relay_serve_probe(((const struct admin *)context)->parts->relay, request);
+}
+
+/* Not just any loopback address: what comes from the mesh is delivered from another. */
+static bool admit_own_pod(struct http_request *request)
+{
+    struct ip_addr peer = http_request_peer(request).ip, localhost = ip_addr_loopback(ip_addr_family(&peer));
+    if (ip_addr_equal(&peer, &localhost))
+        return true;
+    http_reply_text(request, 403, "this path serves only localhost\n");
+    return false;
+}
+
+static void serve_own_quit(void *context, struct http_request *request)
+{
+    if (admit_own_pod(request))
+        serve_quit(context, request);
+}
+
+static void serve_drain(void *context, struct http_request *request)
+{
+    const struct admin *admin = context;
+    if (!admit_own_pod(request))
+        return;
+    http_reply_text(request, 200, "draining\n");
+    admin->listener.on_leaving(admin->listener.context);
+}
+
 static struct error *listen_on(struct http_server *server, const char *address)
 {
     TRY(http_server_listen(server, address));
@@ -160,8 +211,8 @@ static struct error *listen_on(struct http_server *server, const char *address)
     return NULL;
 }
 
-struct error *admin_new(struct event_base *loop, const struct proxy_parts *parts, void (*on_quit)(void *context),
-                        void *context, struct admin **ret)
+struct error *admin_new(struct event_base *loop, const struct proxy_parts *parts, const struct admin_listener *listener,
+                        struct admin **ret)
 {
     static const struct http_route admin_routes[] = {
         {"/", HTTP_METHOD_GET, serve_index},
@@ -177,6 +228,15 @@ struct error *admin_new(struct event_base *loop, const struct proxy_parts *parts
         {"/metrics", HTTP_METHOD_GET, serve_metrics},
         {"/stats/prometheus", HTTP_METHOD_GET, serve_metrics},
     };
+    static const struct http_route status_routes[] = {
+        {"/metrics", HTTP_METHOD_GET, serve_metrics},
+        {"/stats/prometheus", HTTP_METHOD_GET, serve_merged_metrics},
+        {"/healthz/ready", HTTP_METHOD_GET, serve_readiness},
+        {"/app-health/*", HTTP_METHOD_GET, serve_probe},
+        {"/app-lifecycle/*", HTTP_METHOD_GET, serve_probe},
+        {"/drain", HTTP_METHOD_POST, serve_drain},
+        {"/quitquitquit", HTTP_METHOD_POST, serve_own_quit},
+    };
     static const struct http_route readiness_routes[] = {
         {"/healthz/ready", HTTP_METHOD_GET, serve_readiness},
         {"/healthz/serving", HTTP_METHOD_GET, serve_serving},
@@ -189,12 +249,13 @@ struct error *admin_new(struct event_base *loop, const struct proxy_parts *parts
         size_t route_count;
     } ports[PORT_COUNT] = {
         [PORT_ADMIN] = {"admin", settings->admin_address, admin_routes, ARRAY_LEN(admin_routes)},
-        [PORT_METRICS] = {"metrics", settings->metrics_address, metrics_routes, ARRAY_LEN(metrics_routes)},
+        [PORT_METRICS] = {"metrics", settings->metrics_address, parts->relay ? status_routes : metrics_routes,
+                          parts->relay ? ARRAY_LEN(status_routes) : ARRAY_LEN(metrics_routes)},
         [PORT_READINESS] = {"readiness", settings->readiness_address, readiness_routes, ARRAY_LEN(readiness_routes)},
     };
 
     struct admin *admin = NEW(struct admin);
-    *admin = (struct admin){.parts = parts, .on_quit = on_quit, .context = context};
+    *admin = (struct admin){.parts = parts, .listener = *listener};
     for (size_t i = 0; i < PORT_COUNT; i++) {
         struct http_server_options options = {ports[i].routes, ports[i].route_count, .context = admin,
                                               .only_loopback = i == PORT_ADMIN};

@@ -33,7 +33,7 @@ struct ip_addr dns_fallback_server(struct slice resolv_conf)
 static int open_marked_socket(const struct dns_pod *pod, int family, int type)
 {
     int fd = netns_socket(pod->netns_fd, family, type | SOCK_NONBLOCK, 0);
-    if (fd >= 0 && !socket_set_option(fd, SOL_SOCKET, SO_MARK, (int)pod->shared->options.packet_mark))
+    if (fd >= 0 && !socket_set_mark(fd, pod->shared->options.packet_mark))
         close_fd(&fd);
     return fd;
 }

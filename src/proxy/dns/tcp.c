@@ -9,7 +9,6 @@
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/listener.h>
-#include <linux/netfilter_ipv4.h>
 #include <netinet/tcp.h>
 
 enum {
@@ -115,15 +114,10 @@ static struct bufferevent *open_stream(struct connection *connection, int fd)
     return stream;
 }
 
-/* Zero if the connection was not redirected. The option has the same number in both families. */
 static struct ip_port find_addressed_server(int fd)
 {
-    struct ip_port local = socket_local_address(fd), server = {0};
-    union socket_address address = {0};
-    socklen_t len = sizeof(address);
-    if (getsockopt(fd, ip_addr_family(&local.ip) == AF_INET ? SOL_IP : SOL_IPV6, SO_ORIGINAL_DST, &address, &len) == 0)
-        ip_port_from_socket(&address, &server);
-    return server;
+    struct ip_port local = socket_local_address(fd);
+    return socket_original_destination(fd, ip_addr_family(&local.ip));
 }
 
 static void serve_query(struct connection *connection, struct slice message)

@@ -11,13 +11,14 @@
 /* Keeps a CA whose own certificate is about to expire, and whose leaves get ever shorter, from being flooded. */
 #define SHORTEST_RENEWAL_MS SECONDS(1)
 
-struct error *certificate_request(const char *identity, int64_t life_ms, struct buffer *out, EVP_PKEY **ret_key)
+struct error *certificate_request(const char *identity, bool is_own, int64_t life_ms, struct buffer *out,
+                                  EVP_PKEY **ret_key)
 {
     AUTO(EVP_PKEY_free) EVP_PKEY *key = NULL;
     AUTO_BUFFER struct buffer csr = {0}, metadata = {0};
     TRY(x509_key_generate(&key));
     TRY(x509_request_add_pem(&csr, key, identity));
-    AUTO_JSON json_t *fields = must_allocate(json_pack("{ss}", "ImpersonatedIdentity", identity));
+    AUTO_JSON json_t *fields = must_allocate(json_pack("{ss*}", "ImpersonatedIdentity", is_own ? NULL : identity));
     TRY(struct_encode(fields, &metadata));
 
     Ca__Request request = CA__REQUEST__INIT;

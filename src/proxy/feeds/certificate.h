@@ -4,8 +4,8 @@
 #include "net/x509.h"
 
 /* Makes a new key, and appends the message that asks the CA to certify it as `identity`. */
-struct error *certificate_request(const char *identity, int64_t life_ms, struct buffer *out, EVP_PKEY **ret_key)
-    MUST_USE;
+struct error *certificate_request(const char *identity, bool is_own, int64_t life_ms, struct buffer *out,
+                                  EVP_PKEY **ret_key) MUST_USE;
 
 /* Zeroed is none. */
 struct certificate {

@@ -47,6 +47,7 @@ struct identity {
 struct identities {
     const struct channel_settings *ca;
     int64_t life_ms;
+    bool are_own;
     struct http2_client *http2;
     struct map by_uri;
     size_t requests_in_flight;
@@ -154,7 +155,7 @@ static struct error *start_request(struct identity *identity)
     if (!spiffe_parse(slice_of_text(identity->uri), &(struct spiffe_id){0}))
         return error_new(EINVAL, "that is not a SPIFFE identity");
     TRY(call_metadata_read(identities->ca, &metadata));
-    TRY(certificate_request(identity->uri, identities->life_ms, &message, &identity->request_key));
+    TRY(certificate_request(identity->uri, identities->are_own, identities->life_ms, &message, &identity->request_key));
     struct grpc_request request = {
         .method = CA_METHOD,
         .metadata = call_metadata_headers(&metadata),
@@ -258,11 +259,13 @@ static void review(void *context)
     timer_start(identities->review_timer, sleep_ms);
 }
 
-struct identities *identities_new(struct event_base *loop, const struct channel_settings *ca, int64_t life_ms)
+struct identities *identities_new(struct event_base *loop, const struct channel_settings *ca, int64_t life_ms,
+                                  bool are_own)
 {
     struct identities *identities = NEW(struct identities);
     identities->ca = ca;
     identities->life_ms = life_ms;
+    identities->are_own = are_own;
     identities->http2 = http2_client_new(loop, &ca->server);
     identities->review_timer = timer_new(loop, review, identities);
     return identities;

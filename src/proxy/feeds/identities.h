@@ -17,9 +17,9 @@ struct identity_claim {
     struct list link;
 };
 
-/* `ca` must outlive the result. */
-struct identities *identities_new(struct event_base *loop, const struct channel_settings *ca, int64_t life_ms)
-    ALLOCATES;
+/* `ca` must outlive the result. With `are_own`, the proxy asks as itself, and not in a pod's name. */
+struct identities *identities_new(struct event_base *loop, const struct channel_settings *ca, int64_t life_ms,
+                                  bool are_own) ALLOCATES;
 void identities_free(struct identities *identities); /* Accepts NULL. Every claim must have been released. */
 
 /* Replaces whichever identity `claim` had. If the outcome is known already, on_change runs before this returns. */

@@ -1,11 +1,11 @@
 #include "proxy/path/acceptor.h"
 
+#include "net/listener.h"
 #include "proxy/path/connection/inbound.h"
 #include "proxy/path/connection/outbound.h"
 #include "proxy/path/loop/socket.h"
 #include "proxy/path/tunnel/tunnel.h"
 
-#include <linux/netfilter_ipv4.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -31,13 +31,10 @@ static bool local_address(int fd, struct ip_port *ret)
     return getsockname(fd, &raw.any, &(socklen_t){sizeof(raw)}) == 0 && ip_port_from_socket(&raw, ret);
 }
 
-/* What the client dialled, before the capture rules redirected it. The option has one number in both families. */
 static bool original_destination(int fd, int family, struct ip_port *ret)
 {
-    union socket_address raw;
-    if (getsockopt(fd, family == AF_INET6 ? SOL_IPV6 : SOL_IP, SO_ORIGINAL_DST, &raw, &(socklen_t){sizeof(raw)}) == 0)
-        return ip_port_from_socket(&raw, ret);
-    return local_address(fd, ret);
+    *ret = socket_original_destination(fd, family);
+    return ret->port != 0 || local_address(fd, ret);
 }
 
 static void serve(const struct arrival *arrival)

@@ -23,7 +23,8 @@ struct datapath_settings {
     uint32_t workers;
     const char *node_name; /* Empty if unknown. */
     const char *network;
-    uint32_t packet_mark;
+    uint32_t packet_mark;     /* Zero for none, which needs no privilege. */
+    bool uses_sidecar_source; /* For a delivery that does not come from the client's address. */
     bool ipv6;
     bool reuse_port;
     enum original_source original_source;

@@ -50,7 +50,7 @@ static bool set_common_options(const struct datapath_pod *pod, int fd)
 {
     /* If this process is killed, a stream that was cut off must not look complete. */
     socket_set_reset_on_close(fd, true);
-    return socket_set_option(fd, SOL_SOCKET, SO_MARK, (int)pod->datapath->settings.packet_mark) &&
+    return socket_set_mark(fd, pod->datapath->settings.packet_mark) &&
            socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
 }
 
@@ -185,10 +185,23 @@ struct error *shard_adopt_socket(struct shard *shard, int fd, struct watch *sock
 }
 
 /* The port is left to connect(), which can share one among different servers. */
-static bool take_client_address(int fd, const struct ip_addr *client)
+static bool take_address(int fd, struct ip_addr source)
 {
-    return set_transparent(fd, ip_addr_family(client)) &&
-           socket_set_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1) && bind_to(fd, ip_port_of(*client, 0));
+    return socket_set_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1) && bind_to(fd, ip_port_of(source, 0));
+}
+
+static struct error *choose_source(const struct datapath_pod *pod, int fd, const struct ip_addr *client,
+                                   const struct ip_addr *application)
+{
+    int family = ip_addr_family(application);
+    if (pod->keeps_source && client->len == application->len && !ip_addr_equal(client, application) &&
+        !ip_addr_is_loopback(application)) {
+        if (!set_transparent(fd, family) || !take_address(fd, *client))
+            return error_from_errno(errno, "take the client's address %s", ip_addr_to_text(client).text);
+    } else if (pod->datapath->settings.uses_sidecar_source && !take_address(fd, mesh_sidecar_source(family))) {
+        return error_from_errno(errno, "take the sidecar's address");
+    }
+    return NULL;
 }
 
 struct error *shard_dial(struct shard *shard, const struct ip_port *to, const struct ip_addr *client,
@@ -198,11 +211,10 @@ struct error *shard_dial(struct shard *shard, const struct ip_port *to, const st
     AUTO_CLOSE int fd = open_socket(pod, ip_addr_family(&to->ip));
     if (fd < 0 || !set_common_options(pod, fd) || (!client && !set_keepalive(fd, &pod->datapath->settings)))
         return error_from_errno(errno, "make a socket in the pod");
-    if (client)
+    if (client) {
         stop_pacing(fd);
-    if (client && pod->keeps_source && client->len == to->ip.len && !ip_addr_equal(client, &to->ip) &&
-        !ip_addr_is_loopback(&to->ip) && !take_client_address(fd, client))
-        return error_from_errno(errno, "take the client's address %s", ip_addr_to_text(client).text);
+        TRY(choose_source(pod, fd, client, &to->ip));
+    }
     union socket_address raw;
     socklen_t len = ip_port_to_socket(to, &raw);
     if (connect(fd, &raw.any, len) != 0 && errno != EINPROGRESS)

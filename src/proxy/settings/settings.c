@@ -94,7 +94,8 @@ static struct error *read_inbound(struct datapath_settings *path)
     return environment_bool("AUTHZ_POLICY_INFO_LOGGING", &path->logs_decisions);
 }
 
-static struct error *read_datapath(const struct proxy_flags *flags, struct datapath_settings *path)
+static struct error *read_datapath(const struct proxy_flags *flags, const struct sidecar_settings *sidecar,
+                                   struct datapath_settings *path)
 {
     *path = (struct datapath_settings){
         .workers = flags->workers,
@@ -112,6 +113,14 @@ static struct error *read_datapath(const struct proxy_flags *flags, struct datap
         .max_frame_size = MIB,
         .half_closed_idle_ms = HOURS(1),
     };
+    if (sidecar->enabled) {
+        path->packet_mark = sidecar->keeps_source ? MESH_PACKET_MARK : 0;
+        path->original_source = sidecar->keeps_source ? ORIGINAL_SOURCE_REQUIRED : ORIGINAL_SOURCE_NEVER;
+        path->uses_sidecar_source = sidecar->is_captured;
+        path->reuse_port = false;
+        if (path->workers == 0 && !variable_or("ZTUNNEL_WORKER_THREADS", NULL))
+            path->workers = 1;
+    }
     if (path->workers == 0)
         TRY(workers_choose(cpu_supply_measure(), &path->workers));
     TRY(read_sockets(path));
@@ -160,7 +169,6 @@ static struct error *check_unsupported(void)
         bool refused;
         const char *instead;
     } variables[] = {
-        {"PROXY_MODE", "shared", true, "the proxy serves the pods that the node agent announces"},
         {"ENABLE_PROXY", "true", true, "DNS cannot be served alone"},
         {"COMPLIANCE_POLICY", "", true, "ciphers and key exchanges cannot be restricted"},
         {"FAKE_CA", "false", true, "certificates come from CA_ADDRESS"},
@@ -168,7 +176,6 @@ static struct error *check_unsupported(void)
         {"LOCAL_XDS_PATH", "", true, "the mesh comes from XDS_ADDRESS"},
         {"TLS12_ENABLED", "false", false, "tunnels use TLS 1.3 only"},
         {"UNSTABLE_ENABLE_SOCKS5", "false", false, "there is no SOCKS5 listener"},
-        {"PROXY_WORKLOAD_INFO", "", false, "the proxy serves the pods that the node agent announces"},
         {"TRUST_DOMAIN", "", false, "the proxy's own pod has no identity; scrape its metrics in plaintext"},
         {"ISTIO_META_DNS_PROXY_ADDR", "localhost:15053", false, "DNS is served on localhost:15053"},
     };
@@ -202,8 +209,7 @@ static struct error *read_handover(struct proxy_settings *settings)
 struct error *proxy_settings_read(const struct proxy_flags *flags, struct proxy_settings *settings)
 {
     *settings = (struct proxy_settings){
-        .dns = {.enabled = true,
-                .cluster_domain = variable_or("CLUSTER_DOMAIN", "cluster.local"),
+        .dns = {.cluster_domain = variable_or("CLUSTER_DOMAIN", "cluster.local"),
                 .preferred_namespace = variable_or("PREFERED_SERVICE_NAMESPACE", NULL)}, /* Istio's spelling. */
         .revocations_file = variable_or("CRL_PATH", NULL),
         .certificate_life_ms = HOURS(24),
@@ -215,10 +221,17 @@ struct error *proxy_settings_read(const struct proxy_flags *flags, struct proxy_
     TRY(read_logging(flags, settings));
     TRY(proxy_config_apply(PROXY_CONFIG_MESH_FILE, settings));
     settings->admin_address = text_or(settings->admin_address, "localhost:15000");
-    settings->metrics_address = text_or(settings->metrics_address, ":15020");
+    TRY(sidecar_settings_read(flags->is_sidecar, &settings->arena, &settings->sidecar));
+    const struct sidecar_settings *sidecar = &settings->sidecar;
+    if (!sidecar->enabled && variable_or("PROXY_WORKLOAD_INFO", NULL))
+        log_warn("proxy", "PROXY_WORKLOAD_INFO is ignored: the proxy serves the pods that the node agent announces");
+    settings->dns.enabled = !sidecar->enabled;
+    settings->metrics_address =
+        text_or(settings->metrics_address,
+                sidecar->enabled ? arena_printf(&settings->arena, ":%u", sidecar->status_port) : ":15020");
     settings->istio_version = variable_or("ISTIO_META_ISTIO_VERSION", "unknown");
     TRY(check_unsupported());
-    TRY(read_datapath(flags, &settings->path));
+    TRY(read_datapath(flags, sidecar, &settings->path));
     TRY(environment_bool("ISTIO_META_DNS_CAPTURE", &settings->dns.enabled));
     TRY(environment_bool("XDS_ON_DEMAND", &settings->xds_on_demand));
     if (settings->xds_on_demand && settings->dns.enabled)
@@ -231,6 +244,7 @@ struct error *proxy_settings_read(const struct proxy_flags *flags, struct proxy_
 
 void proxy_settings_done(struct proxy_settings *settings)
 {
+    json_decref(settings->sidecar.probes);
     buffer_done(&settings->node_metadata);
     arena_done(&settings->arena);
 }

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "proxy/feeds/channel.h"
 #include "proxy/handover/handover.h"
+#include "proxy/settings/sidecar.h"
 
 /* NULL or zero where the flag was not given. */
 struct proxy_flags {
@@ -20,6 +21,7 @@ struct proxy_flags {
     const char *log_level;
     const char *log_format;
     uint32_t workers;
+    bool is_sidecar;
 };
 
 struct dns_settings {
@@ -32,6 +34,7 @@ struct dns_settings {
 struct proxy_settings {
     struct datapath_settings path;
     struct dns_settings dns;
+    struct sidecar_settings sidecar;
     struct channel_settings xds;
     struct channel_settings ca;
     bool xds_on_demand;

@@ -59,8 +59,8 @@ TEST(test_each_request_has_a_new_key_and_names_the_identity)
 {
     AUTO_BUFFER struct buffer bytes = {0}, other_bytes = {0};
     AUTO(EVP_PKEY_free) EVP_PKEY *key = NULL, *other_key = NULL;
-    assert_ok(certificate_request(IDENTITY, HOURS(2), &bytes, &key));
-    assert_ok(certificate_request(IDENTITY, HOURS(2), &other_bytes, &other_key));
+    assert_ok(certificate_request(IDENTITY, false, HOURS(2), &bytes, &key));
+    assert_ok(certificate_request(IDENTITY, false, HOURS(2), &other_bytes, &other_key));
     assert_int_not_equal(EVP_PKEY_eq(key, other_key), 1);
 
     Ca__Request *request = ca__request__unpack(NULL, bytes.len, bytes.data);

@@ -184,7 +184,7 @@ TEST(test_a_bad_variable_is_named)
         "ZTUNNEL_CPU_LIMIT=lots",
         "ISTIO_METAJSON_X={",
         "XDS_HEADER_a=b\r\nc:d",
-        "PROXY_MODE=dedicated",
+        "PROXY_MODE=both",
         "ENABLE_PROXY=false",
         "XDS_ON_DEMAND=true",
         "LOCALHOST_APP_TUNNEL=maybe",

@@ -7,6 +7,8 @@
     "AMBIENT_IPV6" $agent.ipv6
     "CHAINED_CNI_PLUGIN" (ne $cni.mode "multus")
     "ISTIO_OWNED_CNI_CONFIG" (eq $cni.mode "own") }}
+{{- $repair := $agent.repair | default "repair" }}
+{{- if ne $repair "off" }}{{ $_ := set $env (printf "REPAIR_%s_PODS" (upper $repair)) true }}{{ end }}
 {{- with $agent.enablementSelectors }}{{ $_ := set $env "AMBIENT_ENABLEMENT_SELECTOR" . }}{{ end }}
 {{- if eq $cni.mode "multus" }}{{ $_ := set $env "CNI_CONF_NAME" "lateen-cni.conf" }}{{ end }}
 {{- with $cni.confName }}{{ $_ := set $env "CNI_CONF_NAME" . }}{{ end }}
