@@ -15,6 +15,7 @@ import subprocess
 import threading
 import types
 import uuid
+from pathlib import Path
 
 from harness import LATEEN, LATEEN_CNI, PATIENCE, Host, Metrics, wait_until
 from traffic import abort, accept, background, port_of
@@ -309,8 +310,11 @@ class Proxy:
 
 
 class Node(Network):
-    def __init__(self, directory):
-        super().__init__("unshare", "--user", "--map-root-user", "--net")
+    def __init__(self, directory, many_users=False):
+        """Only root can have more than one user in it."""
+        super().__init__("unshare", "--user", "--net", *([] if many_users else ["--map-root-user"]))
+        for name in ("uid_map", "gid_map") if many_users else ():
+            Path(f"/proc/{self.pid}/{name}").write_text("0 0 65536")
         self.ip_batch("link set lo up")
         self.exec("sh", "-c", "cd /proc/sys/net; echo 1 > ipv4/ip_forward; echo 1 > ipv6/conf/all/forwarding")
         self.store = Store(directory / "store")
@@ -392,10 +396,11 @@ class Node(Network):
         self._owned.callback(proxy.close)
         return proxy
 
-    def new_pod(self, name, annotations=None, unseen=False, node="node1", **options):
+    def new_pod(self, name, annotations=None, unseen=False, node="node1", spec=None, **options):
         """An object and a network, for which the plugin has not been called."""
         manifest = manifests.pod(name, node=node, **options)
         manifest["metadata"]["annotations"] = annotations or {}
+        manifest["spec"].update(spec or {})
         self.store.put(manifest, unseen)
         return self.new_network(manifest)
 

@@ -14,6 +14,7 @@ from bare_node import Node
 from harness import BUILD, PATIENCE, Sandbox
 from manifests import OUTSIDE
 from scripted_api import ScriptedApi
+from sidecar_node import SidecarNode
 
 LOG_LINES_SHOWN = 40
 
@@ -89,6 +90,21 @@ def idle_node(tmp_path_factory):
     node = Node(tmp_path_factory.mktemp("node"))
     yield node
     node.destroy()
+
+
+@pytest.fixture(scope="module")
+def sidecar_node(tmp_path_factory):
+    if os.geteuid() != 0:
+        pytest.skip("a sidecar runs as another user than its application, which only root can arrange")
+    with contextlib.closing(SidecarNode(tmp_path_factory.mktemp("node"))) as node:
+        yield node.start()
+
+
+@pytest.fixture
+def sidecars(sidecar_node):
+    """That node, whose pods and policies last for this test."""
+    with sidecar_node.scope():
+        yield sidecar_node
 
 
 @pytest.fixture

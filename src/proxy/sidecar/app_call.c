@@ -140,7 +140,22 @@ static void send_request(struct app_call *call)
     }
 }
 
-/* RFC 3986 section 5.2, but dots are left to the server. */
+static void add_without_dots(struct buffer *out, struct slice path)
+{
+    bool ends_in_slash = slice_ends_with(path, "/") || slice_ends_with(path, "/.") || slice_ends_with(path, "/..");
+    slice_take_prefix(&path, "/");
+    for (struct slice segment; slice_take_field(&path, '/', &segment);) {
+        const char *last = strrchr(buffer_text(out), '/');
+        if (slice_is(segment, ".."))
+            buffer_truncate(out, last ? (size_t)(last - buffer_text(out)) : 0);
+        else if (!slice_is(segment, "."))
+            buffer_printf(out, "/%.*s", SLICE_ARGS(segment));
+    }
+    if (ends_in_slash)
+        buffer_add_byte(out, '/');
+}
+
+/* RFC 3986 section 5.2. */
 static const char *resolve_path(struct app_call *call, const struct evhttp_uri *uri)
 {
     const char *path = text_or(evhttp_uri_get_path(uri), ""), *query = evhttp_uri_get_query(uri);
@@ -148,7 +163,10 @@ static const char *resolve_path(struct app_call *call, const struct evhttp_uri *
     size_t kept = path[0] == '/' || evhttp_uri_get_host(uri) ? 0 : strcspn(base, "?");
     while (*path && kept > 0 && base[kept - 1] != '/')
         kept--;
-    return arena_printf(&call->arena, "%.*s%s%s%s", (int)kept, base, path, query ? "?" : "", text_or(query, ""));
+    AUTO_FREE char *merged = xasprintf("%.*s%s", (int)kept, base, path);
+    AUTO_BUFFER struct buffer resolved = {0};
+    add_without_dots(&resolved, slice_of_text(merged));
+    return arena_printf(&call->arena, "%s%s%s", buffer_text(&resolved), query ? "?" : "", text_or(query, ""));
 }
 
 /* Points the request at where the response sends it, unless that is another host. */
