@@ -176,6 +176,8 @@ json_t *service_to_json(const struct mesh_index *mesh, const struct service *ser
     set_text(out, "visibility", service->namespace_only ? "Namespace" : "Public");
     set_unless_empty(out, "ipFamilies", families[service->ip_families]);
     set_unless_empty(out, "sessionAffinity", service->client_affinity ? "ClientIP" : "");
+    if (service->is_global)
+        json_object_set_new(out, "global", json_true());
     if (!balancing_is_default(&service->balancing))
         json_object_set_new(out, "loadBalancer", balancing_to_json(&service->balancing));
     if (service->waypoint)

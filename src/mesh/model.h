@@ -146,6 +146,7 @@ struct service {
     bool ingress_use_waypoint;
     bool namespace_only;  /* Other namespaces do not see it. */
     bool client_affinity; /* The client's address picks the endpoint. */
+    bool is_global;       /* Other clusters may use it, so an east-west gateway relays to it. */
 
     /* These are not part of the encoding. */
     const char *version;

@@ -200,6 +200,7 @@ static void decode_service(struct decoder *decoder, const Workload__Service *in,
     out->ingress_use_waypoint = in->ingress_use_waypoint;
     out->namespace_only = in->visibility == 1;
     out->client_affinity = has_extension(in->extensions, in->n_extensions, EXTENSION_CLIENT_AFFINITY);
+    out->is_global = has_extension(in->extensions, in->n_extensions, EXTENSION_GLOBAL);
 }
 
 struct error *mesh_address_decode(struct slice bytes, const char *version, int64_t received_ms,

@@ -169,6 +169,15 @@ static void encode_service_lists(struct arena *arena, const struct service *serv
     out->subject_alt_names = encode_texts(arena, service->subject_alt_names, service->subject_alt_name_count);
 }
 
+static void encode_service_extensions(struct arena *arena, const struct service *service, Workload__Service *out)
+{
+    out->extensions = ARENA_NEW(arena, Workload__Extension *, 2);
+    if (service->client_affinity)
+        out->extensions[out->n_extensions++] = *encode_extension(arena, EXTENSION_CLIENT_AFFINITY);
+    if (service->is_global)
+        out->extensions[out->n_extensions++] = *encode_extension(arena, EXTENSION_GLOBAL);
+}
+
 void service_encode(const struct service *service, struct buffer *out)
 {
     AUTO(service_release) const struct service *sealed = service_seal(service);
@@ -183,10 +192,7 @@ void service_encode(const struct service *service, struct buffer *out)
     message.canonical = sealed->canonical;
     message.ingress_use_waypoint = sealed->ingress_use_waypoint;
     message.visibility = sealed->namespace_only;
-    if (sealed->client_affinity) {
-        message.n_extensions = 1;
-        message.extensions = encode_extension(&arena, EXTENSION_CLIENT_AFFINITY);
-    }
+    encode_service_extensions(&arena, sealed, &message);
     encode_service_lists(&arena, sealed, &message);
 
     Workload__Address address = WORKLOAD__ADDRESS__INIT;

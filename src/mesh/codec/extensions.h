@@ -3,4 +3,5 @@
 
 #define EXTENSION_REGISTRY_ONLY "lateen/registry-only" /* On a workload, as is the next. */
 #define EXTENSION_REGISTRY_AUDIT "lateen/registry-audit"
-#define EXTENSION_CLIENT_AFFINITY "lateen/client-ip-affinity" /* On a service. */
+#define EXTENSION_CLIENT_AFFINITY "lateen/client-ip-affinity" /* On a service, as is the next. */
+#define EXTENSION_GLOBAL "lateen/global"
