@@ -83,7 +83,7 @@ static void write_finding(const json_t *finding, struct buffer *out)
     const char *namespace = JSON_TEXT(finding, "namespace"), *name = JSON_TEXT(finding, "name");
     const char *field = JSON_TEXT(finding, "field");
     buffer_printf(out, "%s [%s] (%s%s%s%s%s", JSON_TEXT(finding, "level"), JSON_TEXT(finding, "code"),
-                  JSON_TEXT(finding, "kind"), *name ? " " : "", namespace, *namespace ? "/" : "", name);
+                  JSON_TEXT(finding, "kind"), *name || *namespace ? " " : "", namespace, *namespace ? "/" : "", name);
     if (JSON_AT(finding, "file"))
         buffer_printf(out, " %s:%lld", JSON_TEXT(finding, "file"),
                       (long long)json_integer_value(JSON_AT(finding, "line")));

@@ -16,6 +16,7 @@ LASTING_KINDS = "deployments,daemonsets,jobs,services,serviceaccounts,configmaps
                 "clusterroles,clusterrolebindings,poddisruptionbudgets,validatingwebhookconfigurations," \
                 "mutatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings"
 CA = f"Secret/{SYSTEM}/istio-ca-secret"
+ABSENT_IMAGE = "--image", "localhost/absent:1", "--set", "image.pullPolicy=Never", "--timeout", "6s"
 
 
 @pytest.fixture
@@ -150,18 +151,28 @@ def test_a_user_without_the_rights_is_told_which(lab, tmp_path):
 
 
 def test_an_image_that_cannot_be_had_is_named_and_nothing_is_left(bare):
-    result = install(bare, "--image", "localhost/absent:1", "--set", "image.pullPolicy=Never", "--timeout", "6s",
-                     "--set", "agent.uninstallHook=false", check=False)
+    objects = inventory(bare)
+    result = install(bare, *ABSENT_IMAGE, check=False)
     assert result.returncode == 1 and "ErrImageNeverPull" in result.stderr
     assert "ErrImageNeverPull" in bare.lateen("status", check=False).stdout
     assert lateen("install", "--timeout", "soon", check=False).returncode == 2
+    bare.lateen("uninstall", "--timeout", "30s")
+    wait_until(lambda: inventory(bare) <= objects, "every object to go")
 
 
-@pytest.mark.parametrize("part", ["control", "proxy"])
-def test_pods_that_kubernetes_will_not_create_are_named(bare, part):
-    cause = "no PriorityClass with name absent"
+def test_a_failed_upgrade_is_named_and_uninstall_does_not_stick_on_it(bare):
+    def fails_with(cause, *args):
+        result = bare.lateen(*args, check=False)
+        return result.returncode == 1 and cause in result.stdout + result.stderr
+
+    refusal = "no PriorityClass with name absent"
     install(bare)
-    bare.kubectl("delete", "-n", SYSTEM, "deployments,daemonsets", f"-lapp.kubernetes.io/name=lateen-{part}")
-    result = install(bare, "--set", f"{part}.priorityClassName=absent", "--timeout", "3s", check=False)
-    assert result.returncode == 1 and cause in result.stderr
-    assert cause in bare.lateen("status", check=False).stdout
+    for cause, flags in [("ErrImageNeverPull", ABSENT_IMAGE),
+                         (refusal, ("--set", "control.priorityClassName=absent", "--timeout", "3s"))]:
+        assert fails_with(cause, "install", *flags) and fails_with(cause, "status")
+        assert fails_with(cause, "uninstall", "--timeout", "10s")
+        install(bare, "--reset-values")
+    assert fails_with(refusal, "install", "--set", "proxy.priorityClassName=absent", "--timeout", "10s")
+    assert fails_with(refusal, "status")
+    stuck = install(bare, "--reset-values", "--set", "proxy.image=localhost/absent:1", "--timeout", "6s", check=False)
+    assert stuck.returncode == 1 and not fails_with(refusal, "status"), "a refusal that is past is still reported"

@@ -86,6 +86,17 @@ def test_files_and_settings_are_laid_over_one_another(tmp_path):
     assert pods_of(objects)["proxy"]["metadata"]["labels"]["example.org/team"] == "net"
 
 
+def test_a_setting_means_what_it_does_to_helm():
+    texts = {"A": "010", "B": "yes", "C": "a #b", "D": "a: b", "E": ""}
+    settings = [f"control.env.{name}={text}" for name, text in texts.items()]
+    settings += "agent.excludeNamespaces={a,b}", "control.replicas=3", "control.nodeSelector={pool: blue}"
+    objects = objects_of(dry_run(*(f"--set={each}" for each in settings)))
+    assert env_of(objects, "control").items() >= texts.items()
+    assert env_of(objects, "agent")["EXCLUDE_NAMESPACES"] == "a,b,istio-system"
+    assert objects["Deployment/lateen-control"]["spec"]["replicas"] == 3
+    assert pods_of(objects)["control"]["spec"]["nodeSelector"]["pool"] == "blue"
+
+
 @pytest.mark.parametrize("text, cause", [
     ("\ncontrl: {replicas: 1}", '<stdin>:2: neither Lateen\'s chart nor Istio\'s has a value "contrl"'),
     ("control: {replica: 1}", "replica"),

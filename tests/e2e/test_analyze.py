@@ -126,6 +126,11 @@ def test_what_cannot_be_read_is_not_a_finding():
     assert (result.returncode, result.stdout) == (2, "") and "<stdin>:" in result.stderr
 
 
+def test_an_object_with_no_name_is_shown_by_its_place():
+    result = lateen("analyze", "-f", "-", input="apiVersion: v1\nkind: Service\nmetadata: {name: n}\n", check=False)
+    assert "(Service default/ <stdin>:3) metadata.name" in result.stdout
+
+
 def test_every_code_is_in_the_manual():
     def codes(*paths):
         return {code for path in paths for code in re.findall(r"\b(?:IST|LAT)\d{4}\b", path.read_text())}

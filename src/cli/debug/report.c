@@ -108,17 +108,17 @@ static void add_pages(struct report *report, const struct parts *parts, const st
 {
     static const struct {
         enum part_role role;
-        const char *file_name, *path;
         uint16_t port;
+        const char *file_name, *path;
     } pages[] = {
-        {PART_CONTROL, "metrics.txt", "/metrics", 0},
-        {PART_CONTROL, "mesh.json", "/debug/mesh?pretty", 0},
-        {PART_CONTROL, "syncz.json", "/debug/syncz?pretty", 0},
-        {PART_CONTROL, "ambientz.json", "/debug/ambientz", 0},
-        {PART_AGENT, "metrics.txt", "/metrics", 0},
-        {PART_PROXY, "metrics.txt", "/metrics", 15020},
-        {PART_PROXY, "config_dump.json", "/config_dump?only=certificates,workloadState,config", 0},
-        {PART_PROXY, "denials.json", "/denials", 0},
+        {PART_CONTROL, 0, "metrics.txt", "/metrics"},
+        {PART_CONTROL, 0, "mesh.json", "/debug/mesh?pretty"},
+        {PART_CONTROL, 0, "syncz.json", "/debug/syncz?pretty"},
+        {PART_CONTROL, 0, "ambientz.json", "/debug/ambientz"},
+        {PART_AGENT, 0, "metrics.txt", "/metrics"},
+        {PART_PROXY, 15020, "metrics.txt", "/metrics"},
+        {PART_PROXY, 0, "config_dump.json", "/config_dump?only=certificates,workloadState,config"},
+        {PART_PROXY, 0, "denials.json", "/denials"},
     };
     for (size_t i = 0; i < ARRAY_LEN(pages); i++) {
         AUTO_VECTOR struct part_list whom = {0};

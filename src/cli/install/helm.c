@@ -130,8 +130,9 @@ struct error *helm_apply(struct helm *helm, const json_t *release)
                JSON_AT(release, "values"), NULL);
 }
 
-struct error *helm_uninstall(struct helm *helm, const json_t *release, int64_t limit_ms)
+struct error *helm_uninstall(struct helm *helm, const json_t *release, bool runs_hooks, int64_t limit_ms)
 {
     AUTO_FREE char *timeout = xasprintf("--timeout=%lldms", (long long)limit_ms);
-    return run(helm, WORDS("uninstall", JSON_TEXT(release, "name"), timeout), NULL, NULL);
+    return run(helm, WORDS("uninstall", JSON_TEXT(release, "name"), timeout, runs_hooks ? NULL : "--no-hooks"), NULL,
+               NULL);
 }

@@ -18,4 +18,4 @@ struct error *helm_list(struct helm *helm, json_t **ret_releases) MUST_USE;
 struct error *helm_render(struct helm *helm, const json_t *release, struct buffer *out) MUST_USE;
 /* Installs or upgrades it, with exactly its values, and does not wait for its pods. */
 struct error *helm_apply(struct helm *helm, const json_t *release) MUST_USE;
-struct error *helm_uninstall(struct helm *helm, const json_t *release, int64_t limit_ms) MUST_USE;
+struct error *helm_uninstall(struct helm *helm, const json_t *release, bool runs_hooks, int64_t limit_ms) MUST_USE;

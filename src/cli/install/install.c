@@ -162,7 +162,7 @@ int command_install(int argc, char **argv)
         SYSTEM_NAMESPACE_FLAG(&options.namespace),
         {"image", 0, "REFERENCE", "Where `make push` put the image", .text = &options.image},
         {"filename", 'f', "FILE", "Helm values or an IstioOperator; - for stdin", .list = &options.files},
-        {"set", 's', "PATH=VALUE", "One value, in YAML, which wins over the files", .list = &options.settings},
+        {"set", 's', "PATH=VALUE", "One value, which wins over the files", .list = &options.settings},
         {"reset-values", 0, NULL, "Forget the values of earlier runs", .boolean = &options.resets_values},
         {"revision", 'r', "NAME", "Install this revision of the control plane", .text = &options.revision},
         {"activate", 0, NULL, "Then move the agents and proxies to it", .boolean = &options.activates},

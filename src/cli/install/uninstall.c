@@ -5,6 +5,7 @@
 #include "cli/install/progress.h"
 #include "cli/install/releases.h"
 #include "cli/view/parts.h"
+#include "kube/selector.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -62,7 +63,7 @@ static struct error *remove_revision(struct removal *removal, const json_t *rele
         return NULL;
     AUTO_JSON json_t *rest = release_without_control(release);
     TRY(release == main ? helm_apply(&removal->helm, rest)
-                        : helm_uninstall(&removal->helm, release, removal->patience_ms));
+                        : helm_uninstall(&removal->helm, release, true, removal->patience_ms));
     AUTO_FREE char *labels = xasprintf("app.kubernetes.io/name=lateen-control,istio.io/rev=%s", removal->revision);
     AUTO_FREE char *lease = release_control_name(release);
     TRY(progress_await_end(removal->cluster, removal->helm.namespace, labels, removal->patience_ms));
@@ -121,6 +122,43 @@ static struct error *purge(const struct removal *removal)
                            "Secret cacerts");
 }
 
+static bool has_ever_run(const json_t *pod)
+{
+    const json_t *status = json_array_get(JSON_AT(pod, "status", "containerStatuses"), 0);
+    return JSON_AT(status, "state", "running") || JSON_AT(status, "state", "terminated") ||
+           JSON_AT(status, "lastState", "terminated");
+}
+
+/* The hook's pod has the control plane's image and placement. If it cannot start, Helm is left with a release that it
+ * will not upgrade. Where nothing has ever run, the hook has no work. */
+static struct error *check_hook(const struct removal *removal, const json_t *main, bool *ret_is_needed)
+{
+    const char *namespace = removal->helm.namespace;
+    AUTO_FREE char *name = release_control_name(main);
+    AUTO_JSON json_t *pods = json_array(), *deployment = NULL;
+    TRY(cluster_list(removal->cluster, &(struct store_query){KIND_POD, namespace, .labels = PART_OF_LATEEN},
+                     cluster_collect, pods));
+    TRY(cluster_get_object(removal->cluster, (struct object_ref){KIND_DEPLOYMENT, namespace, name}, &deployment));
+    AUTO_FREE char *refusal = workload_refusal(removal->cluster, deployment);
+    AUTO_ARENA struct arena arena = {0};
+    const char *obstacle = refusal;
+    bool is_needed = false;
+    FOR_EACH_OBJECT (pod, pods) {
+        const json_t *status = json_array_get(JSON_AT(pod, "status", "containerStatuses"), 0);
+        is_needed |= has_ever_run(pod);
+        if (deployment && labels_include(object_labels(pod), JSON_AT(deployment, "spec", "selector", "matchLabels")) &&
+            strstr(JSON_TEXT(status, "state", "waiting", "reason"), "Image"))
+            obstacle = pod_trouble(pod, &arena);
+    }
+    if (is_needed && obstacle)
+        return error_new(EBUSY,
+                         "the job that releases the pods would fail to start, as %s does: %s. First mend that with "
+                         "'lateen install'; nothing was changed",
+                         name, obstacle);
+    *ret_is_needed = is_needed;
+    return NULL;
+}
+
 static struct error *remove_all(struct removal *removal, const json_t *releases)
 {
     AUTO_JSON json_t *istiod = NULL;
@@ -138,13 +176,16 @@ static struct error *remove_all(struct removal *removal, const json_t *releases)
                                  object_ref_to_text(object_ref_of(KIND_POD, pod)).text, removal->helm.namespace);
         }
     }
+    bool needs_hook = true;
+    if (main && release_has(main, "agent") && !json_is_false(JSON_AT(main, "values", "agent", "uninstallHook")))
+        TRY(check_hook(removal, main, &needs_hook));
     TRY(confirm(removal));
     /* The agents go first, and release their pods while every control plane still runs. */
     if (main && announce(removal, "the Helm release", JSON_TEXT(main, "name")))
-        TRY(helm_uninstall(&removal->helm, main, removal->patience_ms));
+        TRY(helm_uninstall(&removal->helm, main, needs_hook, removal->patience_ms));
     FOR_EACH_OBJECT (release, releases) {
         if (release != main && announce(removal, "the Helm release", JSON_TEXT(release, "name")))
-            TRY(helm_uninstall(&removal->helm, release, removal->patience_ms));
+            TRY(helm_uninstall(&removal->helm, release, true, removal->patience_ms));
     }
     if (!removal->is_dry_run)
         TRY(progress_await_end(removal->cluster, removal->helm.namespace, PART_OF_LATEEN, removal->patience_ms));

@@ -70,9 +70,9 @@ static struct error *read_document(json_t *values, const char *file, const struc
     AUTO_JSON json_t *whole = NULL;
     TRY(source_to_json(file, root, &whole)); /* It refuses a key that is given twice. */
     /* In an IstioOperator, "values" wins over the other fields wherever it stands. */
-    for (size_t i = 0; i < 2 * fields->count; i++) {
-        const struct source_member *member = &fields->members[i % fields->count];
-        if (text_equal(member->key, "values") != (i >= fields->count) || source_find(fields, member->key) != member)
+    for (size_t i = 0, count = fields->count; i < 2 * count; i++) {
+        const struct source_member *member = &fields->members[i < count ? i : i - count];
+        if (text_equal(member->key, "values") != (i >= count) || source_find(fields, member->key) != member)
             continue;
         AUTO_FREE char *shown = xasprintf("spec.%s", member->key);
         TRY(*kind ? values_translate(values, &(struct istio_field){file, member->key, shown, member})
@@ -105,17 +105,33 @@ struct error *values_read_file(json_t *values, const char *path)
     return error ? error : read_text(values, name, buffer_slice(&text));
 }
 
+/* As with Helm, 1.10, 010 and "yes" are text, and {a,b} is a list. What is quoted or in brackets is YAML. */
+static struct error *parse_setting(struct slice text, json_t **ret)
+{
+    AUTO_FREE char *copy = slice_dup(text);
+    uint64_t number;
+    bool is_number = slice_parse_uint(text, INT64_MAX, &number) && (copy[0] != '0' || text.len == 1);
+    if (text.len == 0 || !(is_number || strchr("[{\"'", copy[0]) || words_include("true false null", copy))) {
+        *ret = json_string(copy);
+        return NULL;
+    }
+    if (text.len > 2 && copy[0] == '{' && copy[text.len - 1] == '}' && !strchr(copy, ':')) {
+        copy[0] = '[';
+        copy[text.len - 1] = ']';
+    }
+    return yaml_parse("--set", slice_of_text(copy), ret);
+}
+
 struct error *values_read_setting(json_t *values, const char *assignment)
 {
     struct slice text = slice_of_text(assignment), path;
     if (!text_is_utf8(text) || !slice_take_until(&text, '=', &path) || path.len == 0)
         return error_new(EINVAL, "--set takes PATH=VALUE, not \"%s\"", assignment);
     AUTO_FREE char *key = slice_dup(path);
-    AUTO_JSON json_t *value = NULL, *one = json_object();
-    TRY(yaml_parse("--set", text, &value));
-    /* As with Helm, 1.10 is text, and so is nothing at all. */
-    bool is_text = text.len == 0 || json_is_real(value) || (json_is_object(value) && !slice_starts_with(text, "{"));
-    values_set(one, key, is_text ? json_stringn((const char *)text.data, text.len) : json_incref(value));
+    json_t *value = NULL;
+    TRY(parse_setting(text, &value));
+    AUTO_JSON json_t *one = json_object();
+    values_set(one, key, value);
     AUTO_BUFFER struct buffer document = {0};
     json_add_to_buffer(&document, one, JSON_COMPACT);
     return read_text(values, "--set", buffer_slice(&document));

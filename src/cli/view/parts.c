@@ -72,16 +72,30 @@ const char *pod_trouble(const json_t *pod, struct arena *arena)
     return arena_printf(arena, "%s%s%.*s", JSON_TEXT(waiting, "reason"), words.len > 0 ? ": " : "", SLICE_ARGS(words));
 }
 
+static bool has_pod_since(struct cluster *cluster, const json_t *workload, const char *time)
+{
+    AUTO_JSON json_t *pods = json_array();
+    error_free(cluster_list(cluster, &(struct store_query){KIND_POD, .namespace = object_namespace(workload)},
+                            cluster_collect, pods));
+    for (size_t i = 0; i < json_array_size(pods); i++) {
+        const json_t *metadata = JSON_AT(json_array_get(pods, i), "metadata");
+        if (find_entry(JSON_AT(metadata, "ownerReferences"), "uid", JSON_TEXT(workload, "metadata", "uid")) &&
+            strcmp(JSON_TEXT(metadata, "creationTimestamp"), time) > 0)
+            return true;
+    }
+    return false;
+}
+
 char *workload_refusal(struct cluster *cluster, const json_t *workload)
 {
     const json_t *status = JSON_AT(workload, "status");
     const json_t *failure = find_entry(JSON_AT(status, "conditions"), "type", "ReplicaFailure");
     if (failure)
         return xstrdup(JSON_TEXT(failure, "message"));
-    if (json_integer_value(JSON_AT(status, "currentNumberScheduled")) >=
+    if (json_integer_value(JSON_AT(status, "updatedNumberScheduled")) >=
         json_integer_value(JSON_AT(status, "desiredNumberScheduled")))
         return NULL;
-    /* A DaemonSet has no such condition. */
+    /* A DaemonSet has no such condition, only Events, which outlast their cause. */
     AUTO_FREE char *fields =
         xasprintf("reason=FailedCreate,involvedObject.uid=%s", JSON_TEXT(workload, "metadata", "uid"));
     AUTO_JSON json_t *events = json_array();
@@ -92,7 +106,8 @@ char *workload_refusal(struct cluster *cluster, const json_t *workload)
         if (strcmp(JSON_TEXT(event, "lastTimestamp"), JSON_TEXT(failure, "lastTimestamp")) >= 0)
             failure = event;
     }
-    return failure ? xstrdup(JSON_TEXT(failure, "message")) : NULL;
+    bool holds = failure && !has_pod_since(cluster, workload, JSON_TEXT(failure, "lastTimestamp"));
+    return holds ? xstrdup(JSON_TEXT(failure, "message")) : NULL;
 }
 
 static const char *version_of(const json_t *pod)

@@ -7,4 +7,4 @@
 enum { DEBUG_MAX_REQUEST_BYTES = 64 * KIB };
 
 void debug_serve_http(void *control, struct http_request *request);
-void debug_serve_grpc(void *control, struct grpc_call *call);
+void debug_serve_grpc(void *context, struct grpc_call *call);
