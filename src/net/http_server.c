@@ -250,6 +250,10 @@ void http_server_set_tls(struct http_server *server, SSL_CTX *tls)
 
 const char *http_request_path(const struct http_request *request)
 {
+    /* istioctl asks for "//version", which libevent takes for a host. */
+    const char *target = evhttp_request_get_uri(request->inner);
+    if (text_equal(target, "//version"))
+        return target + 1;
     return text_or(evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request->inner)), "");
 }
 

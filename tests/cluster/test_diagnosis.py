@@ -153,6 +153,7 @@ def test_the_lists_the_log_level_and_the_report(lab, mesh, shop, tmp_path):
     for role in "control", "agent", "proxy":
         assert lab.lateen("debug", "log", role, "--level", "xds=debug").stdout.count("xds=debug,info") == 2
         lab.lateen("debug", "log", role, "--reset")
+    assert lab.lateen("analyze", "-n", shop.name, check=False).stderr == ""
     health = listed(lab, "status")
     assert health["healthy"] and [each["leader"] for each in health["control"]].count(True) == 1
     lab.lateen("debug", "report", path := tmp_path / "report.tar")

@@ -28,7 +28,9 @@ def test_ztunnel_config_proxy_status_and_internal_debug(istio):
     rows = istioctl("proxy-status", "-v", "1").splitlines()[1:]
     assert len(rows) == len(lab.nodes) and all(row.count("SYNCED") == 2 and "lateen-control-" in row for row in rows)
     assert "2 (WADS,WDS)" in istioctl("proxy-status")
-    assert "syncz" in json.loads(istioctl("x", "internal-debug", "--list"))
+    assert "syncz" in json.loads(istioctl("x", "internal-debug", "list"))
+    assert istioctl("x", "internal-debug", "--list").count('"syncz"') == len(lab.role_pods("control"))
+    assert "control plane version: lateen" in istioctl("version")
     assert proxy in istioctl("x", "internal-debug", "syncz", "--all")
     assert server.ip in istioctl("x", "internal-debug", f"config_dump?proxyID={proxy}")
     namespace.delete()

@@ -110,15 +110,19 @@ static void check_calico(const json_t *felix, struct findings *findings)
 void check_network_plugin(struct cluster *cluster, struct findings *findings)
 {
     static const struct {
-        const char *name, *path;
+        const char *name, *group, *path;
         void (*check)(const json_t *config, struct findings *findings);
     } plugins[] = {
-        {"Cilium", "/api/v1/namespaces/kube-system/configmaps/cilium-config", check_cilium},
-        {"Calico", "/apis/crd.projectcalico.org/v1/felixconfigurations/default", check_calico},
+        {"Cilium", NULL, "/api/v1/namespaces/kube-system/configmaps/cilium-config", check_cilium},
+        {"Calico", "crd.projectcalico.org", "/apis/crd.projectcalico.org/v1/felixconfigurations/default", check_calico},
     };
     for (size_t i = 0; i < ARRAY_LEN(plugins); i++) {
         AUTO_JSON json_t *config = NULL;
-        AUTO_ERROR struct error *error = cluster_get(cluster, plugins[i].path, &config);
+        bool is_served = true;
+        AUTO_ERROR struct error *error =
+            plugins[i].group ? cluster_has_group(cluster, plugins[i].group, &is_served) : NULL;
+        if (!error && is_served)
+            error = cluster_get(cluster, plugins[i].path, &config);
         if (error)
             command_warn("cannot look for %s's settings: %s", plugins[i].name, error->text);
         plugins[i].check(config, findings);

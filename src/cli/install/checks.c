@@ -20,22 +20,12 @@ static const struct finding_type
 
 static const struct place the_cluster = {.kind = "Cluster"};
 
-static bool has_group(const json_t *list, const char *name)
-{
-    size_t i;
-    const json_t *group;
-    json_array_foreach (JSON_AT(list, "groups"), i, group) {
-        if (text_equal(JSON_TEXT(group, "name"), name))
-            return true;
-    }
-    return false;
-}
-
 static struct error *detect_platform(struct cluster *cluster, const char **ret)
 {
-    AUTO_JSON json_t *version = NULL, *groups = NULL, *nodes = NULL;
+    AUTO_JSON json_t *version = NULL, *nodes = NULL;
     TRY(cluster_request(cluster, "GET", "/version", NULL, &version));
-    TRY(cluster_request(cluster, "GET", "/apis", NULL, &groups));
+    bool is_openshift;
+    TRY(cluster_has_group(cluster, "security.openshift.io", &is_openshift));
     error_free(cluster_request(cluster, "GET", "/api/v1/nodes?limit=1", NULL, &nodes)); /* The checks report it. */
     const json_t *node = json_array_get(JSON_AT(nodes, "items"), 0);
     const char *build = JSON_TEXT(version, "gitVersion");
@@ -43,7 +33,7 @@ static struct error *detect_platform(struct cluster *cluster, const char **ret)
         bool is_seen;
         const char *name;
     } platforms[] = {
-        {has_group(groups, "security.openshift.io"), "openshift"},
+        {is_openshift, "openshift"},
         {strstr(build, "-gke"), "gke"},
         {strstr(build, "+k3s") && slice_starts_with(slice_of_text(object_name(node)), "k3d-"), "k3d"},
         {strstr(build, "+k3s"), "k3s"},

@@ -150,6 +150,16 @@ struct error *cluster_get(struct cluster *cluster, const char *path, json_t **re
     return unless_missing(cluster_request(cluster, "GET", path, NULL, ret));
 }
 
+struct error *cluster_has_group(struct cluster *cluster, const char *name, bool *ret)
+{
+    AUTO_JSON json_t *list = NULL;
+    TRY(cluster_request(cluster, "GET", "/apis", NULL, &list));
+    *ret = false;
+    for (size_t i = 0; i < json_array_size(JSON_AT(list, "groups")); i++)
+        *ret |= text_equal(JSON_TEXT(json_array_get(JSON_AT(list, "groups"), i), "name"), name);
+    return NULL;
+}
+
 char *cluster_path_of(struct object_ref ref)
 {
     struct buffer path = {0};

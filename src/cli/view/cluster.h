@@ -22,6 +22,8 @@ struct error *cluster_request(struct cluster *cluster, const char *method, const
                               json_t **ret) MUST_USE;
 /* An object, or NULL if there is no such thing. */
 struct error *cluster_get(struct cluster *cluster, const char *path, json_t **ret) MUST_USE;
+/* Ask this first of a group that may be absent: its paths get a bare 404, which counts as a failure. */
+struct error *cluster_has_group(struct cluster *cluster, const char *name, bool *ret) MUST_USE;
 struct error *cluster_get_object(struct cluster *cluster, struct object_ref ref, json_t **ret) MUST_USE;
 struct error *cluster_delete(struct cluster *cluster, struct object_ref ref) MUST_USE; /* It may be gone already. */
 /* Appends a body that is not JSON. The path must limit its size. */
