@@ -56,7 +56,7 @@ demo: packages-demo all
 	@examples/shop/demo build/lateen
 
 bench: packages-bench all
-	@ninja -C build bench/lateen-load bench/lateen-relay bench/lateen-subscribers
+	@ninja -C build bench/lateen-load bench/lateen-relay bench/lateen-subscribers store-tool
 	@PYTHONPATH=tests/e2e $(PYTHON) bench/run.py $(BENCH_FLAGS)
 
 soak: packages-bench all

@@ -12,26 +12,13 @@ import threading
 
 import pytest
 
-from harness import Metrics
+from harness import ROOT, Metrics
 from manifests import peer_authentication
 from pki import Authority
 from sidecar_node import metrics_of
 from traffic import assert_refused
 
 HTTP, HTTPS, GRPC, CLOSED, SILENT = 8080, 8443, 9000, 9, 8090
-GRPC_SERVER = f"""
-import concurrent.futures, grpc, sys
-def check(request, context):
-    name = request[2:].decode()
-    return {{"": b"\\x08\\x01", "cart": b"\\x08\\x01", "sick": b"\\x08\\x02"}}.get(name) or context.abort(
-        grpc.StatusCode.NOT_FOUND, "unknown service")
-server = grpc.server(concurrent.futures.ThreadPoolExecutor(2), [grpc.method_handlers_generic_handler(
-    "grpc.health.v1.Health", {{"Check": grpc.unary_unary_rpc_method_handler(check)}})])
-server.add_insecure_port("[::]:{GRPC}")
-server.start()
-print(flush=True)
-server.wait_for_termination()
-"""
 
 
 def get(path, port=HTTP, **more):
@@ -130,7 +117,7 @@ def pod(sidecar_node, request, tmp_path_factory):
         stack.enter_context(serving(pod.listen(HTTP, "::"), pod.host))
         stack.enter_context(serving(stack.enter_context(tls.wrap_socket(pod.listen(HTTPS, "::"), True)), pod.host))
         pod.listen(SILENT, "::")
-        grpc = pod.spawn(sys.executable, "-c", GRPC_SERVER, stdout=subprocess.PIPE)
+        grpc = pod.spawn(sys.executable, ROOT / "tests/e2e/health_server.py", str(GRPC), stdout=subprocess.PIPE)
         stack.callback(grpc.kill)
         grpc.stdout.readline()
         yield pod
