@@ -25,10 +25,11 @@ int command_proxy(int argc, char **argv)
     };
     const struct usage usage = {
         .name = "lateen proxy",
-        .operands = "[ztunnel|sidecar|wait|drain]",
+        .operands = "[ztunnel|sidecar|gateway|wait|drain]",
         .description =
             "Runs the node proxy, which carries the traffic of this node's pods.\n"
             "As `sidecar` it serves only the pod that it runs in; `wait` and `drain` are that container's hooks.\n"
+            "As `gateway` it lets other networks reach the global services of this one.\n"
             "It also reads ztunnel's environment variables; a flag overrides its variable.",
         .example = "lateen proxy --node node1 --xds-address istiod.istio-system.svc:15012",
         .flags = flags,
@@ -44,7 +45,8 @@ int command_proxy(int argc, char **argv)
     if (text_equal(role, "drain"))
         return command_failed(hook_announce_drain());
     given.is_sidecar = text_equal(role, "sidecar");
-    if (!given.is_sidecar && !text_equal(role, "ztunnel"))
+    given.is_gateway = text_equal(role, "gateway");
+    if (!given.is_sidecar && !given.is_gateway && !text_equal(role, "ztunnel"))
         return command_misused(&usage, "unexpected argument \"%s\"", role);
 
     AUTO_PROXY_SETTINGS struct proxy_settings settings = {0};

@@ -121,3 +121,28 @@ struct inbound_target inbound_plaintext(const struct mesh_index *mesh, const str
         .requested = original_destination,
     };
 }
+
+struct inbound_target inbound_relayed(const struct mesh_index *mesh, struct route_request request,
+                                      struct slice authority, const struct workload **ret_chosen)
+{
+    struct slice host;
+    if (!host_port_split(authority, &host, &request.destination.port))
+        return refuse(INBOUND_BAD_REQUEST, "the authority is not a host and a port");
+    /* An entry of another namespace can have the same host name, but is never global. */
+    struct slice rest = host, name, label;
+    char namespace[64] = "";
+    if (slice_take_until(&rest, '.', &name) && slice_take_until(&rest, '.', &label))
+        slice_copy_text(label, namespace, sizeof(namespace));
+    request.relayed = mesh_service_named(mesh, host, namespace);
+    if (!request.relayed || !request.relayed->is_global)
+        return refuse(INBOUND_BAD_REQUEST, "the authority names no global service");
+    struct route route = route_outbound(mesh, &request);
+    struct inbound_target target = {INBOUND_OK, .address = route.next_hop};
+    if (route.refusal != ROUTE_NOT_REFUSED)
+        target = refuse(INBOUND_UNAVAILABLE, route_refusal_text(route.refusal));
+    else if (route.protocol != ROUTE_HBONE || route.resolve)
+        target = refuse(INBOUND_UNAVAILABLE, "the next hop has no address on this network");
+    target.service = request.relayed;
+    *ret_chosen = route.workload;
+    return target;
+}

@@ -1,7 +1,7 @@
 /* Where an inbound connection is delivered. Pure, and allocates nothing. Authorization comes after this. */
 #pragma once
 
-#include "mesh/index.h"
+#include "mesh/route.h"
 
 struct inbound_request {
     const struct workload *workload; /* The local one. */
@@ -26,3 +26,7 @@ struct inbound_target {
 struct inbound_target inbound_hbone(const struct mesh_index *mesh, const struct inbound_request *request);
 struct inbound_target inbound_plaintext(const struct mesh_index *mesh, const struct workload *workload,
                                         struct ip_port original_destination);
+/* Where a network gateway, the request's client, sends a stream's bytes: to the HBONE port of an endpoint of the global
+ * service that `authority` names, or of its waypoint. */
+struct inbound_target inbound_relayed(const struct mesh_index *mesh, struct route_request request,
+                                      struct slice authority, const struct workload **ret_chosen);

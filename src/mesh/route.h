@@ -15,6 +15,9 @@ struct route_request {
     size_t avoid_count;
     bool uncaptured;    /* To predict where a client outside the mesh ends up, with only what Kubernetes knows. */
     bool from_waypoint; /* To predict where a waypoint, as the client, sends what was dialled. */
+    /* For a network gateway, as the client: the service that it was asked for. Only the endpoints of its own network
+     * that take tunnels will do. */
+    const struct service *relayed;
 };
 
 enum route_refusal {

@@ -38,7 +38,10 @@ static json_t *connection_to_json(const struct connection_summary *connection)
     json_t *original = json_string(connection->inbound ? connection->service : target.text);
     json_object_set_new(json, "originalDst", original ? original : json_null());
     json_object_set_new(json, "actualDst", json_string(connection->inbound ? target.text : next_hop.text));
-    json_object_set_new(json, "protocol", json_string(connection->tunnelled ? "HBONE" : "TCP"));
+    json_object_set_new(json, "protocol",
+                        json_string(connection->crosses_networks ? "DOUBLEHBONE"
+                                    : connection->tunnelled      ? "HBONE"
+                                                                 : "TCP"));
     if (connection->peer_identity)
         json_object_set_new(json, "peerIdentity", json_string(connection->peer_identity));
     json_object_set_new(json, "bytesSent", json_integer((json_int_t)connection->bytes_sent));

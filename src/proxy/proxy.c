@@ -144,7 +144,8 @@ static void on_signal(void *context)
         loop_stop(proxy->loop);
     proxy->was_signalled = true;
     const struct proxy_parts *parts = &proxy->parts;
-    if (parts->settings->sidecar.enabled && parts->has_mesh && !parts->is_leaving && !parts->draining)
+    bool has_application = parts->settings->sidecar.enabled && !parts->settings->path.is_gateway;
+    if (has_application && parts->has_mesh && !parts->is_leaving && !parts->draining)
         linger(proxy);
     else
         begin_drain(proxy);

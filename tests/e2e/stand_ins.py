@@ -127,6 +127,7 @@ class ControlPlane:
         self.authority = Authority()
         self.sign = self.sign_faithfully
         self.signing_requests = []
+        self.own_identity = None  # Of a proxy that asks in nobody else's name.
         self._streams = queue.Queue()
         self._path = str(directory / "grpc")
         self._server = grpc.server(ThreadPoolExecutor(32), [
@@ -175,7 +176,8 @@ class ControlPlane:
 
     def _serve_certificate(self, message, context):
         request = decode(message)
-        identity = decode(decode_map(decode(request[4][0])[1])["ImpersonatedIdentity"])[3][0].decode()
+        identity = self.own_identity or decode(
+            decode_map(decode(request[4][0])[1])["ImpersonatedIdentity"])[3][0].decode()
         self.signing_requests.append(identity)
         chain = self.sign(identity, x509.load_pem_x509_csr(request[1][0]).public_key())
         if not chain:
@@ -227,7 +229,7 @@ class Rig(contextlib.ExitStack):
     """Runs a proxy in `home`, a pod outside the mesh, until the end of the `with` block. `ca` is `control`, unless
     it is external."""
 
-    def __init__(self, home, directory, external_ca=False, **variables):
+    def __init__(self, home, directory, external_ca=False, role="ztunnel", **variables):
         super().__init__()
         self.home = home
         self.agent = Agent(directory)
@@ -243,9 +245,11 @@ class Rig(contextlib.ExitStack):
                      "CONNECTION_TERMINATION_DEADLINE": "0", "LOG_FORMAT": "json", **variables}
         self._log_file = directory / "log"
         log = self.enter_context(open(self._log_file, "a"))
-        self.process = home.spawn("env", *[f"{name}={value}" for name, value in variables.items()], LATEEN,
-                                  "proxy", "--xds-address", address, "--node", "node1", "--token-file", self.token_file,
-                                  "--agent-socket", self.agent.path, "--workers", 1, stdout=log, stderr=log)
+        self.spawn_proxy = lambda *flags: home.spawn(
+            "env", *[f"{name}={value}" for name, value in variables.items()], LATEEN, "proxy", role,
+            "--xds-address", address, "--node", "node1", "--token-file", self.token_file,
+            "--agent-socket", self.agent.path, "--workers", 1, *flags, stdout=log, stderr=log)
+        self.process = self.spawn_proxy()
         self.callback(lambda: print(self._log_file.read_text()))  # pytest shows it if the test fails.
         self.callback(self.stop_proxy)
 

@@ -77,7 +77,7 @@ static json_t *endpoint_of(const struct view *view, const struct route *route)
     json_t *address = route->resolve ? json_sprintf("%s:%u", route->resolve, target.port)
                                      : json_string(ip_port_to_text(&target).text);
     const struct workload *workload = route->workload;
-    if (!workload)
+    if (!workload || route->remote)
         return json_pack("{so}", "address", address);
     return json_pack("{so ss ss ss ss}", "address", address, "kind",
                      kind_info(translator_workload_kind(view->translator, workload))->name, "namespace",
@@ -205,6 +205,20 @@ static void explain_waypoint(struct explainer *explainer, const struct route *ro
     explain_routes(&beyond, &onward);
 }
 
+static void explain_crossing(const struct route *route, json_t *outcome)
+{
+    AUTO_BUFFER struct buffer accepted = {0};
+    server_identities_describe(&route->inner, &accepted);
+    json_object_set_new(outcome, "gateway",
+                        json_pack("{ss ss so}", "network", route->remote->network, "cluster", route->remote->cluster_id,
+                                  "identity", identity_of(route->workload)));
+    json_object_set_new(outcome, "serverIdentity", json_string(buffer_text(&accepted)));
+    if (accepted.len == 0)
+        conclude(outcome, false, "the service names no identity that a server on another network could have");
+    else
+        conclude(outcome, true, "it goes to the gateway of another network, whose policies are not known here");
+}
+
 static void explain_route(struct explainer *explainer, const struct route *route, struct ip_port dialled)
 {
     static const char *const protocols[] = {"TCP", "HBONE", "DOUBLEHBONE"};
@@ -218,7 +232,7 @@ static void explain_route(struct explainer *explainer, const struct route *route
     if (tunnelled)
         json_object_set_new(outcome, "serverIdentity", identity_of(route->workload));
     if (route->remote) {
-        conclude(outcome, true, "it goes to the gateway of another network, whose policies are not known here");
+        explain_crossing(route, outcome);
     } else if (route->via_waypoint) {
         explain_waypoint(explainer, route, outcome);
         return;

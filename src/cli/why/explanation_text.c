@@ -57,8 +57,13 @@ static void write_route(const json_t *outcome, struct buffer *out)
 
 static void write_identities(const json_t *client, const json_t *outcome, struct buffer *out)
 {
-    const json_t *waypoint = JSON_AT(outcome, "waypoint");
-    if (waypoint) {
+    const json_t *waypoint = JSON_AT(outcome, "waypoint"), *gateway = JSON_AT(outcome, "gateway");
+    if (gateway) {
+        add_line(out, "gateway", "of network %s, in cluster %s, as %s", JSON_TEXT(gateway, "network"),
+                 JSON_TEXT(gateway, "cluster"), JSON_TEXT(gateway, "identity"));
+        add_line(out, "mTLS", "from %s", JSON_TEXT(client, "identity"));
+        add_line(out, "", "to   %s, which the gateway cannot read", JSON_TEXT(outcome, "serverIdentity"));
+    } else if (waypoint) {
         add_line(out, "waypoint", "%s/%s", JSON_TEXT(waypoint, "namespace"), JSON_TEXT(waypoint, "name"));
         add_line(out, "mTLS", "from %s", JSON_TEXT(client, "identity"));
         add_line(out, "", "via  %s", JSON_TEXT(waypoint, "identity"));

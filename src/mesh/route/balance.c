@@ -51,6 +51,9 @@ static bool is_usable(const struct balance *balance, const struct endpoint *endp
     if (workload->capacity == 0 || !service_admits_health(balance->service, workload) ||
         balance_target_port(balance, endpoint) == 0 || balance_avoids(balance->request, workload))
         return false;
+    bool takes_tunnels = workload->hbone || balance->role == HOP_WAYPOINT;
+    if (balance->request->relayed && (!takes_tunnels || !text_equal(workload->network, balance->request->network)))
+        return false;
     if (balance->role != HOP_NETWORK_GATEWAY && workload->network_gateway &&
         !text_equal(workload->network, balance->request->network))
         return true;

@@ -198,9 +198,23 @@ static void go_as_dialled(struct walk *walk, struct route route, const struct ho
         pass_through(walk, route);
 }
 
+static void relay(struct walk *walk)
+{
+    const struct route_request *request = &walk->request;
+    struct route route = {.service = request->relayed};
+    if (!go_to_service_waypoint(walk, route))
+        go_to_service(
+            walk, route,
+            (struct hop){HOP_DESTINATION, NULL, route.service, request->destination.port, request->destination.ip});
+}
+
 static void start(struct walk *walk)
 {
     const struct route_request *request = &walk->request;
+    if (request->relayed) {
+        relay(walk);
+        return;
+    }
     if (dials_the_proxy(request)) {
         refuse(walk, &(struct route){0}, ROUTE_RESERVED_PORT);
         return;

@@ -267,6 +267,7 @@ static void visit_shard(struct shard *shard, void *argument)
         struct connection_summary summary = {
             .inbound = traffic->inbound,
             .tunnelled = traffic->tunnelled,
+            .crosses_networks = connection->layer == LAYER_INNER,
             .source = traffic->source_address,
             .target = connection->target,
             .next_hop = traffic->next_hop,
@@ -276,7 +277,7 @@ static void visit_shard(struct shard *shard, void *argument)
             .bytes_received = connection->peer.bytes_read,
             .age_ms = shard->worker->reactor.now_ms - connection->started_ms,
         };
-        if (connection->state == CONNECTION_OPEN)
+        if (connection->state == CONNECTION_OPEN && connection->layer != LAYER_OUTER)
             visitor->visit(visitor->context, &summary);
     }
 }

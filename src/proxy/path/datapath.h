@@ -25,6 +25,7 @@ struct datapath_settings {
     const char *network;
     uint32_t packet_mark;     /* Zero for none, which needs no privilege. */
     bool uses_sidecar_source; /* For a delivery that does not come from the client's address. */
+    bool is_gateway;          /* Its pod has no application: streams go on to the global services of its network. */
     bool ipv6;
     bool reuse_port;
     enum original_source original_source;
@@ -102,6 +103,7 @@ size_t datapath_count_connections(struct datapath *datapath);
 struct connection_summary {
     bool inbound;
     bool tunnelled;
+    bool crosses_networks;
     struct ip_port source;
     struct ip_port target;   /* Outbound, what the application dialled; inbound, where it is delivered. */
     struct ip_port next_hop; /* Inbound, what the peer connected to. */

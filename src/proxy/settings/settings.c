@@ -102,6 +102,7 @@ static struct error *read_datapath(const struct proxy_flags *flags, const struct
         .node_name = text_or(flags->node, variable_or("NODE_NAME", "")),
         .network = variable_or("NETWORK", ""),
         .packet_mark = MESH_PACKET_MARK,
+        .is_gateway = flags->is_gateway,
         .ipv6 = true,
         .reuse_port = true,
         .original_source = ORIGINAL_SOURCE_IF_POSSIBLE,
@@ -118,7 +119,7 @@ static struct error *read_datapath(const struct proxy_flags *flags, const struct
         path->original_source = sidecar->keeps_source ? ORIGINAL_SOURCE_REQUIRED : ORIGINAL_SOURCE_NEVER;
         path->uses_sidecar_source = sidecar->is_captured;
         path->reuse_port = false;
-        if (path->workers == 0 && !variable_or("ZTUNNEL_WORKER_THREADS", NULL))
+        if (path->workers == 0 && !path->is_gateway && !variable_or("ZTUNNEL_WORKER_THREADS", NULL))
             path->workers = 1;
     }
     if (path->workers == 0)
@@ -221,7 +222,7 @@ struct error *proxy_settings_read(const struct proxy_flags *flags, struct proxy_
     TRY(read_logging(flags, settings));
     TRY(proxy_config_apply(PROXY_CONFIG_MESH_FILE, settings));
     settings->admin_address = text_or(settings->admin_address, "localhost:15000");
-    TRY(sidecar_settings_read(flags->is_sidecar, &settings->arena, &settings->sidecar));
+    TRY(sidecar_settings_read(flags->is_sidecar || flags->is_gateway, &settings->arena, &settings->sidecar));
     const struct sidecar_settings *sidecar = &settings->sidecar;
     if (!sidecar->enabled && variable_or("PROXY_WORKLOAD_INFO", NULL))
         log_warn("proxy", "PROXY_WORKLOAD_INFO is ignored: the proxy serves the pods that the node agent announces");

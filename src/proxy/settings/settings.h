@@ -21,7 +21,7 @@ struct proxy_flags {
     const char *log_level;
     const char *log_format;
     uint32_t workers;
-    bool is_sidecar;
+    bool is_sidecar, is_gateway;
 };
 
 struct dns_settings {

@@ -99,7 +99,8 @@ const struct workload *connection_borrow_mesh(struct connection *connection, con
 
 void connection_dial(struct connection *connection, const struct ip_port *to)
 {
-    const struct ip_addr *client = connection->traffic.inbound ? &connection->traffic.source_address.ip : NULL;
+    bool delivers = connection->traffic.inbound && !connection->shard->pod->datapath->settings.is_gateway;
+    const struct ip_addr *client = delivers ? &connection->traffic.source_address.ip : NULL;
     struct error *error = shard_dial(connection->shard, to, client, &dialled_side(connection)->socket);
     if (error) {
         connection_fail(connection, FLAG_CONNECT, error, REMEDY_OTHER_ENDPOINT);
@@ -143,7 +144,8 @@ void connection_open(struct connection *connection)
     deadline_stop(&connection->deadline);
     connection_note_failure(connection, FLAG_NONE, NULL); /* An earlier attempt may have failed. */
     end_setup(connection);
-    count_opened(connection);
+    if (connection->layer != LAYER_OUTER)
+        count_opened(connection);
     /* A stream's data may have come before its answer. */
     connection_count(connection, &connection->peer, connection->app.backlog.len);
     connection_wake(connection);
@@ -152,7 +154,8 @@ void connection_open(struct connection *connection)
 void connection_reopen(struct connection *connection)
 {
     connection->moved_ms = connection_reactor(connection)->now_ms;
-    join_series(connection);
+    if (connection->layer != LAYER_OUTER)
+        join_series(connection);
 }
 
 void connection_note_failure(struct connection *connection, enum traffic_flag flag, struct error *failure)
@@ -170,13 +173,14 @@ void connection_fail(struct connection *connection, enum traffic_flag flag, stru
     }
     connection_note_failure(connection, flag, failure);
     connection_wake(connection);
-    if (connection->traffic.inbound || !connection->dialling || !outbound_may_retry(connection, remedy)) {
-        connection->state = CONNECTION_DOOMED;
+    bool retries = connection->traffic.inbound ? inbound_may_retry(connection, remedy)
+                                               : connection->dialling && outbound_may_retry(connection, remedy);
+    connection->state = retries ? CONNECTION_ROUTING : CONNECTION_DOOMED;
+    if (!retries)
         return;
-    }
-    connection->state = CONNECTION_ROUTING;
-    stream_leave(connection, H2_CANCEL);
-    shard_close_socket(connection->shard, &connection->peer.socket, true);
+    if (!connection->traffic.inbound)
+        stream_leave(connection, H2_CANCEL);
+    shard_close_socket(connection->shard, &dialled_side(connection)->socket, true);
 }
 
 void connection_abort(struct connection *connection, enum traffic_flag flag, struct error *failure)
@@ -189,11 +193,14 @@ static void report(struct connection *connection)
 {
     struct worker *worker = connection->shard->worker;
     struct telemetry *telemetry = worker->datapath->telemetry;
-    if (connection->traffic.routed && !connection->tally)
+    bool is_outer = connection->layer == LAYER_OUTER;
+    if (is_outer && (!connection->failure || connection->dialling)) /* The inner one says it all. */
+        return;
+    if (connection->traffic.routed && !connection->tally && !is_outer)
         count_opened(connection);
     if (connection->tally)
         tally_count_closed(connection->tally, connection->flag);
-    else
+    else if (!is_outer)
         telemetry_count(telemetry, EVENT_NOT_ROUTED);
     if (connection->failure)
         denials_note(telemetry->denials, &(struct denial){&connection->traffic, connection->target, connection->flag,
@@ -251,7 +258,8 @@ void connection_count(struct connection *connection, struct side *from, size_t l
 {
     from->bytes_read += len;
     bool from_client = (from == &connection->peer) == connection->traffic.inbound;
-    tally_add(from_client ? &connection->tally->received : &connection->tally->sent, len);
+    if (connection->tally)
+        tally_add(from_client ? &connection->tally->received : &connection->tally->sent, len);
     connection->moved_ms = connection_reactor(connection)->now_ms;
 }
 

@@ -26,6 +26,10 @@ enum connection_state {
 /* What may still save an outbound connection that has sent nothing. */
 enum remedy { REMEDY_NONE, REMEDY_TRY_AGAIN, REMEDY_OTHER_ENDPOINT };
 
+/* To another network, the application's connection is in a tunnel of its own, which runs over a pair of sockets. The
+ * other socket is the `app` of an outer connection, to the gateway, which counts in no metric. */
+enum layer { LAYER_ONLY, LAYER_INNER, LAYER_OUTER };
+
 /* Why an open connection has a deadline. */
 enum closing_wait { WAIT_NONE, WAIT_HALF_CLOSED, WAIT_AFTER_RESET, WAIT_UNSENT };
 
@@ -70,6 +74,7 @@ struct connection {
     enum traffic_flag flag : 8;
     enum connection_state state : 8;
     enum closing_wait wait : 8;
+    enum layer layer : 8;
     uint16_t refusal_status; /* For an inbound stream that fails before it is answered. */
 };
 

@@ -1,5 +1,6 @@
 #include "proxy/path/connection/inbound.h"
 
+#include "base/random.h"
 #include "base/shared_text.h"
 #include "base/text.h"
 #include "mesh/authorize.h"
@@ -19,6 +20,8 @@ void request_free(struct request *request)
 {
     if (!request)
         return;
+    for (size_t i = 0; i < request->tried_count; i++)
+        workload_release(request->tried[i]);
     free(request->forwarded_host);
     free(request->baggage);
     buffer_done(&request->proxy_header);
@@ -56,8 +59,9 @@ void inbound_start_stream(struct tunnel *tunnel, const struct h2_headers *header
     request->baggage =
         slice_dup(slice_take_at_most(&baggage, pod->datapath->settings.no_response_baggage ? 0 : MAX_BAGGAGE_LEN));
     request->from_other_network =
-        h2_headers_have(headers, H2_FIELD_FORWARDED_NETWORK) &&
-        !slice_is_ignoring_case(h2_header(headers, H2_FIELD_FORWARDED_NETWORK), pod->datapath->settings.network);
+        pod->datapath->settings.is_gateway ||
+        (h2_headers_have(headers, H2_FIELD_FORWARDED_NETWORK) &&
+         !slice_is_ignoring_case(h2_header(headers, H2_FIELD_FORWARDED_NETWORK), pod->datapath->settings.network));
 
     if (!slice_is(h2_header(headers, H2_FIELD_METHOD), "CONNECT")) {
         refuse(connection, INBOUND_BAD_REQUEST, "the method is not CONNECT");
@@ -184,6 +188,43 @@ static bool decide(struct connection *connection, const struct mesh_index *mesh,
     return true;
 }
 
+/* As `decide`, at a network gateway. Policy is left to the server, which alone sees the inner request. */
+static bool decide_relay(struct connection *connection, const struct mesh_index *mesh, const struct workload *gateway,
+                         struct ip_port *ret_address)
+{
+    struct request *request = connection->request;
+    if (!request) {
+        refuse(connection, INBOUND_BAD_REQUEST, "a network gateway takes only tunnels");
+        return false;
+    }
+    const struct route_request wanted = {
+        .client = gateway,
+        .client_ip = connection->traffic.source_address.ip,
+        .network = connection->shard->pod->datapath->settings.network,
+        .destination.ip = connection->traffic.next_hop.ip,
+        .random = random_u64(),
+        .avoid = request->tried,
+        .avoid_count = request->tried_count,
+    };
+    const struct workload *chosen = NULL;
+    struct inbound_target target = inbound_relayed(mesh, wanted, slice_of_text(connection->traffic.authority), &chosen);
+    describe(connection, mesh, gateway, target.service);
+    if (target.status != INBOUND_OK) { /* What went wrong with the last attempt says more. */
+        refuse(connection, target.status, connection->failure ? connection->failure->text : target.reason);
+        return false;
+    }
+    request->tried[request->tried_count++] = workload_hold(chosen);
+    *ret_address = connection->target = target.address;
+    return true;
+}
+
+bool inbound_may_retry(const struct connection *connection, enum remedy remedy)
+{
+    const struct request *request = connection->request;
+    return remedy == REMEDY_OTHER_ENDPOINT && request && connection->stream.tunnel && request->tried_count > 0 &&
+           request->tried_count < MAX_RELAY_ATTEMPTS;
+}
+
 void inbound_admit(struct connection *connection)
 {
     const struct mesh_index *mesh;
@@ -191,7 +232,8 @@ void inbound_admit(struct connection *connection)
     if (!workload)
         return;
     struct ip_port address;
-    bool admitted = decide(connection, mesh, workload, &address);
+    bool is_gateway = connection->shard->pod->datapath->settings.is_gateway;
+    bool admitted = (is_gateway ? decide_relay : decide)(connection, mesh, workload, &address);
     worker_return_mesh(connection->shard->worker);
     if (admitted)
         connection_dial(connection, &address);
@@ -261,6 +303,8 @@ static bool recheck_shard(struct shard *shard, const struct mesh_index *mesh, co
 
 void inbound_recheck(struct worker *worker, const struct reach *reach)
 {
+    if (worker->datapath->settings.is_gateway)
+        return;
     const struct mesh_index *mesh = worker_borrow_mesh(worker);
     bool undecided = !mesh;
     if (mesh) {

@@ -4,12 +4,16 @@
 #include "mesh/reach.h"
 #include "proxy/path/connection/connection.h"
 
+enum { MAX_RELAY_ATTEMPTS = 3 };
+
 /* What is kept of a CONNECT request until it is answered. */
 struct request {
     char *forwarded_host;
     char *baggage;
     bool from_other_network;
     struct buffer proxy_header;
+    const struct workload *tried[MAX_RELAY_ATTEMPTS]; /* By a network gateway. Held. */
+    size_t tried_count;
 };
 
 /* Takes over `fd`. */
@@ -21,6 +25,8 @@ void inbound_start_stream(struct tunnel *tunnel, const struct h2_headers *header
 void inbound_admit(struct connection *connection);
 /* The application has accepted it. Returns false if the connection has failed. */
 bool inbound_connected(struct connection *connection);
+/* Only a network gateway has another endpoint to try. */
+bool inbound_may_retry(const struct connection *connection, enum remedy remedy);
 /* Answers the request of a connection that has failed. */
 void inbound_refuse(struct connection *connection);
 void request_free(struct request *request); /* Accepts NULL. */

@@ -11,6 +11,8 @@
 #include "proxy/path/tunnel/pool.h"
 #include "proxy/path/tunnel/streams.h"
 
+#include <sys/socket.h>
+
 enum {
     MAX_ENDPOINTS_TRIED = 3,
     MAX_ATTEMPTS = 6, /* Also those that found a tunnel stale, full or going away. */
@@ -29,7 +31,8 @@ struct dialling {
     uint64_t turn;          /* Among a host name's addresses. */
     size_t other_addresses; /* Of that host name, beside the one being tried. */
     unsigned addresses_tried;
-    bool tunnel_was_proven; /* It had worked before this connection joined it. */
+    bool tunnel_was_proven;         /* It had worked before this connection joined it. */
+    struct connection *other_layer; /* While neither is open. */
 };
 
 static struct dialling *dialling_new(void)
@@ -40,10 +43,18 @@ static struct dialling *dialling_new(void)
     return dialling;
 }
 
+static struct connection *take_other_layer(struct dialling *dialling)
+{
+    if (dialling->other_layer)
+        dialling->other_layer->dialling->other_layer = NULL;
+    return TAKE_PTR(dialling->other_layer);
+}
+
 void dialling_free(struct dialling *dialling)
 {
     if (!dialling)
         return;
+    take_other_layer(dialling);
     for (size_t i = 0; i < dialling->failed_count; i++)
         workload_release(dialling->failed[i]);
     free(dialling);
@@ -96,6 +107,9 @@ static void send_request(struct connection *connection)
     fields.values[H2_FIELD_BAGGAGE] = slice_take_at_most(&rest, baggage_len);
     fields.values[H2_FIELD_FORWARDED] = slice_take_at_most(&rest, forwarded_len);
     fields.values[H2_FIELD_TRACEPARENT] = rest;
+    if (connection->layer == LAYER_INNER)
+        fields.values[H2_FIELD_FORWARDED_NETWORK] =
+            slice_of_text(text_or(connection->shard->pod->datapath->settings.network, traffic->source->network));
 
     struct tunnel *tunnel = connection->stream.tunnel;
     h2_request(&tunnel->h2, &connection->stream.h2, &fields);
@@ -161,33 +175,66 @@ static bool resolve(struct connection *connection, struct route *route)
     return true;
 }
 
+static void join_tunnel(struct connection *connection, struct tunnel *tunnel)
+{
+    connection->dialling->tunnel_was_proven = tunnel->h2.greeted;
+    connection->state = CONNECTION_QUEUED;
+    stream_join(connection, tunnel);
+    outbound_await_stream(connection);
+}
+
+static struct connection *outer_new(const struct connection *inner, const struct route *route)
+{
+    struct connection *outer = connection_new(inner->shard, false, &inner->traffic.source_address, &inner->target);
+    shard_note_accepted(inner->shard, PORT_OUTBOUND);
+    outer->layer = LAYER_OUTER;
+    outer->dialling = dialling_new();
+    outer->traffic.tunnelled = true;
+    outer->traffic.authority = xstrdup(inner->traffic.authority);
+    outer->traffic.next_hop = route->next_hop;
+    traffic_set_route(&outer->traffic, inner->traffic.source, route->workload, route->service);
+    return outer;
+}
+
+/* Both layers are then ordinary, in their flow control and in a hand-over, for the price of one more copy. */
+static void go_through_gateway(struct connection *connection, const struct route *route)
+{
+    struct shard *shard = connection->shard;
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) != 0) {
+        connection_fail(connection, FLAG_CONNECT, error_from_errno(errno, "make a pair of sockets"), REMEDY_NONE);
+        return;
+    }
+    struct connection *outer = outer_new(connection, route);
+    outer->dialling->other_layer = connection;
+    connection->dialling->other_layer = outer;
+    join_tunnel(connection, tunnel_new_inner(shard, route, ends[0]));
+    struct error *error = shard_adopt_socket(shard, ends[1], &outer->app.socket);
+    if (error)
+        connection_fail(outer, FLAG_CONNECT, error, REMEDY_NONE);
+    else
+        join_tunnel(outer, pool_choose(shard, &connection->traffic.source_address.ip, route));
+}
+
 static void follow(struct connection *connection, struct route *route)
 {
     struct traffic *traffic = &connection->traffic;
     traffic->tunnelled = route->protocol != ROUTE_TCP;
     free(TAKE_PTR(traffic->authority));
     connection->dialling->other_addresses = 0;
-    if (route->protocol == ROUTE_DOUBLE_HBONE) {
-        connection_fail(connection, FLAG_CONNECT,
-                        error_new(ENOTSUP, "the endpoint is on another network, which is not supported"),
-                        REMEDY_OTHER_ENDPOINT);
-        return;
-    }
+    connection->layer = route->protocol == ROUTE_DOUBLE_HBONE ? LAYER_INNER : LAYER_ONLY;
     if (route->resolve && !resolve(connection, route))
         return;
     if (connection->failure)
         telemetry_count(connection->shard->pod->datapath->telemetry, EVENT_RETRY);
     traffic->authority = traffic->tunnelled ? xstrdup(route_authority(route).text) : NULL;
     traffic->next_hop = route->next_hop;
-    if (!traffic->tunnelled) {
+    if (!traffic->tunnelled)
         connection_dial(connection, &route->next_hop);
-        return;
-    }
-    struct tunnel *tunnel = pool_choose(connection->shard, &traffic->source_address.ip, route);
-    connection->dialling->tunnel_was_proven = tunnel->h2.greeted;
-    connection->state = CONNECTION_QUEUED;
-    stream_join(connection, tunnel);
-    outbound_await_stream(connection);
+    else if (connection->layer == LAYER_INNER)
+        go_through_gateway(connection, route);
+    else
+        join_tunnel(connection, pool_choose(connection->shard, &traffic->source_address.ip, route));
 }
 
 /* At once, since an access log may be off, and a connection may stay open for longer than an audit lasts. */
@@ -259,7 +306,7 @@ void outbound_route(struct connection *connection)
     struct route route = choose_route(connection, mesh, request);
     report_unregistered(connection, client, &route);
     if (route.refusal == ROUTE_NOT_REFUSED) {
-        traffic_set_route(&connection->traffic, client, route.workload, route.service);
+        traffic_set_route(&connection->traffic, client, route.remote ? route.remote : route.workload, route.service);
         route_hold(&route);
     }
     worker_return_mesh(worker);
@@ -274,11 +321,30 @@ void outbound_route(struct connection *connection)
     }
 }
 
+/* The gateway has chosen the workload, so only its answer can say which. */
+static void learn_destination(struct connection *connection)
+{
+    struct traffic *traffic = &connection->traffic;
+    AUTO(workload_release)
+    const struct workload *claimed = baggage_parse(h2_header(&connection->shard->worker->headers, H2_FIELD_BAGGAGE));
+    if (claimed)
+        traffic_set_route(traffic, traffic->source, claimed, traffic->service);
+}
+
 void outbound_answered(struct connection *connection, unsigned status)
 {
     if (status == 200) {
         connection->traffic.peer_identity = shared_text_hold(connection->stream.tunnel->peer.identity);
+        if (connection->layer == LAYER_INNER)
+            learn_destination(connection);
         connection_open(connection);
+        return;
+    }
+    if (connection->layer == LAYER_OUTER) {
+        connection_fail(
+            connection, FLAG_CONNECT,
+            error_new(ECONNREFUSED, "it answered %u: it has no such global service, or no endpoint of it", status),
+            REMEDY_OTHER_ENDPOINT);
         return;
     }
     const char *meaning = status == 401   ? ": its policy denies the connection"
@@ -297,6 +363,17 @@ enum remedy outbound_remedy_for_lost_tunnel(const struct connection *connection)
 bool outbound_may_retry(struct connection *connection, enum remedy remedy)
 {
     struct dialling *dialling = connection->dialling;
+    struct connection *other = take_other_layer(dialling);
+    if (connection->layer == LAYER_OUTER) {
+        /* Routing is the inner one's business. */
+        if (other)
+            connection_fail(other, connection->flag,
+                            error_new(connection->failure->code, "the network gateway: %s", connection->failure->text),
+                            remedy);
+        return false;
+    }
+    if (other)
+        connection_fail(other, FLAG_CONNECT, error_new(ECANCELED, "the inner connection has failed"), REMEDY_NONE);
     const struct workload *endpoint = connection->traffic.destination;
     bool was_slow = attempt_age_ms(connection) >= SUSPECT_AFTER_MS;
     if (remedy == REMEDY_NONE || !endpoint || ++dialling->attempts == MAX_ATTEMPTS)

@@ -81,9 +81,7 @@ void socket_set_reset_on_close(int fd, bool reset)
 
 void socket_end_for_all(int fd, bool reset)
 {
-    /* Connecting to no address resets a TCP connection. */
-    if (reset)
-        (void)connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr));
-    else
-        shutdown(fd, SHUT_WR);
+    /* Connecting to no address resets a TCP connection. One of a pair of sockets can only be shut. */
+    if (!reset || connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)) != 0)
+        shutdown(fd, reset ? SHUT_RDWR : SHUT_WR);
 }

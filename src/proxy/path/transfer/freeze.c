@@ -52,6 +52,12 @@ static void stop_accepting(void *argument)
 
 static void finish_doomed(struct shard *shard)
 {
+    /* Its inner connection has sent nothing, and is routed again. */
+    LIST_FOR_EACH (struct connection, connection, &shard->connections, link) {
+        if (connection->layer == LAYER_OUTER && connection->state != CONNECTION_OPEN)
+            connection_fail(connection, FLAG_CONNECT, error_new(EAGAIN, "the proxy is being replaced"),
+                            REMEDY_TRY_AGAIN);
+    }
     LIST_FOR_EACH (struct connection, connection, &shard->connections, link) {
         if (connection->state == CONNECTION_DOOMED)
             connection_finish(connection, true);

@@ -136,6 +136,10 @@ static struct error *load_parts(struct connection *connection, struct loading *l
         (tunnel && (!saved->stream || tunnel->inbound != connection->traffic.inbound)))
         return saved_damaged("connection");
     connection->state = states[saved->stage];
+    if (saved->layer == HANDOVER__CONNECTION__LAYER__INNER)
+        connection->layer = LAYER_INNER;
+    else if (saved->layer == HANDOVER__CONNECTION__LAYER__OUTER && connection->state == CONNECTION_OPEN)
+        connection->layer = LAYER_OUTER;
     TRY(load_side(connection->shard, loading, saved->app, &connection->app));
     TRY(load_side(connection->shard, loading, saved->peer, &connection->peer));
     if (tunnel) {

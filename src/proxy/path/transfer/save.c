@@ -120,6 +120,9 @@ static Handover__Connection *save_connection(struct saving *saving, const struct
     };
     Handover__Connection *saved = message_new(&saving->arena, &handover__connection__descriptor);
     saved->stage = stages[connection->state];
+    saved->layer = connection->layer == LAYER_INNER   ? HANDOVER__CONNECTION__LAYER__INNER
+                   : connection->layer == LAYER_OUTER ? HANDOVER__CONNECTION__LAYER__OUTER
+                                                      : HANDOVER__CONNECTION__LAYER__ONLY;
     saved->worker = connection->shard->worker->index;
     saved->traffic = save_traffic(saving, &connection->traffic);
     saved->target = save_address(saving, &connection->target);

@@ -66,7 +66,8 @@ static void grow_window(struct connection *connection, size_t full)
 
 void stream_open_window(struct connection *connection)
 {
-    if (connection->shard->pod->sockets <= QUIET_POD_SOCKETS)
+    /* The way to another network is long, and an inner tunnel's socket cannot tell how long. */
+    if (connection->shard->pod->sockets <= QUIET_POD_SOCKETS || connection->layer == LAYER_INNER)
         grow_window(connection, H2_MAX_WINDOW);
 }
 

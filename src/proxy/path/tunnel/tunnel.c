@@ -204,7 +204,7 @@ static bool has_output(const struct tunnel *tunnel)
 
 static bool is_spent(const struct tunnel *tunnel)
 {
-    return tunnel->h2.going_away && tunnel->connection_count == 0;
+    return (tunnel->h2.going_away || tunnel->is_inner) && tunnel->connection_count == 0;
 }
 
 static void run_open(struct tunnel *tunnel)
@@ -348,6 +348,8 @@ static void run_handshake(struct tunnel *tunnel)
             fail_handshake(tunnel, FLAG_CONNECT, error_new(ETIMEDOUT, "it took too long"));
         else
             fail_handshake(tunnel, FLAG_IDENTITY_ERROR, error_new(ETIMEDOUT, "the pod has no certificate yet"));
+    } else if (tunnel->is_inner && tunnel->connection_count == 0) {
+        tunnel_free(tunnel, true);
     } else if (tunnel->inbound && !tunnel->handshake && socket_is_at_end(&tunnel->socket)) {
         tunnel_free(tunnel, false); /* A health check, or a port scan. */
     } else if (tunnel->handshake || ((!tunnel->inbound || tunnel->socket.readable) && begin_handshake(tunnel))) {
@@ -414,12 +416,27 @@ static struct tunnel *tunnel_new(struct shard *shard, const struct ip_port *remo
     return tunnel;
 }
 
+static struct tunnel *client_new(struct shard *shard, const struct ip_port *remote, struct server_identities expected)
+{
+    struct tunnel *tunnel = tunnel_new(shard, remote);
+    tunnel->expected = (struct server_identities){workload_hold(expected.workload), service_hold(expected.service)};
+    tunnel_wake(tunnel);
+    return tunnel;
+}
+
 struct tunnel *tunnel_new_outbound(struct shard *shard, const struct route *route)
 {
-    struct tunnel *tunnel = tunnel_new(shard, &route->next_hop);
-    tunnel->expected.workload = workload_hold(route->server.workload);
-    tunnel->expected.service = service_hold(route->server.service);
-    tunnel_wake(tunnel);
+    return client_new(shard, &route->next_hop, route->server);
+}
+
+struct tunnel *tunnel_new_inner(struct shard *shard, const struct route *route, int fd)
+{
+    struct tunnel *tunnel = client_new(shard, &route->next_hop, route->inner);
+    tunnel->is_inner = true;
+    enter(tunnel, TUNNEL_DIALLING, CONNECT_TIMEOUT_MS);
+    AUTO_ERROR struct error *error = shard_adopt_socket(shard, fd, &tunnel->socket);
+    if (error)
+        tunnel->socket.error = error->code;
     return tunnel;
 }
 

@@ -24,6 +24,7 @@ struct tunnel {
     enum tunnel_state state;
     bool inbound;
     bool shut;
+    bool is_inner; /* It runs inside a stream to a network gateway, and ends with its one connection. */
     struct ip_port remote;
     struct ip_port local; /* Inbound only. */
     struct handshake_peer peer;
@@ -51,6 +52,8 @@ struct tunnel {
 void tunnel_accept(struct shard *shard, int fd, const struct ip_port *remote, const struct ip_port *local);
 /* It dials when its task first runs, so that a failure finds its connections in place. */
 struct tunnel *tunnel_new_outbound(struct shard *shard, const struct route *route) ALLOCATES;
+/* Takes over `fd`, which leads through the gateway. */
+struct tunnel *tunnel_new_inner(struct shard *shard, const struct route *route, int fd) ALLOCATES;
 /* For the caller to fill in, as for one that another proxy began. It is inbound if it has `local`. */
 struct tunnel *tunnel_new_in_state(struct shard *shard, const struct ip_port *remote, const struct ip_port *local,
                                    enum tunnel_state state) ALLOCATES;
