@@ -115,5 +115,33 @@ proxy:
   nodeSelector: {}
   tolerations: [{operator: Exists}]
 
+sidecar:
+  # auto: on, unless the proxies use another control plane. Pods that Istio's injector selects are always left to it.
+  enabled: auto
+  # Whether this release answers for istio-injection=enabled. auto: the release that has the agents and the proxies.
+  defaultInjector: auto
+  enableNamespacesByDefault: false
+  reinvocationPolicy: Never
+  # disabled: only pods that ask for a sidecar, or that alwaysInjectSelector matches.
+  policy: enabled
+  neverInjectSelector: []
+  alwaysInjectSelector: []
+  # cni: by the agent. init: by an init container with NET_ADMIN. auto: cni if there is an agent.
+  capture: auto
+  # auto: where every kubelet is 1.33 or later.
+  native: auto
+  # These two exclude each other.
+  dnsCapture: false
+  onDemand: false
+  rewriteProbes: true
+  # Empty for the control plane's.
+  image: ""
+  resources:
+    requests: {cpu: 10m, memory: 16Mi}
+    limits: {cpu: "2", memory: 1Gi}
+  env: {}
+  # For injected pods that lack them, such as traffic.sidecar.istio.io/excludeOutboundIPRanges.
+  annotations: {}
+
 # control, agent and proxy each also take: image, env, extraArgs, affinity, podLabels, podAnnotations, volumes and
 # volumeMounts.

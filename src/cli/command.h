@@ -69,6 +69,7 @@ int command_control(int argc, char **argv);
 int command_debug(int argc, char **argv);
 int command_get(int argc, char **argv);
 int command_hold_pods(int argc, char **argv);
+int command_inject(int argc, char **argv);
 int command_install(int argc, char **argv);
 int command_proxy(int argc, char **argv);
 int command_retire_agents(int argc, char **argv);

@@ -10,6 +10,7 @@
 #include "cli/store_flags.h"
 #include "kube/validate.h"
 #include "mesh/route/claim.h"
+#include "translate/inject/settings.h"
 
 #include <inttypes.h>
 
@@ -48,6 +49,7 @@ static void settings_done(struct control_settings *settings)
     text_list_done(&settings->debug_namespaces);
     text_list_done(&settings->trusted_node_accounts);
     text_list_done(&settings->serving_hosts);
+    json_decref(settings->injector);
 }
 
 /* istiod's variables. Those that a flag can override are read before the flags. */
@@ -209,6 +211,18 @@ static struct error *name_objects(struct control_settings *settings, struct aren
     return NULL;
 }
 
+static struct error *read_injector(struct control_settings *settings)
+{
+    struct slice text = slice_of_text(getenv(INJECTOR_SETTINGS_VARIABLE));
+    if (text.len == 0)
+        return NULL;
+    TRY(injector_settings_parse(INJECTOR_SETTINGS_VARIABLE, text, &settings->injector));
+    json_object_set_new(settings->injector, "revision", json_string(text_or(settings->mesh.revision, "default")));
+    return *JSON_TEXT(settings->injector, "image")
+               ? NULL
+               : error_new(EINVAL, INJECTOR_SETTINGS_VARIABLE ": image: is required");
+}
+
 static struct error *complete_settings(struct control_settings *settings, const struct options *options,
                                        struct arena *arena)
 {
@@ -219,6 +233,7 @@ static struct error *complete_settings(struct control_settings *settings, const 
     TRY(check_names(&settings->mesh));
     TRY(name_objects(settings, arena));
     TRY(read_durations(settings, options));
+    TRY(read_injector(settings));
     TRY(read_trusted_accounts(settings, options->trusted_node_accounts));
     list_serving_hosts(settings, options->extra_hosts);
     text_list_add_fields(&settings->debug_namespaces, slice_of_text(options->debug_namespaces), ',');

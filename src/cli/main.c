@@ -11,6 +11,7 @@ static const struct command commands[] = {
     {"why", "Explain how a connection is routed, and whether it is allowed", command_why},
     {"analyze", "Find mistakes in manifests or on a cluster", command_analyze},
     {"debug", "Look inside the running parts, and change their log levels", command_debug},
+    {"inject", "Add sidecars to the workloads in manifests", command_inject},
     {"control", "Run the control plane", command_control},
     {"agent", "Run the node agent", command_agent},
     {"proxy", "Run the node proxy", command_proxy},

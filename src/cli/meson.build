@@ -35,6 +35,8 @@ library_sources += files(
   'get/resources.c',
   'harden.c',
   'hold_pods.c',
+  'inject/documents.c',
+  'inject/inject.c',
   'install/chart.c',
   'install/checks.c',
   'install/helm.c',

@@ -123,7 +123,7 @@ static struct error *start(struct control *control)
     control->xds = xds_server_new(control->loop, settings);
     control->source = source_new(control->loop, control->store, settings, on_mesh_changed, control);
     control->writers = writers_new(control->loop, control->store, settings, on_leading, control);
-    if (!text_is_empty(settings->webhook_config))
+    if (!text_is_empty(settings->webhook_config) || settings->injector)
         TRY(webhook_open(control->loop, control->store, settings, control->source, &control->webhook));
     return NULL;
 }

@@ -30,7 +30,8 @@ struct control_settings {
     int64_t max_certificate_ms;
     int64_t serving_certificate_ms;
 
-    const char *webhook_config; /* Empty for no webhook. */
+    const char *webhook_config; /* Empty for no validating webhook. */
+    json_t *injector;           /* Its settings; NULL for none. */
     const char *webhook_address;
 
     bool elects_leader;

@@ -68,6 +68,7 @@ static void write_cluster_metrics(const struct control *control, struct buffer *
         {{"lateen_control_admissions_refused", METRIC_COUNTER, "Objects that the webhook refused."}, reviews.refused},
     };
     write_readings(out, all, ARRAY_LEN(all));
+    webhook_write_injector_metrics(control->webhook, out);
     writers_write_report_metrics(control->writers, out);
     struct store_health health = source_store_health(control->source);
     store_add_health(control->store, &health);

@@ -272,13 +272,13 @@ struct error *manifest_set_parse(struct manifest_set *set, const char *file, str
     return NULL;
 }
 
-static struct error *load_file(struct manifest_set *set, const char *path)
+static struct error *load_file(const char *path, manifest_file_fn *visit, void *context)
 {
     AUTO_BUFFER struct buffer text = {0};
     bool is_stdin = text_equal(path, "-");
     TRY(is_stdin ? file_read_fd(STDIN_FILENO, STDIN_NAME, MAX_FILE_SIZE, &text)
                  : file_read(path, MAX_FILE_SIZE, &text));
-    return manifest_set_parse(set, is_stdin ? STDIN_NAME : path, buffer_slice(&text));
+    return visit(context, is_stdin ? STDIN_NAME : path, buffer_slice(&text));
 }
 
 static bool is_directory(const char *path)
@@ -287,7 +287,7 @@ static bool is_directory(const char *path)
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-static struct error *load_directory(struct manifest_set *set, const char *directory)
+static struct error *load_directory(const char *directory, manifest_file_fn *visit, void *context)
 {
     AUTO_TEXT_LIST struct text_list names = {0};
     TRY(file_list_directory(directory, &names));
@@ -298,23 +298,33 @@ static struct error *load_directory(struct manifest_set *set, const char *direct
             xasprintf("%s%s%s", directory, slice_ends_with(slice_of_text(directory), "/") ? "" : "/", *name);
         if (!extension || !words_include(".yaml .yml .json", extension) || is_directory(path))
             continue;
-        TRY(load_file(set, path));
+        TRY(load_file(path, visit, context));
         found = true;
     }
     return found ? NULL : error_new(EINVAL, "%s holds no .yaml, .yml or .json file", directory);
 }
 
-struct error *manifest_set_load(struct manifest_set *set, const struct text_list *paths)
+struct error *manifest_files_read(const struct text_list *paths, manifest_file_fn *visit, void *context)
 {
     VECTOR_FOR_EACH (path, paths) {
         bool many = strcmp(*path, "-") != 0 && is_directory(*path);
-        struct error *error = many ? load_directory(set, *path) : load_file(set, *path);
+        struct error *error = many ? load_directory(*path, visit, context) : load_file(*path, visit, context);
         if (error) {
             error->code = EINVAL;
             return error;
         }
     }
     return NULL;
+}
+
+static struct error *add_file(void *set, const char *file, struct slice text)
+{
+    return manifest_set_parse(set, file, text);
+}
+
+struct error *manifest_set_load(struct manifest_set *set, const struct text_list *paths)
+{
+    return manifest_files_read(paths, add_file, set);
 }
 
 struct error *yaml_parse(const char *name, struct slice text, json_t **ret)

@@ -59,3 +59,46 @@ json_t *patch_apply(const json_t *current, const json_t *wanted)
     json_object_set_new(annotations, LAST_APPLIED_ANNOTATION, json_string(buffer_text(&record)));
     return result;
 }
+
+/* RFC 6901. */
+static void add_pointer_step(struct buffer *pointer, const char *key)
+{
+    buffer_add_byte(pointer, '/');
+    for (; *key; key++) {
+        if (*key == '~' || *key == '/')
+            buffer_add_text(pointer, *key == '~' ? "~0" : "~1");
+        else
+            buffer_add_byte(pointer, (uint8_t)*key);
+    }
+}
+
+static void add_differences(json_t *operations, struct buffer *pointer, const json_t *before, const json_t *after)
+{
+    size_t len = pointer->len;
+    const char *key;
+    json_t *value;
+    json_object_foreach ((json_t *)before, key, value) {
+        add_pointer_step(pointer, key);
+        if (!json_object_get(after, key))
+            json_array_append_new(operations, json_pack("{ss ss}", "op", "remove", "path", buffer_text(pointer)));
+        buffer_truncate(pointer, len);
+    }
+    json_object_foreach ((json_t *)after, key, value) {
+        const json_t *old = json_object_get(before, key);
+        add_pointer_step(pointer, key);
+        if (json_is_object(old) && json_is_object(value))
+            add_differences(operations, pointer, old, value);
+        else if (!json_equal(old, value))
+            json_array_append_new(operations, json_pack("{ss ss so}", "op", old ? "replace" : "add", "path",
+                                                        buffer_text(pointer), "value", json_deep_copy(value)));
+        buffer_truncate(pointer, len);
+    }
+}
+
+json_t *patch_between(const json_t *before, const json_t *after)
+{
+    json_t *operations = must_allocate(json_array());
+    AUTO_BUFFER struct buffer pointer = {0};
+    add_differences(operations, &pointer, before, after);
+    return operations;
+}

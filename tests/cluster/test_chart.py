@@ -15,7 +15,7 @@ EVERYTHING = {"crds": {"install": True}, "control": {"untaint": {"enabled": True
               "agent": {"holdLabel": "lateen/moving"}}
 PLATFORMS = "", "gke", "k3d", "k3s", "microk8s", "minikube", "openshift"
 CLUSTER_KINDS = ("ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition", "ValidatingWebhookConfiguration",
-                 "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
+                 "MutatingWebhookConfiguration", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
 
 pytestmark = pytest.mark.skipif(not shutil.which("helm"), reason="helm is not on PATH")
 
@@ -125,7 +125,7 @@ def test_the_webhook_leaves_its_bundle_to_the_control_plane(objects):
     checking, warning = objects["ValidatingWebhookConfiguration/lateen-validator"]["webhooks"]
     assert list(checking["clientConfig"]) == list(warning["clientConfig"]) == ["service"]
     assert warning["failurePolicy"] == "Ignore"
-    objects = render(control={"webhook": {"enabled": False}})
+    objects = render(control={"webhook": {"enabled": False}}, sidecar={"enabled": False})
     assert "webhookconfig" not in json.dumps(objects).lower().replace("-", "")
 
 
@@ -151,7 +151,7 @@ def test_crds_are_asked_for_and_outlive_the_release(objects):
 @pytest.mark.parametrize("part", ["control", "agent", "proxy"])
 def test_each_part_has_a_switch(part, platform):
     whole, rest = render(platform=platform), render(platform=platform, **{part: {"enabled": False}})
-    gone = {part, "uninstall"} if part == "agent" else {part}
+    gone = {part, {"agent": "uninstall", "control": "injector"}.get(part)}
     assert set(rest) == {key for key, item in whole.items()
                          if item["metadata"]["labels"]["app.kubernetes.io/name"].removeprefix("lateen-") not in gone}
     assert f"ServiceAccount/lateen-{part}" not in rest

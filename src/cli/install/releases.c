@@ -145,6 +145,9 @@ json_t *releases_plan_install(const json_t *releases, const struct install_wish 
              path++)
             values_set(values, *path, json_false());
         values_set(values, "control.enabled", json_true());
+        /* The chart takes a further revision to have an agent beside it. */
+        if (!release_has(main, "agent") && text_equal(text_or(JSON_TEXT(values, "sidecar", "capture"), "auto"), "auto"))
+            values_set(values, "sidecar.capture", json_string("init"));
     }
     json_t *name = own    ? json_incref(JSON_AT(own, "name"))
                    : main ? json_sprintf(MAIN_NAME "-%s", revision)

@@ -1,12 +1,15 @@
 #include "control/webhook/webhook.h"
 
-#include "base/base64.h"
 #include "base/fd.h"
 #include "base/log.h"
-#include "control/kept_object.h"
 #include "control/webhook/admission.h"
+#include "control/webhook/bundles.h"
+#include "control/webhook/injector.h"
 #include "net/http_server.h"
 #include "net/listener.h"
+#include "translate/places.h"
+
+#define INJECT_PATH "/inject"
 
 enum {
     /* A review holds an object twice, and etcd stores none over 1.5 MiB. */
@@ -19,9 +22,8 @@ struct webhook {
     const struct source *source;
     int listening_fd; /* Until there is a certificate. */
     struct http_server *server;
-    struct kept_object *configuration;
-    struct buffer bundle; /* In base64. */
-    bool is_leading;
+    struct bundles *bundles;
+    struct injector *injector; /* NULL if it is off. */
     struct webhook_counters counters;
 };
 
@@ -33,13 +35,18 @@ static bool has_too_many_values(struct slice json)
     return count > MAX_REVIEW_VALUES;
 }
 
+static struct error *parse_review(struct slice body, json_t **ret)
+{
+    if (has_too_many_values(body))
+        return error_new(E2BIG, "the review has more than %d values", MAX_REVIEW_VALUES);
+    return json_parse(body, ret);
+}
+
 static struct error *answer_review(struct webhook *webhook, struct slice body, struct buffer *out)
 {
     AUTO_JSON json_t *review = NULL;
     AUTO_JSON json_t *answer = NULL;
-    if (has_too_many_values(body))
-        return error_new(E2BIG, "the review has more than %d values", MAX_REVIEW_VALUES);
-    TRY(json_parse(body, &review));
+    TRY(parse_review(body, &review));
     TRY(admission_review(translator_get_settings(source_state(webhook->source).translator), review, &answer));
     if (json_is_true(JSON_AT(answer, "response", "allowed"))) {
         webhook->counters.allowed++;
@@ -51,39 +58,58 @@ static struct error *answer_review(struct webhook *webhook, struct slice body, s
     return NULL;
 }
 
+static void reply(struct http_request *request, const struct error *error, const struct buffer *answer)
+{
+    if (error)
+        http_reply_text(request,
+                        error->code == E2BIG         ? 413
+                        : error->code == EMEDIUMTYPE ? 415
+                                                     : 400,
+                        "%s\n", error->text);
+    else
+        http_reply(request, 200, HTTP_TYPE_JSON, buffer_slice(answer));
+}
+
 static void serve_validate(void *context, struct http_request *request)
 {
     AUTO_BUFFER struct buffer answer = {0};
     AUTO_ERROR struct error *error = answer_review(context, http_request_body(request), &answer);
-    if (error)
-        http_reply_text(request, error->code == E2BIG ? 413 : 400, "%s\n", error->text);
-    else
-        http_reply(request, 200, HTTP_TYPE_JSON, buffer_slice(&answer));
+    reply(request, error, &answer);
 }
 
-static json_t *reconsider_configuration(void *context, const json_t *current)
+static struct error *answer_pod_review(struct webhook *webhook, const struct http_request *request, struct buffer *out)
 {
-    const struct webhook *webhook = context;
-    if (!current || webhook->bundle.len == 0)
-        return NULL;
-    AUTO_JSON json_t *wanted = json_deep_copy(current);
-    const json_t *entries = JSON_AT(wanted, "webhooks");
-    for (size_t i = 0; i < json_array_size(entries); i++) {
-        json_t *client = JSON_AT(json_array_get(entries, i), "clientConfig");
-        if (webhook->is_leading || text_is_empty(JSON_TEXT(client, "caBundle")))
-            json_object_set_new(client, "caBundle", json_string(buffer_text(&webhook->bundle)));
+    AUTO_JSON json_t *review = NULL, *answer = NULL;
+    if (http_request_body(request).len == 0)
+        return error_new(EINVAL, "the request has no body");
+    if (!text_equal(http_request_header(request, "Content-Type"), HTTP_TYPE_JSON))
+        return error_new(EMEDIUMTYPE, "the Content-Type must be " HTTP_TYPE_JSON);
+    TRY(parse_review(http_request_body(request), &review));
+    TRY(injector_review(webhook->injector, local_network(source_state(webhook->source).translator),
+                        http_request_path(request) + strlen(INJECT_PATH), review, &answer));
+    json_add_to_buffer(out, answer, JSON_COMPACT);
+    return NULL;
+}
+
+static void serve_inject(void *context, struct http_request *request)
+{
+    struct webhook *webhook = context;
+    if (!webhook->injector) {
+        http_reply_text(request, 404, "this control plane injects no sidecars; see the chart's sidecar.enabled\n");
+    } else if (!injector_is_synced(webhook->injector)) {
+        http_reply_text(request, 503, "the injector has not read the cluster yet\n");
+    } else {
+        AUTO_BUFFER struct buffer answer = {0};
+        AUTO_ERROR struct error *error = answer_pod_review(webhook, request, &answer);
+        if (error)
+            injector_count_bad_request(webhook->injector);
+        reply(request, error, &answer);
     }
-    return json_equal(wanted, current) ? NULL : TAKE_PTR(wanted);
 }
 
 bool webhook_is_registered(const struct webhook *webhook)
 {
-    const json_t *entries = JSON_AT(kept_object_current(webhook->configuration), "webhooks");
-    for (size_t i = 0; i < json_array_size(entries); i++) {
-        if (text_is_empty(JSON_TEXT(json_array_get(entries, i), "clientConfig", "caBundle")))
-            return false;
-    }
-    return kept_object_is_known(webhook->configuration);
+    return bundles_are_filled(webhook->bundles) && (!webhook->injector || injector_is_synced(webhook->injector));
 }
 
 void webhook_set_certificate(struct webhook *webhook, SSL_CTX *tls, const char *roots_pem)
@@ -91,31 +117,32 @@ void webhook_set_certificate(struct webhook *webhook, SSL_CTX *tls, const char *
     http_server_set_tls(webhook->server, tls);
     if (webhook->listening_fd >= 0)
         http_server_adopt(webhook->server, take_fd(&webhook->listening_fd));
-    buffer_truncate(&webhook->bundle, 0);
-    base64_encode(&webhook->bundle, slice_of_text(roots_pem));
-    kept_object_reconsider(webhook->configuration);
+    bundles_set_roots(webhook->bundles, roots_pem);
 }
 
 void webhook_set_leading(struct webhook *webhook, bool is_leading)
 {
-    webhook->is_leading = is_leading;
-    kept_object_reconsider(webhook->configuration);
+    bundles_set_leading(webhook->bundles, is_leading);
 }
 
 struct error *webhook_open(struct event_base *loop, struct store *store, const struct control_settings *settings,
                            const struct source *source, struct webhook **ret)
 {
-    static const struct http_route routes[] = {{"/validate", HTTP_METHOD_POST, serve_validate}};
+    static const struct http_route routes[] = {
+        {"/validate", HTTP_METHOD_POST, serve_validate},
+        {INJECT_PATH, HTTP_METHOD_POST, serve_inject},
+        {INJECT_PATH "/*", HTTP_METHOD_POST, serve_inject},
+    };
     int fd;
     TRY(listen_tcp(settings->webhook_address, &fd));
     struct webhook *webhook = *ret = NEW(struct webhook);
     const struct http_server_options options = {routes, ARRAY_LEN(routes), webhook, .max_body_bytes = MAX_REVIEW_BYTES};
-    const struct object_ref ref = {KIND_VALIDATING_WEBHOOK_CONFIGURATION, "", settings->webhook_config};
     *webhook = (struct webhook){
         .source = source,
         .listening_fd = fd,
         .server = http_server_new(loop, &options),
-        .configuration = kept_object_new(loop, store, ref, reconsider_configuration, webhook),
+        .bundles = bundles_new(loop, store, settings),
+        .injector = settings->injector ? injector_new(store, settings) : NULL,
     };
     return NULL;
 }
@@ -125,13 +152,19 @@ void webhook_free(struct webhook *webhook)
     if (!webhook)
         return;
     http_server_free(webhook->server);
-    kept_object_free(webhook->configuration);
+    bundles_free(webhook->bundles);
+    injector_free(webhook->injector);
     close_fd(&webhook->listening_fd);
-    buffer_done(&webhook->bundle);
     free(webhook);
 }
 
 struct webhook_counters webhook_counters(const struct webhook *webhook)
 {
     return webhook->counters;
+}
+
+void webhook_write_injector_metrics(const struct webhook *webhook, struct buffer *out)
+{
+    if (webhook && webhook->injector)
+        injector_write_metrics(webhook->injector, out);
 }

@@ -1,5 +1,4 @@
-/* The validating webhook: serves POST /validate over HTTPS, and keeps the CA's roots in the configuration that sends
- * the API server here. */
+/* The webhooks' HTTPS server: POST /validate for Istio's objects, and POST /inject for pods. */
 #pragma once
 
 #include "control/source/source.h"
@@ -18,9 +17,9 @@ void webhook_free(struct webhook *webhook); /* Accepts NULL. */
 
 /* Both arguments are borrowed for the call. */
 void webhook_set_certificate(struct webhook *webhook, SSL_CTX *tls, const char *roots_pem);
-/* Any replica fills in an empty caBundle, but only the leader changes one: replicas can differ for a moment. */
 void webhook_set_leading(struct webhook *webhook, bool is_leading);
 
-/* Whether the configuration has been read, and has no empty caBundle. One that does not exist has none. */
+/* Whether the API server can call it and get an answer. */
 bool webhook_is_registered(const struct webhook *webhook);
 struct webhook_counters webhook_counters(const struct webhook *webhook);
+void webhook_write_injector_metrics(const struct webhook *webhook, struct buffer *out); /* Accepts NULL. */

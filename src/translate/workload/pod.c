@@ -111,8 +111,7 @@ static struct slice without_schedule(const char *job)
     return scheduled ? slice_of(job, dash - job) : slice_of_text(job);
 }
 
-/* The name of what the user deployed, guessed from the pod alone. */
-static struct slice workload_name_of(const json_t *object)
+struct slice pod_workload_name(const json_t *object)
 {
     const char *chosen = object_label(object, "service.istio.io/workload-name");
     const json_t *owner = controller_of(object);
@@ -227,7 +226,7 @@ static struct error *pod_read(const struct translator *translator UNUSED, struct
     pod->uid = keep_text(&pod->arena, object_uid(object));
     pod->node = keep_text(&pod->arena, JSON_TEXT(spec, "nodeName"));
     pod->service_account = keep_text(&pod->arena, pod_spec_service_account(spec));
-    pod->workload_name = arena_dup(&pod->arena, workload_name_of(object));
+    pod->workload_name = arena_dup(&pod->arena, pod_workload_name(object));
     pod->healthy = is_ready(object) && !JSON_AT(object, "metadata", "deletionTimestamp");
     pod->host_network = json_is_true(JSON_AT(spec, "hostNetwork"));
     pod->is_istio_agent = is_istio_agent(object);

@@ -11,6 +11,9 @@
     "ISTIOD_CUSTOM_HOST" (concat (list $host (printf "%s.%s" $host .Values.clusterDomain)) $control.extraHosts | join ",")
     "PILOT_ENABLE_NODE_UNTAINT_CONTROLLERS" $control.untaint.enabled
     "PILOT_NODE_UNTAINT_CONTROLLERS_TAINT_NAME" $control.untaint.taint }}
+{{- $injector := include "lateen.injectorSettings" . }}
+{{- /* In a variable, so that a change rolls the replicas. The kubelet halves each $$. */}}
+{{- with $injector }}{{ $_ := set $env "LATEEN_INJECTOR" (replace "$" "$$" .) }}{{ end }}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "lateen.metadata" (list . "control" $name) }}
@@ -89,6 +92,9 @@ data:
   mesh: | {{- toYaml .Values.meshConfig | nindent 4 }}
   # For the command line.
   clusterName: {{ quote .Values.clusterName }}
+  {{- with $injector }}
+  injector: {{ quote . }}
+  {{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

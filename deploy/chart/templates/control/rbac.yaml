@@ -52,6 +52,16 @@ rules:
     resourceNames: [{{ include "lateen.validator" . }}]
     verbs: [get, list, watch, update]
   {{- end }}
+  {{- if include "lateen.injects" . }}
+  # Whoever can write any such configuration can change any object. `lateen tag` grants each tag's by its name.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    verbs: [list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [{{ list "lateen-injector" (print "lateen-injector" (include "lateen.suffix" .)) | uniq | join ", " }}]
+    verbs: [update]
+  {{- end }}
   {{- if .Values.control.untaint.enabled }}
   - apiGroups: [""]
     resources: [nodes]
