@@ -143,5 +143,19 @@ sidecar:
   # For injected pods that lack them, such as traffic.sidecar.istio.io/excludeOutboundIPRanges.
   annotations: {}
 
-# control, agent and proxy each also take: image, env, extraArgs, affinity, podLabels, podAnnotations, volumes and
-# volumeMounts.
+# The way into this cluster's network from others. It needs the Gateway API's CRDs.
+gateway:
+  enabled: false
+  replicas: 2
+  service:
+    type: LoadBalancer
+    annotations: {}
+    # For a cluster with no load balancer.
+    externalIPs: []
+  # Connections through a pod that is replaced end within this time.
+  terminationGracePeriodSeconds: 60
+  resources:
+    requests: {cpu: 100m, memory: 64Mi}
+
+# control, agent, proxy and gateway each also take: image, env, extraArgs, affinity, podLabels, podAnnotations, volumes
+# and volumeMounts.

@@ -23,29 +23,35 @@ REPORTS = "/var/log/sanitizers"
 libc = ctypes.CDLL(None, use_errno=True)
 
 
-def kube_lab(*args, **options):
-    return run(KUBE_LAB, *args, **options)
+def command_for(lab):
+    """With None, the lab is that of $KUBE_LAB_NAME."""
+    return ("env", f"KUBE_LAB_NAME={lab}", KUBE_LAB) if lab else (KUBE_LAB,)
+
+
+def kube_lab(*args, lab=None, **options):
+    return run(*command_for(lab), *args, **options)
 
 
 @contextlib.contextmanager
-def running_lab(*flags):
+def running_lab(*flags, lab=None):
     """A lab that is up already is used, and left up."""
     os.environ.setdefault("KUBE_LAB_NAME", f"test-{uuid.uuid4().hex[:8]}")
     with contextlib.ExitStack() as stack:
-        if kube_lab("kubeconfig", check=False).returncode != 0:
-            stack.callback(kube_lab, "down")
-            result = kube_lab("up", *(flags or os.environ.get("KUBE_LAB_FLAGS", "--dual-stack").split()), check=False)
+        if kube_lab("kubeconfig", lab=lab, check=False).returncode != 0:
+            stack.callback(kube_lab, "down", lab=lab)
+            flags = flags or os.environ.get("KUBE_LAB_FLAGS", "--dual-stack").split()
+            result = kube_lab("up", *flags, lab=lab, check=False)
             if result.returncode != 0:
                 pytest.exit(result.stderr)
         yield
 
 
-def load_image(root, build):
+def load_image(root, build, lab=None):
     """Gives the chart's value `image`. Each build has its own tag, so that a lab that is used again gets new pods."""
     tag = f"test-{int(max(os.path.getmtime(build / name) for name in ('lateen', 'lateen-cni')))}"
     with tempfile.TemporaryDirectory() as work:
         run(root / "deploy/image/make-archive", f"localhost/lateen:{tag}", f"{work}/image.tar", "--from", build)
-        kube_lab("load", f"{work}/image.tar")
+        kube_lab("load", f"{work}/image.tar", lab=lab)
     return {"repository": "localhost/lateen", "tag": tag}
 
 
@@ -92,13 +98,13 @@ class Place(harness.Host):
 class Node(Place):
     """As it is in this boot."""
 
-    def __init__(self, held, name, pid, ips):
+    def __init__(self, held, name, pid, ips, lab):
         super().__init__(held, f"/proc/{pid}/ns/net", ips)
-        self.name, self._pid = name, pid
+        self.name, self._pid, self._lab = name, pid, lab
 
     def exec(self, *argv, **options):
         """Runs a program of this machine as a process of the node."""
-        return kube_lab("exec", self.name, *argv, **options)
+        return kube_lab("exec", self.name, *argv, lab=self._lab, **options)
 
     def path(self, path):
         """The node's file, as this process reaches it. Say /run: /var/run is a link that would lead out of the node."""
@@ -106,10 +112,11 @@ class Node(Place):
 
 
 class Lab(Cluster):
-    """The lab of $KUBE_LAB_NAME, which is up. It runs an image of $LATEEN_BUILD."""
+    """The lab of that name or of $KUBE_LAB_NAME, which is up. It runs an image of $LATEEN_BUILD."""
 
-    def __init__(self):
-        self.state = Path(kube_lab("kubeconfig").stdout.strip()).parents[1]
+    def __init__(self, name=None):
+        self.name = name
+        self.state = Path(kube_lab("kubeconfig", lab=name).stdout.strip()).parents[1]
         self._sockets = contextlib.ExitStack()
         # A report outlives its pod. Beside ASan, GCC's UBSan ignores log_path, so it aborts and ASan reports that.
         reporting = {
@@ -118,16 +125,17 @@ class Lab(Cluster):
             "volumes": [{"name": "reports", "hostPath": {"path": REPORTS}}],
             "volumeMounts": [{"name": "reports", "mountPath": REPORTS}],
         }
-        image = load_image(ROOT, BUILD) if any(self.state.glob("node*")) else {}  # test_store.py needs no nodes.
-        values = {"image": image, **dict.fromkeys(("control", "agent", "proxy"), reporting)}
-        super().__init__(values, prefix=(KUBE_LAB, "run"))
-        for name in self.nodes:
-            self.node(name).exec("install", "-d", "-m", "1777", REPORTS)
+        image = load_image(ROOT, BUILD, name) if any(self.state.glob("node*")) else {}  # test_store.py needs no nodes.
+        values = {"image": image, **dict.fromkeys(("control", "agent", "proxy", "gateway"), reporting)}
+        super().__init__(values, prefix=(*command_for(name), "run"))
+        for node in self.nodes:
+            self.node(node).exec("install", "-d", "-m", "1777", REPORTS)
 
     def node(self, name):
         pid, _ = (self.state / name / "pid").read_text().split()
         shown = run("nsenter", "-t", pid, "-n", "ip", "-brief", "address", "show", "eth0", "scope", "global")
-        return Node(self._sockets, name, pid, [cidr.partition("/")[0] for cidr in shown.stdout.split()[2:]])
+        ips = [cidr.partition("/")[0] for cidr in shown.stdout.split()[2:]]
+        return Node(self._sockets, name, pid, ips, self.name)
 
     def inside(self, pod):
         """The pod's network."""
@@ -139,13 +147,13 @@ class Lab(Cluster):
 
     def stop(self, host, *program):
         """Kills one of Kubernetes' programs, such as ("control", "kube-apiserver"), or else the whole node."""
-        kube_lab("stop", host, *program)
+        kube_lab("stop", host, *program, lab=self.name)
 
     def start(self, host, *program):
-        kube_lab("start", host, *program)
+        kube_lab("start", host, *program, lab=self.name)
 
     def set_proxy_mode(self, mode):
-        kube_lab("proxy-mode", mode)
+        kube_lab("proxy-mode", mode, lab=self.name)
 
     def take_sanitizer_reports(self):
         texts = []

@@ -62,7 +62,7 @@ class Image:
             self._copy(library, library)
         (self.root / "etc/nsswitch.conf").touch()  # The agent mounts over it.
 
-    def load(self, tag):
+    def load(self, tag, lab):
         """Unlike `kube-lab image`, this gives it an entry point and a user, on which Istio's charts rely."""
         layer, config, manifest, archive = (self.root.parent / name for name in (
             "layer.tar", "config.json", "manifest.json", "image.tar"))
@@ -73,7 +73,7 @@ class Image:
             "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer.read_bytes()).hexdigest()}"]}}))
         manifest.write_text(json.dumps([{"Config": config.name, "RepoTags": [tag], "Layers": [layer.name]}]))
         run("tar", "-C", self.root.parent, "-cf", archive, layer.name, config.name, manifest.name)
-        kube_lab("load", archive)
+        kube_lab("load", archive, lab=lab)
 
     def _copy(self, source, path):
         target = self.root / str(path).lstrip("/")
@@ -82,14 +82,14 @@ class Image:
         shutil.copymode(source, target)
 
 
-def load_images(programs, ztunnel):
+def load_images(programs, ztunnel, lab=None):
     with tempfile.TemporaryDirectory() as work:
         mains = {"istiod": programs / "pilot-discovery", "istio-cni": programs / "install-cni", "ztunnel": ztunnel}
         images = {release: Image(Path(work, release), main) for release, main in mains.items()}
         images["istio-cni"].add(programs / "istio-cni", "/opt/cni/bin/istio-cni")
         images["istio-cni"].add_packet_filters()
         for release, image in images.items():
-            image.load(VALUES[release]["image"])
+            image.load(VALUES[release]["image"], lab)
 
 
 class Istio:

@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
-# Part of kube-lab. One bridge in the control host joins all hosts. Nothing leads out of it.
+# Part of kube-lab. One bridge in the control host joins all hosts. Nothing leads out of it but a link.
 
 # The first argument of these is a family, 4 or 6. Host 0 is the control plane.
 pick() { if (($1 == 4)); then echo "$2"; else echo "$3"; fi; }
 host_ip() { pick "$1" "10.$SUBNET.0.$((10 + $2))" "fd00:$SUBNET::$((10 + $2))"; }
 host_cidr() { echo "$(host_ip "$@")/$(pick "$1" 24 64)"; }
 service_cidr() { pick "$1" "10.$SUBNET.96.0/20" "fd00:$SUBNET:96::/112"; }
-cluster_cidr() { pick "$1" "10.$SUBNET.128.0/17" "fd00:$SUBNET:128::/48"; }
-pod_cidr() { pick "$1" "10.$SUBNET.$((128 + $2)).0/24" "fd00:$SUBNET:128:$2::/64"; }
+pod_subnet() { echo "${POD_SUBNET:-$SUBNET}"; }
+cluster_cidr() { pick "$1" "10.$(pod_subnet).128.0/17" "fd00:$(pod_subnet):128::/48"; }
+pod_cidr() { pick "$1" "10.$(pod_subnet).$((128 + $2)).0/24" "fd00:$(pod_subnet):128:$2::/64"; }
 default_cidr() { pick "$1" 0.0.0.0/0 ::/0; }
 
 api_ip() { host_ip 4 0; }
@@ -55,4 +56,26 @@ connect_node() {
             echo "route add default via $(host_ip "$family" 0)"
         } | on "$node" ip "-$family" -batch -
     done
+}
+
+describe_ranges() { echo "$(api_ip) $(cluster_cidr 4)"; }
+
+# route_over_link flat|hosts RANGES: RANGES describes the other cluster. The link carries only IPv4.
+route_over_link() {
+    local peer=${2% *} range ranges
+    ranges=("${peer%.*}.0/24")
+    [[ $1 == hosts ]] || ranges+=("${2#* }")
+    on control ip link set link0 up
+    for range in "${ranges[@]}"; do
+        on control ip route add "$range" via "$peer" dev link0 onlink src "$(api_ip)"
+        on control ip rule add to "$range" lookup main priority 100
+    done
+    [[ $1 == flat ]] || on control nft -f - <<EOF
+table ip link {
+    chain out {
+        type nat hook postrouting priority srcnat
+        oifname link0 ip saddr $(cluster_cidr 4) snat to $(api_ip)
+    }
+}
+EOF
 }
