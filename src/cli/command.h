@@ -75,6 +75,7 @@ int command_proxy(int argc, char **argv);
 int command_retire_agents(int argc, char **argv);
 int command_sandbox(int argc, char **argv);
 int command_status(int argc, char **argv);
+int command_tag(int argc, char **argv);
 int command_uninstall(int argc, char **argv);
 int command_version(int argc, char **argv);
 int command_why(int argc, char **argv);

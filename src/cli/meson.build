@@ -37,6 +37,8 @@ library_sources += files(
   'hold_pods.c',
   'inject/documents.c',
   'inject/inject.c',
+  'inject/tag.c',
+  'inject/tags.c',
   'install/chart.c',
   'install/checks.c',
   'install/helm.c',

@@ -178,6 +178,43 @@ def test_two_revisions_of_the_control_plane_share_no_object():
     assert env_of(render(revision="canary"), "proxy")["XDS_ADDRESS"] == "lateen-control-canary.istio-system.svc:15012"
 
 
+def injectors(objects):
+    """By name, the Service that each calls and the first words of its entries' names."""
+    return {item["metadata"]["name"]: (item["webhooks"][0]["clientConfig"]["service"]["name"],
+                                       [entry["name"].split(".lateen-injector.")[0] for entry in item["webhooks"]])
+            for item in of_kind(objects, "MutatingWebhookConfiguration")}
+
+
+BY_REVISION = ["rev.namespace", "rev.object"]
+BY_DEFAULT = [*BY_REVISION, "namespace", "object"]
+OFF = {"enabled": False}
+
+
+@pytest.mark.parametrize("values, expected", [
+    ({"sidecar": {"enableNamespacesByDefault": True}}, {"lateen-injector": ("lateen-control", [*BY_DEFAULT, "auto"])}),
+    ({"revision": "next", "agent": OFF, "proxy": OFF}, {"lateen-injector-next": ("lateen-control-next", BY_REVISION)}),
+    ({"proxy": {"revision": "next"}}, {"lateen-injector": ("lateen-control-next", BY_DEFAULT)}),
+    ({"proxy": {"revision": "next"}, "control": OFF}, {"lateen-injector": ("lateen-control-next", BY_DEFAULT)}),
+    ({"proxy": {"controlAddress": "istiod.istio-system.svc:15012"}}, {}),
+    ({"sidecar": None}, {}),
+])
+def test_the_one_default_injector_calls_the_revision_that_the_proxies_use(values, expected):
+    assert injectors(render(**values)) == expected
+
+
+def test_the_injector_gets_its_values_and_leaves_lateens_own_pods_alone(objects):
+    assert all(pod["metadata"]["labels"]["sidecar.istio.io/inject"] == "false" for pod in pods_of(objects).values())
+    objects = render(agent=OFF, sidecar={"native": False, "onDemand": True, "env": {"A": "$(B)"},
+                                         "resources": {"limits": None}})
+    text = objects["ConfigMap/lateen-mesh"]["data"]["injector"]
+    assert env_of(objects, "control")["LATEEN_INJECTOR"] == text.replace("$", "$$")
+    settings = json.loads(text)
+    assert (settings["capture"], settings["native"], list(settings["resources"])) == ("init", "never", ["requests"])
+    assert {"A": "$(B)", "XDS_ON_DEMAND": True, "ISTIO_META_DNS_CAPTURE": False}.items() <= settings["env"].items()
+    both = merged(IMAGE, {"sidecar": {"onDemand": True, "dnsCapture": True}})
+    assert "exclude each other" in template(both, check=False).stderr
+
+
 def test_the_parts_can_be_pointed_at_istios():
     objects = render(proxy={"controlAddress": "istiod.istio-system.svc:15012"},
                      control={"trustedNodeAccounts": ["kube-system/ztunnel"]})

@@ -11,6 +11,7 @@ foreach target : [
   'headers',
   'http1',
   'http2',
+  'injection',
   'kubeconfig',
   'manifest',
   'packets',

@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "cli/analyze/analysis.h"
+#include "cli/inject/tags.h"
 #include "cli/install/checks.h"
 #include "cli/install/helm.h"
 #include "cli/install/progress.h"
@@ -59,6 +60,7 @@ static struct error *remove_revision(struct removal *removal, const json_t *rele
         return error_new(
             EBUSY, "the proxies use revision %s; first move them with 'lateen install --revision OTHER --activate'",
             removal->revision);
+    TRY(tags_check_unused(removal->cluster, removal->revision));
     if (!announce(removal, "revision", removal->revision))
         return NULL;
     AUTO_JSON json_t *rest = release_without_control(release);
