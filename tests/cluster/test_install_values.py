@@ -29,7 +29,7 @@ spec:
     accessLogFile: /dev/stdout
     defaultConfig:
       proxyMetadata: {GREETING: hello}
-      concurrency: 2
+      tracing: {}
   components:
     pilot:
       k8s:
@@ -70,7 +70,7 @@ def test_an_istio_operator_is_translated_and_the_rest_is_named():
     assert "example.org" in objects["ConfigMap/lateen-mesh"]["data"]["mesh"]
     assert sorted(line.partition(" is not")[0] for line in result.stderr.splitlines() if "not honoured" in line) == [
         f"lateen: <stdin>:{line}: spec.{field}" for line, field in [
-            (11, "hub"), (15, "meshConfig.accessLogFile"), (18, "meshConfig.defaultConfig.concurrency"),
+            (11, "hub"), (15, "meshConfig.accessLogFile"), (18, "meshConfig.defaultConfig.tracing"),
             (24, "components.pilot.k8s.hpaSpec"), (27, "components.ingressGateways"), (7, "values.global.tracer")]]
 
 

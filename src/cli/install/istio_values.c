@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "kube/schema/formats.h"
+#include "translate/inject/settings.h"
 #include "translate/mesh_config.h"
 
 struct mapping {
@@ -88,6 +89,13 @@ static const struct mapping mappings[] = {
     {"values.cni.ambient.dnsCapture", .to = "agent.dnsCapture"},
     {"values.cni.ambient.ipv6", .to = "agent.ipv6"},
     {"values.cni.ambient.enablementSelectors", .to = "agent.enablementSelectors"},
+    {"values.global.proxy.autoInject", .to = "sidecar.policy"},
+    {"values.sidecarInjectorWebhook.enableNamespacesByDefault", .to = "sidecar.enableNamespacesByDefault"},
+    {"values.sidecarInjectorWebhook.neverInjectSelector", .to = "sidecar.neverInjectSelector"},
+    {"values.sidecarInjectorWebhook.alwaysInjectSelector", .to = "sidecar.alwaysInjectSelector"},
+    {"values.sidecarInjectorWebhook.reinvocationPolicy", .to = "sidecar.reinvocationPolicy"},
+    {"values.sidecarInjectorWebhook.rewriteAppHTTPProbe", .to = "sidecar.rewriteProbes"},
+    {"values.sidecarInjectorWebhook.injectedAnnotations", .to = "sidecar.annotations"},
     {"values.ztunnel.logLevel", .to = "proxy.env.RUST_LOG"},
     {"values.ztunnel.caAddress", .to = "proxy.caAddress"},
     {"values.ztunnel.xdsAddress", .to = "proxy.controlAddress"},
@@ -146,7 +154,8 @@ static struct error *take_mesh_config(json_t *values, const struct istio_field *
             struct istio_field inner = *field;
             inner.member = is_defaults ? &member->value->members[i] : member;
             AUTO_FREE char *detail = xasprintf("%s.%s", is_defaults ? ".defaultConfig" : "", inner.member->key);
-            if (!text_equal(detail, ".defaultConfig.proxyMetadata"))
+            if (is_defaults ? !proxy_config_is_honoured(inner.member->key)
+                            : !text_equal(*name, "enablePrometheusMerge"))
                 warn(&inner, detail, "this part of the mesh configuration has no effect");
         }
     }
