@@ -15,7 +15,8 @@ CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigura
 ENABLED = {"istio-injection": "enabled"}
 REFUSED = {
     "gateway.yaml": 'inject.istio.io/templates: the template "gateway" needs Envoy',
-    "traffic-annotations-bad-excludeinboundports.yaml": 'traffic.sidecar.istio.io/excludeInboundPorts: "*" is not a port',
+    "traffic-annotations-bad-excludeinboundports.yaml":
+        'traffic.sidecar.istio.io/excludeInboundPorts: "*" is not a port',
     "traffic-annotations-bad-includeipranges.yaml":
         'traffic.sidecar.istio.io/includeOutboundIPRanges: "bad" is not a CIDR range',
 }
@@ -119,7 +120,8 @@ def test_labels_choose_the_injector_and_a_tag_moves_them(mesh, new_namespace):
         mesh.lateen("tag", "set", "stable", "-r", "blue", "--overwrite")
         wait_until(lambda: dry_run(tagged, pod())[0] == 201 and revision_for(tagged) == "blue", "the tag to move")
         assert revision_for(both) == "default" and revision_for(plain, **{"istio.io/rev": "blue"}) == "blue"
-        assert {"tag": "stable", "revision": "blue", "namespaces": [tagged.name]} in json.loads(tag("list", "-ojson").stdout)
+        listed = json.loads(tag("list", "-ojson").stdout)
+        assert {"tag": "stable", "revision": "blue", "namespaces": [tagged.name]} in listed
         assert "IST0139" not in mesh.lateen("analyze", check=False).stdout
         assert "the tag stable names" in mesh.lateen("uninstall", "-r", "blue", check=False).stderr
 

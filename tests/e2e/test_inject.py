@@ -21,7 +21,8 @@ INIT, VALIDATION = "istio-init", "istio-validation"
 def attempt(tmp_path):
     def run(item, **settings):
         (tmp_path / "settings").write_text(json.dumps({"image": IMAGE, **settings}))
-        return lateen("inject", "-f-", "-ojson", "--settings", tmp_path / "settings", input=json.dumps(item), check=False)
+        return lateen("inject", "-f-", "-ojson", "--settings", tmp_path / "settings", input=json.dumps(item),
+                      check=False)
     return run
 
 
@@ -64,15 +65,17 @@ def test_each_form_has_its_order_and_its_hook(inject, capture, native, notes, ex
 def test_only_the_rule_writer_has_privileges_and_it_gets_the_traffic_annotations(inject):
     result = inject(pod(annotations={"traffic.sidecar.istio.io/includeInboundPorts": ""}),
                     annotations={"traffic.sidecar.istio.io/excludeOutboundPorts": "5432"}, imagePullSecrets=["pull"])
-    assert {"traffic.sidecar.istio.io/includeInboundPorts=", "traffic.sidecar.istio.io/excludeOutboundPorts=5432"} < set(
-        container(result, INIT)["args"])
-    assert container(result, INIT)["securityContext"]["capabilities"] == {"drop": ["ALL"], "add": ["NET_ADMIN", "NET_RAW"]}
+    writer = container(result, INIT)
+    assert "traffic.sidecar.istio.io/includeInboundPorts=" in writer["args"]
+    assert "traffic.sidecar.istio.io/excludeOutboundPorts=5432" in writer["args"]
+    assert writer["securityContext"]["capabilities"] == {"drop": ["ALL"], "add": ["NET_ADMIN", "NET_RAW"]}
     assert container(result)["securityContext"]["capabilities"] == {"drop": ["ALL"]} and ids(result) == (1337, 1337)
     assert result["spec"]["imagePullSecrets"] == [{"name": "pull"}]
 
 
 def test_it_is_labelled_for_hbone_alone(inject):
-    labels = inject(pod(labels={"security.istio.io/tlsMode": "istio", "app": "shop", "version": "v2"}))["metadata"]["labels"]
+    result = inject(pod(labels={"security.istio.io/tlsMode": "istio", "app": "shop", "version": "v2"}))
+    labels = result["metadata"]["labels"]
     assert labels == {"app": "shop", "version": "v2", "networking.istio.io/tunnel": "http",
                       "service.istio.io/canonical-name": "shop", "service.istio.io/canonical-revision": "v2"}
 
@@ -90,7 +93,7 @@ BATCH = [{}, {"matchLabels": {"kind": "batch"}}]
     (pod(labels=DECLINES, annotations=ASKS), {}, "sidecar.istio.io/inject is false"),
     (pod(annotations=DECLINES), {}, "sidecar.istio.io/inject is false"),
     (pod(labels=ASKS, annotations=DECLINES), {"policy": "disabled"}, None),
-    (pod(labels={"sidecar.istio.io/inject": "yes"}, annotations=ASKS), {"policy": "disabled"}, "the policy is disabled"),
+    (pod(labels={"sidecar.istio.io/inject": "yes"}, annotations=ASKS), {"policy": "disabled"}, "policy is disabled"),
     (pod(labels={"kind": "batch"}), {"neverInjectSelector": BATCH, "alwaysInjectSelector": BATCH}, "neverInject"),
     (pod(labels={"kind": "batch"}), {"alwaysInjectSelector": BATCH, "policy": "disabled"}, None),
     (pod(), {"neverInjectSelector": BATCH}, None),
@@ -186,7 +189,8 @@ MERGED = {"scrape": "true", "port": "15020", "path": "/stats/prometheus"}
 ])
 def test_metrics_merging(inject, given, more, expected, target):
     result = inject(pod(annotations={**more, **{f"prometheus.io/{key}": value for key, value in given.items()}}))
-    assert {key[14:]: value for key, value in annotations(result).items() if key.startswith("prometheus.io/")} == expected
+    assert expected == {key.removeprefix("prometheus.io/"): value for key, value in annotations(result).items()
+                        if key.startswith("prometheus.io/")}
     assert json.loads(variables(result).get("ISTIO_PROMETHEUS_ANNOTATIONS", "null")) == target
 
 
@@ -195,8 +199,8 @@ def test_the_pods_proxy_config_is_laid_over_the_meshs_and_its_text_stays_text(in
     own = yaml.safe_dump({"concurrency": 2, "interceptionMode": "TPROXY", "proxyMetadata": {"ODD": odd}})
     result = inject(pod(annotations={CONFIG: own, "sidecar.istio.io/logLevel": "warning"}),
                     proxyConfig={"concurrency": 4, "terminationDrainDuration": "9s", "proxyMetadata": {"A": 1}})
-    assert {"ZTUNNEL_WORKER_THREADS": "2", "CONNECTION_TERMINATION_DEADLINE": "9s", "A": "1", "ODD": odd, "RUST_LOG": "warn",
-            "ISTIO_META_INTERCEPTION_MODE": "TPROXY"}.items() <= variables(result).items()
+    assert {"ZTUNNEL_WORKER_THREADS": "2", "CONNECTION_TERMINATION_DEADLINE": "9s", "A": "1", "ODD": odd,
+            "RUST_LOG": "warn", "ISTIO_META_INTERCEPTION_MODE": "TPROXY"}.items() <= variables(result).items()
     assert names(result) == [[INIT], ["app", PROXY]] and annotations(result)[MODE] == "TPROXY"
 
 
@@ -244,7 +248,8 @@ def test_a_bad_annotation_is_refused_with_its_line_and_its_cause(key, value, cau
 
 
 @pytest.mark.parametrize("item, cause", [
-    (pod(annotations={CONFIG: "proxyMetadata: {ISTIO_META_DNS_CAPTURE: 'true', XDS_ON_DEMAND: 'true'}"}), "exclude each"),
+    (pod(annotations={CONFIG: "proxyMetadata: {ISTIO_META_DNS_CAPTURE: 'true', XDS_ON_DEMAND: 'true'}"}),
+     "exclude each other"),
     (pod(app(), app(PROXY, securityContext={"runAsUser": 0, "runAsGroup": 0})), "cannot both be 0"),
     (pod(app(PROXY), initContainers=[app(PROXY)]), "another container is named istio-proxy"),
     (pod(labels={"sidecar.istio.io/inject": False}), "metadata.labels"),

@@ -28,7 +28,7 @@
 {{- $own := include "lateen.revision" . }}{{ $active := .Values.proxy.revision | default $own }}
 {{- $sidecar := include "lateen.sidecar" . | fromJson }}
 {{- $wish := toString $sidecar.defaultInjector }}
-{{- if or (eq $wish "true") (and (eq $wish "auto") (not (include "lateen.isFurtherRevision" .))) }}
+{{- if or (eq $wish "true") (and (ne $wish "false") (not (include "lateen.isFurtherRevision" .))) }}
 {{- if eq $active $own }}
 {{- if include "lateen.injects" . }}{{ $own }}{{ end }}
 {{- else if ne (toString $sidecar.enabled) "false" }}{{ $active }}
