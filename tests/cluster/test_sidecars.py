@@ -99,7 +99,8 @@ def test_under_strict_probes_pass_init_containers_reach_the_mesh_and_a_job_ends(
 
 def test_an_init_container_captures_where_there_is_no_agent(lab, mesh, new_namespace):
     namespace = new_namespace(meshed=False)
-    written = lab.lateen("inject", "--capture", "init", "-f", "-", input=json.dumps(pod("own", "node1"))).stdout
+    written = lab.lateen("inject", "--from-cluster", "--capture=init", "-f", "-",
+                         input=json.dumps(pod("own", "node1"))).stdout
     namespace.kubectl("apply", "-f", "-", input=written)
     (server,) = new_namespace().start(pod("server", "node2"))
     own = namespace.pod("own")

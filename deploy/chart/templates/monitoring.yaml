@@ -8,8 +8,8 @@ metadata:
   labels: {{- toYaml $labels | nindent 4 }}
 {{- end }}
 
-{{- range $part := list "control" "agent" "proxy" }}
-{{- if and $monitoring.podMonitors (get $.Values $part).enabled }}
+{{- range $part := list "control" "agent" "proxy" "gateway" }}
+{{- if and $monitoring.podMonitors (get $.Values $part | default dict).enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
