@@ -41,6 +41,11 @@ struct translator {
     size_t invalid_count, remarked_count, affinity_count, canary_count, unallocated_count;
     struct resource *strict_policy;
     size_t peer_authentication_count;
+
+    /* For the files in multi/. All are empty in a mesh of one cluster and one network. */
+    struct map imported_clusters;
+    struct groups service_copies, remote_vips, global_waypoints, network_gateways, splits_by_service;
+    struct list splits, stale_splits, stale_waypoint_uses;
 };
 
 /* The translator files each record under the object's name, and frees a scope when its last record goes. */

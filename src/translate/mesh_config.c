@@ -46,6 +46,12 @@ static const struct schema entry_visibility = {
     .fields = FIELDS(OPTIONAL("defaultVisibility", &visibility), OPTIONAL("policies", LIST_OF(&visibility_policy))),
 };
 
+static const struct schema service_scope = {
+    .type = SCHEMA_RECORD,
+    .fields = FIELDS(OPTIONAL("namespaceSelector", &label_selector_schema),
+                     OPTIONAL("servicesSelector", &label_selector_schema), OPTIONAL("scope", ONE_OF("LOCAL GLOBAL"))),
+};
+
 /* A field that is listed here is checked, and counts as acted on. */
 static const struct schema config_schema = {
     .type = SCHEMA_RECORD,
@@ -53,7 +59,8 @@ static const struct schema config_schema = {
                      OPTIONAL("rootNamespace", STRING_AS(format_namespace)),
                      OPTIONAL("discoverySelectors", LIST_OF(&label_selector_schema)),
                      OPTIONAL("outboundTrafficPolicy", &outbound_policy), OPTIONAL("strictPolicy", &boolean_schema),
-                     OPTIONAL("serviceEntryVisibility", &entry_visibility)),
+                     OPTIONAL("serviceEntryVisibility", &entry_visibility),
+ OPTIONAL("serviceScopeConfigs", LIST_OF(&service_scope))),
 };
 
 /* Protobuf's JSON also takes the names of the schema, such as trust_domain. */
@@ -102,6 +109,10 @@ struct error *mesh_config_parse(struct slice text, struct mesh_config **ret)
     if (json_array_size(JSON_AT(config->fields, "discoverySelectors")) > 0)
         config->discovery_selectors = JSON_AT(config->fields, "discoverySelectors");
     config->entry_visibility = JSON_AT(config->fields, "serviceEntryVisibility");
+    config->service_scopes = JSON_AT(config->fields, "serviceScopeConfigs");
+    if (json_array_size(config->service_scopes) > MAX_SERVICE_SCOPES)
+        return error_new(EINVAL, MESH_CONFIG_KEY ": serviceScopeConfigs: must have at most %d entries",
+                         MAX_SERVICE_SCOPES);
     config->strict_policy = json_is_true(JSON_AT(config->fields, "strictPolicy"));
     const json_t *outbound = JSON_AT(config->fields, "outboundTrafficPolicy");
     if (text_equal(JSON_TEXT(outbound, "mode"), "REGISTRY_ONLY"))
@@ -146,6 +157,18 @@ bool mesh_config_selects(const struct mesh_config *config, const json_t *labels)
             return true;
     }
     return !config->discovery_selectors;
+}
+
+uint64_t mesh_config_global_scopes(const struct mesh_config *config, const char *selector, const json_t *labels)
+{
+    uint64_t matches = 0;
+    for (size_t i = 0; i < json_array_size(config->service_scopes); i++) {
+        const json_t *entry = json_array_get(config->service_scopes, i), *wanted = JSON_AT(entry, selector);
+        if (text_equal(JSON_TEXT(entry, "scope"), "GLOBAL") &&
+            (!json_is_object(wanted) || label_selector_matches(wanted, labels)))
+            matches |= UINT64_C(1) << i;
+    }
+    return matches;
 }
 
 static bool policy_matches(const json_t *policy, const json_t *labels)

@@ -14,6 +14,7 @@ struct mesh_config {
     const char *root_namespace;
     const json_t *discovery_selectors;
     const json_t *entry_visibility;
+    const json_t *service_scopes;
     enum outbound_policy outbound;
     bool strict_policy;
 
@@ -35,6 +36,10 @@ DEFINE_AUTO(struct mesh_config *, mesh_config_release)
 bool mesh_config_equal(const struct mesh_config *a, const struct mesh_config *b);
 /* Whether discoverySelectors let a namespace with these labels, which may be NULL, into the mesh. */
 bool mesh_config_selects(const struct mesh_config *config, const json_t *labels);
+
+enum { MAX_SERVICE_SCOPES = 64 }; /* A Service remembers those that select it in one word. */
+/* A bit for each GLOBAL entry of serviceScopeConfigs whose "namespaceSelector" or "servicesSelector" matches. */
+uint64_t mesh_config_global_scopes(const struct mesh_config *config, const char *selector, const json_t *labels);
 
 enum visibility { VISIBLE_EVERYWHERE, VISIBLE_IN_NAMESPACE, VISIBLE_NOWHERE };
 /* Of the ServiceEntries in a namespace with these labels. */

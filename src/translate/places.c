@@ -1,5 +1,7 @@
 #include "translate/places.h"
 
+#include "kube/east_west.h"
+#include "translate/multi/imports.h"
 #include "translate/service/traits.h"
 #include "translate/waypoint/outcome.h"
 #include "translate/workload/pod.h"
@@ -29,7 +31,7 @@ static const struct namespace_record *namespace_find(const struct translator *tr
 
 static const char *network_of(const struct namespace_record *namespace)
 {
-    return JSON_TEXT(namespace->labels, "topology.istio.io/network");
+    return JSON_TEXT(namespace->labels, NETWORK_LABEL);
 }
 
 const char *local_network(const struct translator *translator)
@@ -92,6 +94,7 @@ static void namespace_replace(struct translator *translator, struct scope *unnam
     if (text_equal(name, translator->settings.system_namespace) && !text_equal(network_of(before), network_of(after))) {
         MAP_FOR_EACH (struct scope, scope, &translator->scopes)
             cluster_touch_scope(scope);
+        imports_touch_all(translator);
     }
     const struct scope *own = cluster_scope(translator, name);
     if (own && !lends_the_same(before, after))

@@ -1,6 +1,9 @@
 #include "translate/translator.h"
 
 #include "kube/validate.h"
+#include "translate/multi/global.h"
+#include "translate/multi/imports.h"
+#include "translate/multi/split.h"
 #include "translate/places.h"
 #include "translate/policy/authorization.h"
 #include "translate/policy/peer.h"
@@ -52,6 +55,8 @@ struct translator *translator_new(const struct translator_settings *settings)
         .send_dry_run = given.send_dry_run,
         .omit_conditions = given.omit_conditions,
         .omit_allocation = given.omit_allocation,
+        .multi_network = given.multi_network,
+        .is_remote = given.is_remote,
         .config = given.config,
     };
     static const struct ip_range default_ranges[FAMILY_COUNT] = {{{4, {240, 240}}, 16}, {{16, {0x20, 0x01, 0, 2}}, 48}};
@@ -59,6 +64,9 @@ struct translator *translator_new(const struct translator_settings *settings)
         translator->settings.allocation_ranges[i] =
             given.allocation_ranges[i].addr.len > 0 ? given.allocation_ranges[i] : default_ranges[i];
     list_init(&translator->stale_statuses);
+    list_init(&translator->splits);
+    list_init(&translator->stale_splits);
+    list_init(&translator->stale_waypoint_uses);
     translator->ledger = ledger_new();
     return translator;
 }
@@ -115,6 +123,7 @@ void translator_free(struct translator *translator)
 {
     if (!translator)
         return;
+    imports_done(translator);
     AUTO_VECTOR VECTOR(struct scope *) scopes = {0};
     MAP_FOR_EACH (struct scope, scope, &translator->scopes)
         VECTOR_PUSH(&scopes, scope);
@@ -203,6 +212,8 @@ struct error *translator_put(struct translator *translator, enum kind kind, cons
     if (fresh || !error)
         replace_record(translator, scope, kind, old, fresh);
     scope_prune(translator, scope);
+    if (translator->settings.is_remote) /* Its own control plane writes the statuses there. */
+        return error;
     const struct reader_of_kind *reader = readers[kind];
     if (reader->conditions || (fresh && reader->may_have_remark && reader->may_have_remark(fresh)))
         status_observe(translator, kind, object, error);
@@ -224,5 +235,7 @@ void translator_delete(struct translator *translator, struct object_ref ref)
 
 void translator_flush(struct translator *translator, const struct translator_output *output)
 {
+    global_settle(translator);
+    split_settle(translator);
     ledger_flush(translator->ledger, translator, output);
 }

@@ -22,6 +22,8 @@ struct translator_settings {
     bool send_dry_run;            /* Off by default, because ztunnel before 1.29 would enforce such policies. */
     bool omit_conditions;         /* From what translator_plan_status gives. */
     bool omit_allocation;         /* ServiceEntries have only the addresses in their spec. */
+    bool multi_network;           /* Services can be global, and workloads of other networks are withheld. */
+    bool is_remote;               /* It reads another cluster, for the local translator: see multi/imports.h. */
     struct ip_range allocation_ranges[FAMILY_COUNT]; /* Zeroed: 240.240.0.0/16 and 2001:2::/48. */
     /* What it sets overrides the above. The translator holds a reference. Its discoverySelectors are the caller's to
      * apply, with translator_discovers. */

@@ -45,19 +45,31 @@ static void withdraw_cluster_ips(struct translator *translator, struct service_h
     }
 }
 
+const struct service_record *cluster_ip_owner(const struct translator *translator, const struct ip_addr *ip)
+{
+    struct address_text name = ip_addr_to_text(ip);
+    ledger_depend(translator->ledger, name.text);
+    const struct service_record *owner = NULL;
+    GROUP_FOR_EACH (struct cluster_ip, claim, &translator->cluster_ips, name.text, member) {
+        if (!owner || service_is_older(claim->service, owner))
+            owner = claim->service;
+    }
+    return owner;
+}
+
+bool host_is_claimed_by_entry(const struct translator *translator, const char *hostname)
+{
+    ledger_depend(translator->ledger, hostname);
+    return groups_first(&translator->hosts, hostname) != NULL;
+}
+
 const struct service_record *host_address_owner(const struct translator *translator, const struct service_host *host)
 {
     for (uint32_t i = 0; i < host->address_count; i++) {
         const struct ip_range *range = &host->addresses[i];
         if (range->prefix_len != range->addr.len * 8)
             continue;
-        struct address_text name = ip_addr_to_text(&range->addr);
-        ledger_depend(translator->ledger, name.text);
-        const struct service_record *owner = NULL;
-        GROUP_FOR_EACH (struct cluster_ip, claim, &translator->cluster_ips, name.text, member) {
-            if (!owner || service_is_older(claim->service, owner))
-                owner = claim->service;
-        }
+        const struct service_record *owner = cluster_ip_owner(translator, &range->addr);
         if (owner)
             return owner;
     }

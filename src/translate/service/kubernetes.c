@@ -121,13 +121,22 @@ static void note_annotations(struct record *record, const json_t *object)
             record_note(record, NOTICE_IGNORED, arena_printf(&record->arena, "metadata.annotations.%s", hints[i]),
                         "the mesh does not follow topology hints; use spec.trafficDistribution");
     }
-    if (text_equal(object_label(object, "istio.io/global"), "true"))
-        record_note(record, NOTICE_IGNORED, "metadata.labels.istio.io/global",
-                    "the control plane reads one cluster, so the service has no endpoints in others");
     const char *exports = object_annotation(object, "networking.istio.io/exportTo");
     if (*exports && !strchr(exports, '*'))
         record_note(record, NOTICE_IGNORED, "metadata.annotations.networking.istio.io/exportTo",
                     "hides nothing in ambient mode; an AuthorizationPolicy can keep other namespaces out");
+}
+
+static void read_scopes(const struct translator *translator, const json_t *object, struct service_record *service)
+{
+    const struct translator_settings *settings = &translator->settings;
+    if (settings->multi_network)
+        service->global_scopes = mesh_config_global_scopes(settings->config, "servicesSelector", object_labels(object));
+    if (service->global_scopes == 0 && text_equal(object_label(object, "istio.io/global"), "true"))
+        record_note(&service->base, NOTICE_IGNORED, "metadata.labels.istio.io/global",
+                    settings->multi_network
+                        ? "no entry of serviceScopeConfigs selects the service, so it is not global"
+                        : "the control plane reads one cluster, so the service has no endpoints in others");
 }
 
 /* The cluster's DNS answers for these. Gives NULL, or a record without a host that only holds a notice. */
@@ -158,6 +167,7 @@ static struct error *kubernetes_read(const struct translator *translator, struct
     service->ip_families = read_families(JSON_AT(spec, "ipFamilies"));
     service_read_metadata(service, object);
     read_balancing(spec, service);
+    read_scopes(translator, object, service);
     note_annotations(&service->base, object);
     *ret_record = TAKE_PTR(service);
     return NULL;

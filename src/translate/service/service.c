@@ -1,6 +1,8 @@
 #include "translate/service/service.h"
 
 #include "mesh/codec.h"
+#include "translate/multi/global.h"
+#include "translate/multi/merge.h"
 #include "translate/places.h"
 #include "translate/service/hosts.h"
 #include "translate/service/traits.h"
@@ -108,20 +110,28 @@ static struct balancing balancing_of(const struct translator *translator, const 
     return balancing;
 }
 
-static bool encode(const struct translator *translator, const void *key, struct buffer *out)
+/* A waypoint may also serve what is not global, and of that its peers in other clusters know nothing. */
+static void prefer_own_cluster(struct balancing *balancing)
+{
+    static const enum balancing_scope cluster[] = {SCOPE_NETWORK, SCOPE_CLUSTER};
+    if (balancing->mode == BALANCING_STANDARD)
+        *balancing = (struct balancing){BALANCING_FAILOVER, balancing->allow_unhealthy, cluster, ARRAY_LEN(cluster)};
+}
+
+bool service_describe(const struct translator *translator, const char *key, struct arena *arena, struct service *ret)
 {
     const struct service_host *host = host_winner(translator, key);
     if (!host)
         return false;
     const struct service_record *service = host->service;
-    AUTO_ARENA struct arena scratch = {0};
-    struct network_address *addresses = ARENA_NEW(&scratch, struct network_address, host->address_count);
+    enum reach reach = host_reach(translator, host);
+    struct network_address *addresses = ARENA_NEW(arena, struct network_address, host->address_count);
     for (size_t i = 0; i < host->address_count; i++)
         addresses[i] = (struct network_address){local_network(translator), host->addresses[i]};
-    struct port_mapping *ports = ARENA_NEW(&scratch, struct port_mapping, service->port_count);
+    struct port_mapping *ports = ARENA_NEW(arena, struct port_mapping, service->port_count);
     for (size_t i = 0; i < service->port_count; i++)
         ports[i] = service->ports[i].mapping;
-    struct service draft = {
+    *ret = (struct service){
         .name = service->base.name,
         .namespace = service->base.scope->name,
         .hostname = host->name,
@@ -136,8 +146,22 @@ static bool encode(const struct translator *translator, const void *key, struct 
         .canonical = host_is_canonical(translator, host),
         .namespace_only = service_visibility(translator, service) == VISIBLE_IN_NAMESPACE,
         .client_affinity = service->client_affinity,
+        .is_global = reach != REACH_CLUSTER,
     };
-    draft_waypoints(translator, service, &scratch, &draft);
+    if (reach == REACH_GLOBAL_AS_WAYPOINT)
+        prefer_own_cluster(&ret->balancing);
+    draft_waypoints(translator, service, arena, ret);
+    return true;
+}
+
+bool service_resource_encode(const struct translator *translator, const void *key, struct buffer *out)
+{
+    AUTO_ARENA struct arena scratch = {0};
+    struct service draft;
+    if (!merge_find_base(translator, key, &scratch, &draft) || (translator->settings.is_remote && !draft.is_global))
+        return false;
+    if (draft.is_global)
+        merge_complete(translator, key, &scratch, &draft);
     service_encode(&draft, out);
     return true;
 }
@@ -164,7 +188,8 @@ void service_replace(struct translator *translator, struct scope *scope, struct 
     bool affects_members = !same_for_members(old, fresh);
     if (fresh) {
         for (struct service_host *host = fresh->hosts; host < fresh->hosts + fresh->host_count; host++)
-            host_claim(translator, host, encode);
+            host_claim(translator, host, service_resource_encode);
+        global_enter(translator, fresh);
         label_index_file(&scope->labels, &fresh->selector);
         if (affects_members)
             cluster_touch_selected(scope, &fresh->selector);
@@ -174,6 +199,7 @@ void service_replace(struct translator *translator, struct scope *scope, struct 
     if (old) {
         for (struct service_host *host = old->hosts; host < old->hosts + old->host_count; host++)
             host_withdraw(translator, host);
+        global_leave(translator, old);
         label_index_unfile(&scope->labels, &old->selector);
         if (affects_members)
             cluster_touch_selected(scope, &old->selector);

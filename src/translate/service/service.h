@@ -41,6 +41,8 @@ struct service_record {
     struct balancing balancing;       /* Its mode, if it has one, overrides the distribution. */
     enum ip_families ip_families;
     bool client_affinity;
+    uint64_t global_scopes; /* Those that its own labels match. */
+    struct waypoint_use *waypoint_use;
 };
 
 /* Reads what any kind has in its metadata. */
@@ -51,6 +53,10 @@ void service_replace(struct translator *translator, struct scope *scope, struct 
 void service_touch(const void *record);
 void service_notices(const struct translator *translator, const void *record, notice_fn *visit, void *context);
 void service_conditions(const struct translator *translator, const void *record, json_t *conditions);
+
+/* The local service with that key, as a draft that lives in `arena`. Consulted. */
+bool service_describe(const struct translator *translator, const char *key, struct arena *arena, struct service *ret);
+resource_encode_fn service_resource_encode; /* The source is the key. */
 
 /* Of two that are equally old, the first by namespace and name. */
 bool service_is_older(const struct service_record *a, const struct service_record *b);

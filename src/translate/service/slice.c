@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "mesh/codec.h"
+#include "translate/multi/global.h"
 #include "translate/places.h"
 #include "translate/workload/pod.h"
 
@@ -120,6 +121,8 @@ static bool encode_address(const struct translator *translator, const void *sour
     const struct slice_record *slice = endpoint->slice;
     const struct service_record *service = cluster_consult(translator, service_of(slice));
     if (!service || service->host_count == 0)
+        return false;
+    if (translator->settings.is_remote && host_reach(translator, service->hosts) == REACH_CLUSTER)
         return false;
     AUTO_ARENA struct arena scratch = {0};
     struct membership membership = membership_in(service, &slice, 1, &scratch);

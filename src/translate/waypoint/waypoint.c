@@ -1,8 +1,10 @@
 #include "translate/waypoint/waypoint.h"
 
+#include "kube/east_west.h"
 #include "kube/schema/formats.h"
 #include "kube/selector.h"
 #include "mesh/ports.h"
+#include "translate/multi/gateways.h"
 #include "translate/places.h"
 
 #define TRAFFIC_LABEL "istio.io/waypoint-for"
@@ -19,6 +21,7 @@ struct gateway_record {
     json_t *listeners;
     const char *hostname;
     struct ip_addr ip;
+    struct network_gateways networks;
 };
 
 static const char *keep_label(struct arena *arena, const json_t *labels, const char *key)
@@ -84,7 +87,7 @@ static bool has_address(const struct gateway_record *gateway)
     return gateway && (gateway->hostname || gateway->ip.len > 0);
 }
 
-static struct error *gateway_read(const struct translator *translator UNUSED, struct scope *scope, const json_t *object,
+static struct error *gateway_read(const struct translator *translator, struct scope *scope, const json_t *object,
                                   void *old UNUSED, void **ret_record)
 {
     struct gateway_record *gateway = *ret_record = read_defaults(KIND_GATEWAY, scope, object);
@@ -100,18 +103,23 @@ static struct error *gateway_read(const struct translator *translator UNUSED, st
         if (text_equal(type, "IPAddress") && gateway->ip.len == 0 && ip_addr_parse(slice_of_text(value), &ip))
             gateway->ip = ip;
     }
-    if (!has_address(gateway) && slice_starts_with(slice_of_text(gateway->class_name), "istio"))
+    gateway->networks = network_gateways_read(translator, &gateway->base.arena, object);
+    if (!has_address(gateway) && !gateway_is_own_east_west(object) && slice_starts_with(slice_of_text(gateway->class_name), "istio"))
         record_note(&gateway->base, NOTICE_IGNORED, "status.addresses",
                     "is empty; Lateen routes to waypoints, but another controller must deploy them and gateways");
     return NULL;
 }
 
 /* All that uses a gateway has consulted it. */
-static void gateway_replace(struct translator *translator UNUSED, struct scope *scope UNUSED, void *old,
-                            void *fresh UNUSED)
+static void gateway_replace(struct translator *translator, struct scope *scope UNUSED, void *old_record, void *fresh_record)
 {
-    if (old)
-        json_decref(((struct gateway_record *)old)->listeners);
+    struct gateway_record *old = old_record, *fresh = fresh_record;
+    if (fresh)
+        network_gateways_enter(translator, fresh->networks);
+    if (old) {
+        network_gateways_leave(translator, old->networks);
+        json_decref(old->listeners);
+    }
     record_free(old);
 }
 

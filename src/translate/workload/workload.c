@@ -1,6 +1,9 @@
 #include "translate/workload/workload.h"
 
 #include "mesh/codec.h"
+#include "translate/multi/gateways.h"
+#include "translate/multi/global.h"
+#include "translate/places.h"
 #include "translate/policy/authorization.h"
 #include "translate/policy/peer.h"
 #include "translate/service/hosts.h"
@@ -93,6 +96,16 @@ static void add_policies_and_waypoint(const struct translator *translator, const
         deny_unbound_services(translator, record->scope, draft);
 }
 
+/* Fails if it is withheld. Only an entry can be on another network than its cluster. */
+static bool place_on_network(const struct translator *translator, const struct workload_record *record,
+                             struct workload *workload)
+{
+    if (record->kind == KIND_POD || text_equal(workload->network, local_network(translator)))
+        return true;
+    workload->network_gateway = network_declared_gateway(translator, workload->network);
+    return !translator->settings.multi_network;
+}
+
 static void draft_done(struct workload_draft *draft)
 {
     VECTOR_DONE(&draft->services);
@@ -104,10 +117,12 @@ static bool encode(const struct translator *translator, const void *source, stru
 {
     const struct workload_record *record = source;
     __attribute__((cleanup(draft_done))) struct workload_draft draft = {0};
-    if (!record->describe(translator, record, &draft))
+    if (!record->describe(translator, record, &draft) || !place_on_network(translator, record, &draft.workload))
         return false;
     add_identity(translator, record, &draft.workload);
     add_policies_and_waypoint(translator, record, &draft);
+    if (translator->settings.is_remote)
+        draft.services.len = memberships_keep_global(translator, draft.services.items, draft.services.len);
     draft.workload.services = draft.services.items;
     draft.workload.service_count = (uint32_t)draft.services.len;
     draft.workload.policies = draft.policies.items;
