@@ -33,6 +33,7 @@ static struct control_settings default_settings(void)
                  .trust_domain = "cluster.local",
                  .system_namespace = "istio-system",
                  .revision = "default"},
+        .remote_timeout_ms = SECONDS(30),
         .max_request_bytes = 4 * MIB,
         .root_config_map = ROOT_CONFIG_MAP_OF_ISTIO,
         .default_certificate_ms = HOURS(24),
@@ -99,7 +100,6 @@ static void warn_of_unsupported_variables(void)
         {"PILOT_AUTO_ALLOW_WAYPOINT_POLICY", false},
         {"PILOT_ENABLE_SERVICEENTRY_SELECT_PODS", true},
         {"PILOT_ENABLE_K8S_SELECT_WORKLOAD_ENTRIES", true},
-        {"AMBIENT_ENABLE_MULTI_NETWORK", false},
     };
     for (size_t i = 0; i < ARRAY_LEN(switches); i++) {
         bool value;
@@ -114,6 +114,8 @@ static struct error *read_other_variables(struct control_settings *settings)
 {
     TRY(read_status_variables(&settings->mesh));
     TRY(environment_bool("AMBIENT_ENABLE_DRY_RUN_AUTHORIZATION_POLICY", &settings->mesh.send_dry_run));
+    TRY(environment_bool("AMBIENT_ENABLE_MULTI_NETWORK", &settings->mesh.multi_network));
+    TRY(environment_duration("PILOT_REMOTE_CLUSTER_TIMEOUT", &settings->remote_timeout_ms));
     TRY(environment_bool("ENABLE_LEADER_ELECTION", &settings->elects_leader));
     TRY(environment_bool("PILOT_ENABLE_NODE_UNTAINT_CONTROLLERS", &settings->untaints_nodes));
     TRY(environment_uint("ISTIO_GPRC_MAXRECVMSGSIZE", KIB, 256 * MIB, &settings->max_request_bytes));

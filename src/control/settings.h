@@ -16,6 +16,7 @@ struct control_settings {
     struct translator_settings mesh;
     const char *mesh_config_map;
     bool needs_mesh_config_map; /* Otherwise a missing one counts as empty. */
+    int64_t remote_timeout_ms;  /* How long start-up waits for remote clusters. */
 
     struct text_list token_audiences;  /* At least one. */
     struct text_list debug_namespaces; /* Beside the system and root namespaces. */

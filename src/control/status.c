@@ -5,6 +5,7 @@
 #include "control/ca/service.h"
 #include "control/debug/service.h"
 #include "control/gate.h"
+#include "control/remote/report.h"
 #include "control/webhook/webhook.h"
 #include "control/writers/writers.h"
 #include "control/xds/server.h"
@@ -18,6 +19,7 @@ static void serve_ready(void *context, struct http_request *request)
     /* Once ready, always: a replica that has lost the API server still serves what it knows. */
     control->is_ready |= control->grpc && (!control->webhook || webhook_is_registered(control->webhook));
     const char *awaited = !source.config && source.config_refusal ? "a good mesh configuration"
+                          : source.awaits_remotes                 ? "remote clusters"
                           : !source.translator                    ? "the store"
                           : !control->grpc                        ? "the CA"
                                                                   : "the webhook's caBundle";
@@ -70,6 +72,7 @@ static void write_cluster_metrics(const struct control *control, struct buffer *
     write_readings(out, all, ARRAY_LEN(all));
     webhook_write_injector_metrics(control->webhook, out);
     writers_write_report_metrics(control->writers, out);
+    remotes_write_metrics(control->source, out);
     struct store_health health = source_store_health(control->source);
     store_add_health(control->store, &health);
     store_health_write_metrics(&health, out);

@@ -199,9 +199,15 @@ bool translator_reads(enum kind kind)
     return readers[kind] != NULL;
 }
 
+bool translator_needs(const struct translator *translator, enum kind kind)
+{
+    bool is_shared = !kind_info(kind)->custom || kind == KIND_GATEWAY;
+    return translator_reads(kind) && (is_shared || !translator->settings.is_remote);
+}
+
 struct error *translator_put(struct translator *translator, enum kind kind, const json_t *object)
 {
-    if (!readers[kind])
+    if (!translator_needs(translator, kind))
         return NULL;
     struct object_ref ref = object_ref_of(kind, object);
     if (!object_ref_is_valid(ref)) /* Resource names are made from these, and must not collide. */

@@ -44,6 +44,8 @@ bool translator_is_addressed_by(const struct translator *translator, const json_
 
 /* Whether objects of this kind matter: the kinds to watch. The others are ignored. */
 bool translator_reads(enum kind kind);
+/* The same, but a remote cluster has no say in policies, entries and classes. */
+bool translator_needs(const struct translator *translator, enum kind kind);
 
 /* Adds or replaces an object. One that is invalid gives an EINVAL that names it and the field; report it and go on.
  * Its last good version stays in force. A policy that never had one is replaced by the closest that lets nothing more

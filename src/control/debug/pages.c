@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "control/ca/keeper.h"
+#include "control/remote/report.h"
 #include "control/source/source.h"
 #include "control/writers/writers.h"
 #include "control/xds/report.h"
@@ -51,6 +52,16 @@ static json_t *describe_health(const struct control *control)
                      "failingWatches", (json_int_t)store.failing_watches);
 }
 
+static json_t *describe_clusters(const struct control *control)
+{
+    return remotes_describe(control->source, control->settings);
+}
+
+static json_t *describe_clusterz(const struct control *control)
+{
+    return remotes_describe_as_istio(control->source, control->settings);
+}
+
 static json_t *describe_pages(const struct control *control);
 
 /* Those with no function list resources, which are too many for one JSON tree. */
@@ -58,8 +69,9 @@ static const struct {
     const char *name;
     json_t *(*describe)(const struct control *control);
 } pages[] = {
-    {"ambientz", NULL},      {"config_dump", NULL},   {"health", describe_health}, {"list", describe_pages},
-    {"mesh", describe_mesh}, {"sync", describe_sync}, {"syncz", describe_syncz},
+    {"ambientz", NULL},      {"clusters", describe_clusters}, {"clusterz", describe_clusterz},
+    {"config_dump", NULL},   {"health", describe_health},     {"list", describe_pages},
+    {"mesh", describe_mesh}, {"sync", describe_sync},         {"syncz", describe_syncz},
 };
 
 static json_t *describe_pages(const struct control *control UNUSED)

@@ -64,9 +64,13 @@ static void on_changed(void *context, enum kind kind, const json_t *object)
 {
     struct feed *feed = context;
     feed->options.counters->object_changes++;
-    if (!feed->options.config->discovery_selectors || note_and_select(feed, kind, object))
-        feed->options.counters->invalid_objects +=
-            log_failure(LOG_LEVEL_ERROR, "translate", translator_put(feed->translator, kind, object));
+    if (feed->options.config->discovery_selectors && !note_and_select(feed, kind, object))
+        return;
+    const struct translator_settings *mesh = translator_get_settings(feed->translator);
+    struct error *error = translator_put(feed->translator, kind, object);
+    if (mesh->is_remote)
+        error = error_wrap(error, "cluster %s", mesh->cluster_id);
+    feed->options.counters->invalid_objects += log_failure(LOG_LEVEL_ERROR, "translate", error);
 }
 
 static void on_deleted(void *context, struct object_ref ref, const char *uid UNUSED)
@@ -78,14 +82,26 @@ static void on_deleted(void *context, struct object_ref ref, const char *uid UNU
         feed->is_stale |= ++feed->deleted_namespace_count > MAX_DELETED_NAMESPACES;
 }
 
+static void on_failed(void *context, enum kind kind UNUSED, const struct error *error)
+{
+    struct feed *feed = context;
+    feed->options.on_failed(feed->options.context, feed, error);
+}
+
+static struct store_watcher watcher_of(struct feed *feed)
+{
+    return (struct store_watcher){on_changed, on_deleted, .context = feed,
+                                  .failed = feed->options.on_failed ? on_failed : NULL};
+}
+
 static void on_namespaces_synced(void *context, enum kind namespaces)
 {
     struct feed *feed = context;
-    const struct store_watcher watcher = {.changed = on_changed, .deleted = on_deleted, .context = feed};
+    const struct store_watcher watcher = watcher_of(feed);
     for (int number = 0; number < KIND_COUNT; number++) {
         enum kind kind = (enum kind)number;
         const struct store_query query = {.kind = kind, .fields = kind == KIND_POD ? "status.phase!=Failed" : NULL};
-        if (kind != namespaces && translator_reads(kind))
+        if (kind != namespaces && translator_needs(feed->translator, kind))
             store_watch(feed->store, &query, &watcher);
     }
 }
@@ -97,19 +113,33 @@ static void on_settled(void *context, uint64_t revision)
     feed->options.on_settled(feed->options.context, feed);
 }
 
+static struct feed *feed_new(struct store *store, struct translator_settings mesh, const struct feed_options *options)
+{
+    mesh.config = options->config;
+    struct feed *feed = NEW(struct feed);
+    *feed = (struct feed){.options = *options, .store = store, .translator = translator_new(&mesh)};
+    /* Namespaces come first, since their labels decide what else is kept. */
+    struct store_watcher watcher = watcher_of(feed);
+    watcher.synced = on_namespaces_synced;
+    store_watch(store, &(struct store_query){.kind = KIND_NAMESPACE}, &watcher);
+    store_on_settled(store, on_settled, feed);
+    return feed;
+}
+
 struct error *feed_open(struct event_base *loop, const struct feed_options *options, struct feed **ret)
 {
     struct store *store = NULL;
     TRY(store_open(loop, &options->settings->store, &store));
-    struct translator_settings mesh = options->settings->mesh;
-    mesh.config = options->config;
-    struct feed *feed = *ret = NEW(struct feed);
-    *feed = (struct feed){.options = *options, .store = store, .translator = translator_new(&mesh)};
-    /* Namespaces come first, since their labels decide what else is kept. */
-    store_watch(store, &(struct store_query){.kind = KIND_NAMESPACE},
-                &(struct store_watcher){on_changed, on_deleted, on_namespaces_synced, .context = feed});
-    store_on_settled(store, on_settled, feed);
+    *ret = feed_new(store, options->settings->mesh, options);
     return NULL;
+}
+
+struct feed *feed_open_remote(struct store *store, const char *cluster_id, const struct feed_options *options)
+{
+    struct translator_settings mesh = options->settings->mesh;
+    mesh.cluster_id = cluster_id;
+    mesh.is_remote = true;
+    return feed_new(store, mesh, options);
 }
 
 void feed_free(struct feed *feed)

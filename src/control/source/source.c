@@ -2,10 +2,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "control/remote/remotes.h"
 #include "net/loop.h"
-
-/* Listing everything is costly for the API server, however often labels change. */
-enum { PAUSE_BETWEEN_READINGS_MS = SECONDS(1) };
 
 struct source {
     struct event_base *loop;
@@ -23,6 +21,8 @@ struct source {
     int64_t earliest_reading_ms;
     uint64_t revision, readings, retired_watch_failures;
     struct feed_counters counters;
+    struct remotes *remotes;
+    bool awaits_remotes;
 };
 
 static bool is_outdated(const struct source *source)
@@ -70,24 +70,40 @@ static void on_feed_settled(void *context, struct feed *feed)
     if (feed == source->retired)
         return;
     bool is_new = feed == source->next;
+    /* Proxies that were told of this cluster alone would drop the endpoints that they have in the others. */
+    source->awaits_remotes = !source->current && source->remotes && remotes_are_awaited(source->remotes);
+    if (source->awaits_remotes)
+        return;
     if (is_new) {
+        if (source->remotes)
+            remotes_set_local(source->remotes, feed_translator(feed));
         retire_current(source);
         source->current = TAKE_PTR(source->next);
         source->readings++;
-        source->earliest_reading_ms = clock_monotonic_ms() + PAUSE_BETWEEN_READINGS_MS;
+        source->earliest_reading_ms = clock_monotonic_ms() + FEED_PAUSE_BETWEEN_READINGS_MS;
     }
     source->on_changed(source->context, feed_translator(feed), is_new);
     take_stock(source);
 }
 
+static void on_remotes_changed(void *context)
+{
+    struct source *source = context;
+    if (source->current)
+        source->on_changed(source->context, feed_translator(source->current), false);
+    else if (source->awaits_remotes)
+        on_feed_settled(source, source->next);
+}
+
 static void on_begin_reading(void *context)
 {
     struct source *source = context;
-    const struct feed_options options = {source->settings, source->config, &source->counters, on_feed_settled, source};
+    const struct feed_options options = {source->settings, source->config, &source->counters, on_feed_settled,
+                                         .context = source};
     if (source->current)
         log_info("control", "reading the cluster afresh");
     if (log_failure(LOG_LEVEL_ERROR, "control", feed_open(source->loop, &options, &source->next))) {
-        source->earliest_reading_ms = clock_monotonic_ms() + PAUSE_BETWEEN_READINGS_MS;
+        source->earliest_reading_ms = clock_monotonic_ms() + FEED_PAUSE_BETWEEN_READINGS_MS;
         take_stock(source);
     }
 }
@@ -117,6 +133,8 @@ static void on_config_changed(void *context, enum kind kind UNUSED, const json_t
     report_ignored_fields(config);
     mesh_config_release(source->config);
     source->config = config;
+    if (source->remotes)
+        remotes_set_config(source->remotes, config);
     take_stock(source);
 }
 
@@ -177,6 +195,10 @@ struct source *source_new(struct event_base *loop, struct store *store, const st
         store_watch(store, &(struct store_query){KIND_CONFIG_MAP, settings->mesh.system_namespace, .fields = fields},
                     &(struct store_watcher){on_config_changed, on_config_deleted, on_config_synced, .context = source});
     store_on_settled(store, on_store_settled, source);
+    if (settings->mesh.multi_network)
+        source->remotes =
+            remotes_new(store, &(struct remote_inputs){loop, settings, &source->counters,
+                                                       .on_changed = on_remotes_changed, .context = source});
     return source;
 }
 
@@ -185,6 +207,7 @@ void source_free(struct source *source)
     if (!source)
         return;
     store_watch_cancel(source->config_watch);
+    remotes_free(source->remotes);
     feed_free(source->current);
     feed_free(source->next);
     feed_free(source->retired);
@@ -203,6 +226,8 @@ struct source_state source_state(const struct source *source)
         .config_refusal = source->config_refusal ? source->config_refusal->text : NULL,
         .revision = source->revision,
         .readings = source->readings,
+        .remotes = source->remotes,
+        .awaits_remotes = source->awaits_remotes,
         .counters = source->counters,
     };
 }

@@ -4,6 +4,7 @@
 
 #include "control/source/feed.h"
 
+struct remotes;
 struct source;
 
 /* The translator has changes to flush. If `is_new`, it takes the place of the last one, which is freed afterwards. */
@@ -20,6 +21,8 @@ struct source_state {
     const char *config_refusal;       /* Why the stored one is not in use, or NULL. */
     uint64_t revision;                /* Every write to the store up to here has been reported. */
     uint64_t readings;
+    const struct remotes *remotes; /* NULL unless remote clusters are read. */
+    bool awaits_remotes;           /* All else has been read. */
     struct feed_counters counters;
 };
 

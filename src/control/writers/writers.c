@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/metrics.h"
+#include "control/writers/gateways.h"
 #include "control/writers/ignored.h"
 #include "control/writers/root_maps.h"
 #include "control/writers/statuses.h"
@@ -22,6 +23,7 @@ struct writers {
     struct root_maps *root_maps;
     struct status_writer *statuses;
     struct untainter *untainter;
+    struct gateway_writer *gateways;
 };
 
 static void start_writing(struct writers *writers)
@@ -32,12 +34,15 @@ static void start_writing(struct writers *writers)
     writers->statuses = status_writer_new(&writers->inputs);
     if (writers->inputs.settings->untaints_nodes)
         writers->untainter = untainter_new(&writers->inputs);
+    if (writers->inputs.settings->mesh.multi_network)
+        writers->gateways = gateway_writer_new(&writers->inputs);
 }
 
 static void stop_writing(struct writers *writers)
 {
     root_maps_free(TAKE_PTR(writers->root_maps));
     status_writer_free(TAKE_PTR(writers->statuses));
+    gateway_writer_free(TAKE_PTR(writers->gateways));
     untainter_free(TAKE_PTR(writers->untainter));
     ignored_reporter_free(TAKE_PTR(writers->ignored));
     event_recorder_free(TAKE_PTR(writers->inputs.events));

@@ -1,6 +1,7 @@
 #include "translate/workload/entry.h"
 
 #include "kube/enrolment.h"
+#include "translate/multi/gateways.h"
 #include "translate/places.h"
 #include "translate/status.h"
 #include "translate/waypoint/outcome.h"
@@ -95,9 +96,13 @@ void entry_workload_notices(const struct translator *translator, const struct en
     cluster_consult(translator, (struct object_ref){KIND_NAMESPACE, NULL, translator->settings.system_namespace});
     if (text_equal(entry->network, local_network(translator)))
         return;
+    bool is_withheld = translator->settings.multi_network;
+    if (!is_withheld && network_declared_gateway(translator, entry->network))
+        return;
     AUTO_FREE char *text =
-        xasprintf("%s is on another network, to which Lateen knows no gateway, so no service can reach it",
-                  text_or(entry->hostname, ip_addr_to_text(&entry->ip).text));
+        xasprintf("%s is on another network, %s, so no service can reach it",
+                  text_or(entry->hostname, ip_addr_to_text(&entry->ip).text),
+                  is_withheld ? "where only the pods of remote clusters count" : "to which Lateen knows no gateway");
     visit(context, &(struct notice){record_ref(owner), NOTICE_DISPLACED,
                                     owner->kind == KIND_WORKLOAD_ENTRY ? "spec.network" : "spec.endpoints", text});
 }

@@ -306,14 +306,10 @@ static struct error *read_user(struct place user, struct place cluster, struct a
     return needs_plugin ? read_exec(exec, cluster, out) : NULL;
 }
 
-static struct error *load(struct arena *arena, const char *path, struct places *out)
+static struct error *parse(struct arena *arena, const char *path, struct slice text, struct places *out)
 {
-    AUTO_SECRET_BUFFER struct buffer text = {0};
-    AUTO_ERROR struct error *unreadable = file_read(path, MAX_KUBECONFIG_BYTES, &text);
-    if (unreadable)
-        return error_new(EINVAL, "read the kubeconfig: %s", unreadable->text);
     AUTO_VECTOR struct source_documents documents = {0};
-    TRY(source_read(arena, path, buffer_slice(&text), &documents));
+    TRY(source_read(arena, path, text, &documents));
     struct place root = {path, NULL};
     VECTOR_FOR_EACH (document, &documents) {
         if ((*document)->type == SOURCE_NULL)
@@ -328,6 +324,15 @@ static struct error *load(struct arena *arena, const char *path, struct places *
         VECTOR_PUSH(out, root);
     }
     return NULL;
+}
+
+static struct error *load(struct arena *arena, const char *path, struct places *out)
+{
+    AUTO_SECRET_BUFFER struct buffer text = {0};
+    AUTO_ERROR struct error *unreadable = file_read(path, MAX_KUBECONFIG_BYTES, &text);
+    if (unreadable)
+        return error_new(EINVAL, "read the kubeconfig: %s", unreadable->text);
+    return parse(arena, path, buffer_slice(&text), out);
 }
 
 static struct error *find_entry(const struct places *files, const char *key, const char *name, struct place *ret)
@@ -409,6 +414,55 @@ struct error *kubeconfig_read(const struct text_list *paths, const char *context
     TRY(follow(&files, context, "user", &user));
     if (!cluster.node)
         return refuse(context, "cluster", "is required");
+    TRY(read_cluster(cluster, out));
+    return user.node ? read_user(user, cluster, out) : NULL;
+}
+
+static bool is_given(struct place parent, const char *key)
+{
+    const struct source_node *node = place_at(parent, key).node;
+    return node && (node->type != SOURCE_STRING || *node->text);
+}
+
+/* Also what other credentials would make needless: whoever wrote it expects it to be used. */
+static struct error *refuse_local_means(struct place cluster, struct place user)
+{
+    static const char *const files[] = {"tokenFile", "client-certificate", "client-key"};
+    static const char no_file[] = "must not name a file here; give its content instead";
+    if (is_given(cluster, "certificate-authority"))
+        return refuse(cluster, "certificate-authority", no_file);
+    for (size_t i = 0; i < ARRAY_LEN(files); i++) {
+        if (is_given(user, files[i]))
+            return refuse(user, files[i], no_file);
+    }
+    if (is_given(user, "exec"))
+        return refuse(user, "exec", "must not run a program here; give a token instead");
+    struct place provider = place_at(user, "auth-provider");
+    if (provider.node && !text_equal(source_text(place_at(provider, "name").node), "oidc"))
+        return refuse(user, "auth-provider", "must be oidc here; give a token instead");
+    return NULL;
+}
+
+struct error *kubeconfig_read_untrusted(const char *name, struct slice text, struct api_access *out)
+{
+    __attribute__((cleanup(arena_wipe))) struct arena arena = {0};
+    AUTO_VECTOR struct places files = {0};
+    TRY(parse(&arena, name, text, &files));
+    if (files.len == 0)
+        return error_new(EINVAL, "%s: is empty", name);
+    const char *context_name;
+    struct place context = {0}, cluster, user;
+    TRY(read_text(&arena, files.items[0], "current-context", &context_name));
+    if (context_name)
+        TRY(find_entry(&files, "context", context_name, &context));
+    if (!context.node)
+        return refuse(files.items[0], "current-context", "must name one of the contexts");
+    TRY(follow(&files, context, "cluster", &cluster));
+    TRY(follow(&files, context, "user", &user));
+    if (!cluster.node)
+        return refuse(context, "cluster", "is required");
+    TRY(refuse_local_means(cluster, user));
+    out->origin = "the kubeconfig of a Secret";
     TRY(read_cluster(cluster, out));
     return user.node ? read_user(user, cluster, out) : NULL;
 }
