@@ -16,9 +16,15 @@ seLinuxType: ""
 revision: ""
 clusterName: Kubernetes
 clusterDomain: cluster.local
+# Must equal the label topology.istio.io/network of this namespace.
+network: ""
 rootConfigMap: istio-ca-root-cert
 # Istio's MeshConfig, such as trustDomain and discoverySelectors.
 meshConfig: {}
+
+multiCluster:
+  # Reads the clusters that remote Secrets name, and lets them read this one.
+  enabled: false
 
 crds:
   # Set this unless the cluster has Istio's own CRDs.

@@ -20,6 +20,21 @@ lateen-mesh{{ include "lateen.suffix" . }}
 lateen-validator{{ include "lateen.suffix" . }}
 {{- end }}
 
+{{/* "true", or nothing. */}}
+{{- define "lateen.isMultiCluster" -}}
+{{ if (.Values.multiCluster | default dict).enabled }}true{{ end }}
+{{- end }}
+
+{{/* meshConfig, with the label that makes a Service global unless it has scopes of its own. */}}
+{{- define "lateen.meshConfig" -}}
+{{- $config := deepCopy .Values.meshConfig }}
+{{- if and (include "lateen.isMultiCluster" .) (not (or (hasKey $config "serviceScopeConfigs") (hasKey $config "service_scope_configs"))) }}
+{{- $selector := dict "matchLabels" (dict "istio.io/global" "true") }}
+{{- $_ := set $config "serviceScopeConfigs" (list (dict "servicesSelector" $selector "scope" "GLOBAL")) }}
+{{- end }}
+{{- toYaml $config }}
+{{- end }}
+
 {{/* agent.cni, with the platform's settings in its gaps. */}}
 {{- define "lateen.cni" -}}
 {{- $platforms := .Files.Get "platforms.yaml" | fromYaml -}}

@@ -11,6 +11,7 @@
     "ISTIOD_CUSTOM_HOST" (concat (list $host (printf "%s.%s" $host .Values.clusterDomain)) $control.extraHosts | join ",")
     "PILOT_ENABLE_NODE_UNTAINT_CONTROLLERS" $control.untaint.enabled
     "PILOT_NODE_UNTAINT_CONTROLLERS_TAINT_NAME" $control.untaint.taint }}
+{{- if include "lateen.isMultiCluster" . }}{{ $_ := set $env "AMBIENT_ENABLE_MULTI_NETWORK" true }}{{ end }}
 {{- $injector := include "lateen.injectorSettings" . }}
 {{- /* In a variable, so that a change rolls the replicas. The kubelet halves each $$. */}}
 {{- with $injector }}{{ $_ := set $env "LATEEN_INJECTOR" (replace "$" "$$" .) }}{{ end }}
@@ -89,9 +90,12 @@ apiVersion: v1
 kind: ConfigMap
 {{ include "lateen.metadata" (list . "control" (include "lateen.meshConfigMap" .)) }}
 data:
-  mesh: | {{- toYaml .Values.meshConfig | nindent 4 }}
+  mesh: | {{- include "lateen.meshConfig" . | nindent 4 }}
   # For the command line.
   clusterName: {{ quote .Values.clusterName }}
+  {{- if include "lateen.isMultiCluster" . }}
+  multiCluster: "true"
+  {{- end }}
   {{- with $injector }}
   injector: {{ quote . }}
   {{- end }}

@@ -62,6 +62,11 @@ rules:
     resourceNames: [{{ list "lateen-injector" (print "lateen-injector" (include "lateen.suffix" .)) | uniq | join ", " }}]
     verbs: [update]
   {{- end }}
+  {{- if include "lateen.isMultiCluster" . }}
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways/status]
+    verbs: [patch]
+  {{- end }}
   {{- if .Values.control.untaint.enabled }}
   - apiGroups: [""]
     resources: [nodes]
@@ -81,6 +86,12 @@ rules:
     resources: [secrets]
     resourceNames: [cacerts, istio-ca-secret]
     verbs: [get, list, watch, update]
+  {{- if include "lateen.isMultiCluster" . }}
+  # Remote Secrets are found by a label, to which a right cannot be limited.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [list, watch]
+  {{- end }}
   # The second is istiod's lock. While that is held, the roots in each namespace are left to istiod.
   - apiGroups: [""]
     resources: [configmaps]
