@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from pathlib import Path
 
 import pytest
@@ -76,7 +75,8 @@ def test_each_of_istios_samples_is_accepted_skipped_or_refused(mesh, new_namespa
     # The command's output is accepted too, in the other form, and the webhook then doubles nothing.
     text = "\n---\n".join(path.read_text() for path in paths if path.name not in REFUSED)
     result = mesh.lateen("inject", "-f-", "--from-cluster", "--capture=init", "--native=never", input=text)
-    assert re.fullmatch("".join(f".*{reason}\n" for reason in SKIPPED.values()), result.stderr), result.stderr
+    assert result.stderr.count("gets no sidecar") == len(SKIPPED)
+    assert all(reason in result.stderr for reason in SKIPPED.values())
     for item in pods_in(result.stdout):
         assert names(admitted(plain, item)) == names(item)
         assert len(sum(names(admitted(labelled, item)), [])) == len(sum(names(item), []))

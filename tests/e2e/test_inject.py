@@ -264,6 +264,7 @@ def test_a_pod_that_could_not_work_is_refused(attempt, item, cause):
 
 @pytest.mark.parametrize("item, warning", [
     (pod(annotations={"sidecar.istio.io/statsInclusionPrefixes": "a"}), "statsInclusionPrefixes has no effect"),
+    (pod(annotations={"sidecar.istio.io/userVolume": "v: {secret: {items: [{path: /a}]}}"}), "/a is taken as relative"),
     (pod(annotations={CONFIG: "tracing: {}"}), f"{CONFIG}: tracing has no effect"),
     (pod(app(securityContext={"runAsUser": 1337})), "app has runAsUser 1337, like the sidecar, so its outbound"),
     (pod(securityContext={"runAsGroup": 1337}), "app has runAsGroup 1337"),

@@ -16,7 +16,22 @@ static void add_own(struct injection *injection, json_t *mounts, const char *pat
     json_array_append_new(injection->volumes, volume);
 }
 
-static struct error *add_users(const struct injection *injection, const char *key, const char *needed, json_t *list)
+/* The API server would refuse the pod, and such a path can only be meant from the volume's root. */
+static void make_paths_relative(struct injection *injection, const json_t *volume)
+{
+    json_t *items = JSON_AT(volume, JSON_AT(volume, "secret") ? "secret" : "configMap", "items"), *item;
+    size_t i;
+    json_array_foreach (items, i, item) {
+        const char *path = JSON_TEXT(item, "path");
+        if (*path != '/')
+            continue;
+        injection_warn(injection, SIDECAR_KEY("userVolume") ": %s: the path %.100s is taken as relative to the volume",
+                       JSON_TEXT(volume, "name"), path);
+        json_object_set_new(item, "path", json_string(path + strspn(path, "/")));
+    }
+}
+
+static struct error *add_users(struct injection *injection, const char *key, const char *needed, json_t *list)
 {
     AUTO_JSON json_t *by_name = NULL;
     TRY(injection_map(injection, key, &by_name));
@@ -30,6 +45,7 @@ static struct error *add_users(const struct injection *injection, const char *ke
         if (needed && !*JSON_TEXT(fields, needed))
             return error_new(EINVAL, "%s: %s: %s is required", key, name, needed);
         json_object_set_new(fields, "name", json_string(name));
+        make_paths_relative(injection, fields);
         json_array_append(list, fields);
     }
     return NULL;
