@@ -6,7 +6,7 @@ import sys
 from cluster import SYSTEM, Pod, wait_until
 from harness import ROOT, receive
 from manifests import OUTSIDE, from_accounts, peer_authentication, policy, service
-from traffic import assert_refused, assert_talks, connected_pair
+from traffic import accept, assert_refused, assert_talks, connected_pair
 from wiretap import Wiretap, is_only_hbone, reveals
 from workloads import account, container, pod, template
 
@@ -66,7 +66,8 @@ def test_a_label_and_a_restart_give_sidecars_that_talk_to_all_and_obey_policy(la
     for one, other in (native, classic), (native, far), (classic, near):
         assert_tunnelled(lab, one, other)
         assert_tunnelled(lab, other, one)
-    assert_talks(*connected_pair(lab.inside(native), lab.inside(classic), classic.ips[1]))
+    listener = lab.inside(classic).listen(80, "::")
+    assert_talks(lab.inside(native).connect(classic.ips[1], 80), accept(listener))
     assert_only_reaches(lab, namespace, classic, native, [near])
     assert_only_reaches(lab, namespace, native, far, [classic, near])
     assert_only_reaches(lab, ambient, near, classic, [native])
