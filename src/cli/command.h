@@ -72,6 +72,7 @@ int command_hold_pods(int argc, char **argv);
 int command_inject(int argc, char **argv);
 int command_install(int argc, char **argv);
 int command_proxy(int argc, char **argv);
+int command_remote_secret(int argc, char **argv);
 int command_retire_agents(int argc, char **argv);
 int command_sandbox(int argc, char **argv);
 int command_status(int argc, char **argv);

@@ -13,6 +13,7 @@ static const struct command commands[] = {
     {"debug", "Look inside the running parts, and change their log levels", command_debug},
     {"inject", "Add sidecars to the workloads in manifests", command_inject},
     {"tag", "Move labelled namespaces from one revision's injector to another's", command_tag},
+    {"remote-secret", "Print the Secret with which another cluster reads this one", command_remote_secret},
     {"control", "Run the control plane", command_control},
     {"agent", "Run the node agent", command_agent},
     {"proxy", "Run the node proxy", command_proxy},

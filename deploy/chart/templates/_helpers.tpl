@@ -20,9 +20,9 @@ lateen-mesh{{ include "lateen.suffix" . }}
 lateen-validator{{ include "lateen.suffix" . }}
 {{- end }}
 
-{{/* "true", or nothing. */}}
+{{/* "true", or nothing. Istio's values turn it on with the variable. */}}
 {{- define "lateen.isMultiCluster" -}}
-{{ if (.Values.multiCluster | default dict).enabled }}true{{ end }}
+{{ if or (.Values.multiCluster | default dict).enabled (eq (get (.Values.control.env | default dict) "AMBIENT_ENABLE_MULTI_NETWORK" | toString) "true") }}true{{ end }}
 {{- end }}
 
 {{/* meshConfig, with the label that makes a Service global unless it has scopes of its own. */}}

@@ -19,7 +19,7 @@ int command_get(int argc, char **argv)
     };
     const struct usage usage = {
         .name = "lateen get",
-        .operands = "workloads|services|policies|proxies|certificates|connections|denials",
+        .operands = "workloads|services|policies|proxies|certificates|connections|denials|clusters",
         .description = "Lists what the mesh holds. The first three are made from the objects, as the proxies receive\n"
                        "them. The others come from the running parts.",
         .example = "lateen get workloads -f examples/shop\nlateen get denials -n shop\n"
@@ -39,7 +39,8 @@ int command_get(int argc, char **argv)
     options.site = site;
     if ((exit_code = site_flags_check(&site, &usage)) != EXIT_OK)
         return exit_code;
-    struct error *(*const sorts[])(const struct get_options *, const char *) = {get_resources, get_reports};
+    struct error *(*const sorts[])(const struct get_options *, const char *) = {get_resources, get_reports,
+                                                                                get_clusters};
     for (size_t i = 0; i < ARRAY_LEN(sorts); i++) {
         struct error *error = sorts[i](&options, name);
         if (!error || error->code != ENOSYS)

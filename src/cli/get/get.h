@@ -1,4 +1,4 @@
-/* The two sorts of list that `lateen get` gives. */
+/* The sorts of list that `lateen get` gives. */
 #pragma once
 
 #include "cli/view/view.h"
@@ -12,6 +12,7 @@ struct get_options {
 /* Each fails with ENOSYS, and does nothing, if it has no list of that name. */
 struct error *get_resources(const struct get_options *options, const char *name) MUST_USE; /* Made from objects. */
 struct error *get_reports(const struct get_options *options, const char *name) MUST_USE;   /* From running parts. */
+struct error *get_clusters(const struct get_options *options, const char *name) MUST_USE;
 
 void get_warn_of_none(const struct get_options *options, const char *name);
 /* Takes what `lateen get connections -o json` prints. */

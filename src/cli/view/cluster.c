@@ -39,6 +39,11 @@ void cluster_free(struct cluster *cluster)
     free(cluster);
 }
 
+const struct api_access *cluster_access(const struct cluster *cluster)
+{
+    return api_client_access(api_store_client(cluster->store));
+}
+
 /* The watch is cancelled before it starts to watch, so the right to list is enough. */
 static void on_synced(void *context, enum kind kind UNUSED)
 {

@@ -4,12 +4,14 @@
 #include "kube/api/forward/forward.h"
 #include "kube/store.h"
 
+struct api_access;
 struct cluster;
 
 /* ENXIO if there is none to be found. */
 struct error *cluster_open(const struct store_choice *choice, struct cluster **ret) MUST_USE;
 void cluster_free(struct cluster *cluster); /* Accepts NULL. */
 DEFINE_AUTO(struct cluster *, cluster_free)
+const struct api_access *cluster_access(const struct cluster *cluster);
 
 /* Stops at the first failure, be it the store's or that of `visit`. EPERM means that the list is forbidden. */
 typedef struct error *cluster_visit_fn(void *context, enum kind kind, json_t *object);

@@ -214,3 +214,14 @@ struct part_list parts_select(const struct parts *parts, enum part_role role, co
     }
     return chosen;
 }
+
+struct part_list parts_select_own_control(const struct parts *parts, const char *which)
+{
+    AUTO_VECTOR struct part_list all = parts_select(parts, PART_CONTROL, which);
+    struct part_list own = {0};
+    VECTOR_FOR_EACH (part, &all) {
+        if ((*part)->is_lateen)
+            VECTOR_PUSH(&own, *part);
+    }
+    return own;
+}

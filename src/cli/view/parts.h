@@ -45,6 +45,7 @@ const char *pod_variable(const json_t *pod, const char *name);
 
 /* Those of a role that are running. Unless `which` is NULL, it is their name, node or revision. */
 struct part_list parts_select(const struct parts *parts, enum part_role role, const char *which);
+struct part_list parts_select_own_control(const struct parts *parts, const char *which); /* No istiod. */
 
 /* Either `error` is set, and names the part, or the answer was a 200 with this body. Both are borrowed. */
 typedef void part_answer_fn(void *context, const struct part *part, const struct error *error, struct slice body);

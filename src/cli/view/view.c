@@ -1,6 +1,7 @@
 #include "cli/view/view.h"
 
 #include "cli/view/exclusions.h"
+#include "cli/view/remotes.h"
 #include "kube/directory.h"
 #include "kube/patch.h"
 #include "kube/validate.h"
@@ -79,6 +80,7 @@ static struct error *start_translator(struct loader *loader, const char *config_
     settings.system_namespace = settings.root_namespace = text_or(ref.namespace, view->site.system_namespace);
     settings.revision = text_or(object_label(view->config_map, "istio.io/rev"), NULL);
     settings.cluster_id = text_or(JSON_TEXT(view->config_map, "data", "clusterName"), NULL);
+    settings.multi_network = text_equal(JSON_TEXT(view->config_map, "data", "multiCluster"), "true");
     settings.config = config;
     settings.omit_conditions = true;
     view->translator = translator_new(&settings);
@@ -201,6 +203,7 @@ struct error *view_load(struct view *view, const struct site_flags *flags, const
     TRY(read_objects(view, flags, settings));
     if (view->site.directory)
         directory_abandon(view->site.directory);
+    view_add_remotes(view);
     translator_flush(view->translator, &(struct translator_output){on_changed, on_removed, view->mesh});
     return NULL;
 }

@@ -6,6 +6,7 @@
 #include "control/source/source.h"
 #include "control/writers/writers.h"
 #include "control/xds/report.h"
+#include "translate/multi/imports.h"
 
 const struct translator_settings *debug_mesh_in_effect(const struct control *control)
 {
@@ -62,6 +63,12 @@ static json_t *describe_clusterz(const struct control *control)
     return remotes_describe_as_istio(control->source, control->settings);
 }
 
+static json_t *describe_imports(const struct control *control)
+{
+    const struct translator *translator = source_state(control->source).translator;
+    return translator ? imports_save(translator) : json_object();
+}
+
 static json_t *describe_pages(const struct control *control);
 
 /* Those with no function list resources, which are too many for one JSON tree. */
@@ -69,9 +76,10 @@ static const struct {
     const char *name;
     json_t *(*describe)(const struct control *control);
 } pages[] = {
-    {"ambientz", NULL},      {"clusters", describe_clusters}, {"clusterz", describe_clusterz},
-    {"config_dump", NULL},   {"health", describe_health},     {"list", describe_pages},
-    {"mesh", describe_mesh}, {"sync", describe_sync},         {"syncz", describe_syncz},
+    {"ambientz", NULL},        {"clusters", describe_clusters}, {"clusterz", describe_clusterz},
+    {"config_dump", NULL},     {"health", describe_health},     {"imports", describe_imports},
+    {"list", describe_pages},  {"mesh", describe_mesh},         {"sync", describe_sync},
+    {"syncz", describe_syncz},
 };
 
 static json_t *describe_pages(const struct control *control UNUSED)

@@ -89,10 +89,7 @@ static struct error *open_store(struct remote *remote, struct slice kubeconfig, 
 {
     AUTO_API_ACCESS struct api_access access = {0};
     TRY(kubeconfig_read_untrusted("kubeconfig", kubeconfig, &access));
-    const struct server_url *url = &access.server;
-    bool is_v6 = strchr(url->host, ':') != NULL;
-    AUTO_FREE char *server =
-        xasprintf("https://%s%s%s:%u%s", is_v6 ? "[" : "", url->host, is_v6 ? "]" : "", url->port, url->path);
+    AUTO_FREE char *server = server_url_to_text(&access.server);
     bool trusts_anyone = access.trusts_anyone;
     TRY(api_store_open(remote->inputs->loop, &access, false, ret));
     if (trusts_anyone && !text_equal(remote->server, server))

@@ -1,5 +1,6 @@
 #include "translate/multi/imports.h"
 
+#include "base/base64.h"
 #include "mesh/codec.h"
 #include "translate/multi/gateways.h"
 #include "translate/multi/merge.h"
@@ -187,6 +188,50 @@ void imports_copy(struct translator *fresh, const struct translator *old)
                        (struct mesh_address){workload_hold(address->workload), service_hold(address->service)});
         }
     }
+}
+
+static json_t *save_address(const struct mesh_address *address)
+{
+    AUTO_BUFFER struct buffer encoding = {0};
+    AUTO_BUFFER struct buffer text = {0};
+    if (address->service)
+        service_encode(address->service, &encoding);
+    else
+        workload_encode(address->workload, &encoding);
+    base64_encode(&text, buffer_slice(&encoding));
+    return json_string(buffer_text(&text));
+}
+
+json_t *imports_save(const struct translator *local)
+{
+    json_t *saved = must_allocate(json_object());
+    MAP_FOR_EACH (struct imported_cluster, cluster, &local->imported_clusters) {
+        json_t *addresses = json_array();
+        MAP_FOR_EACH (struct import, import, &cluster->imports)
+            json_array_append_new(addresses, save_address(&import->address));
+        json_object_set_new(saved, cluster->id,
+                            json_pack("{ss so}", "network", cluster->network, "addresses", addresses));
+    }
+    return saved;
+}
+
+struct error *imports_load(struct translator *fresh, const json_t *saved)
+{
+    const char *id;
+    json_t *entry;
+    json_object_foreach ((json_t *)saved, id, entry) {
+        struct imported_cluster *cluster = begin_cluster(fresh, id, JSON_TEXT(entry, "network"));
+        const json_t *addresses = JSON_AT(entry, "addresses");
+        for (size_t i = 0; i < json_array_size(addresses); i++) {
+            AUTO_BUFFER struct buffer encoding = {0};
+            struct mesh_address address = {0};
+            if (!base64_decode(slice_of_text(json_text(json_array_get(addresses, i))), &encoding))
+                return error_new(EBADMSG, "cluster %s: an address is not in base64", id);
+            TRY(error_wrap(mesh_address_decode(buffer_slice(&encoding), NULL, 0, &address), "cluster %s", id));
+            import_put(fresh, cluster, address);
+        }
+    }
+    return NULL;
 }
 
 bool imports_summarize(const struct translator *local, const char *cluster_id, struct import_summary *ret)

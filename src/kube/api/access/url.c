@@ -159,3 +159,9 @@ void url_add_escaped(struct buffer *out, const char *text)
             buffer_printf(out, "%%%02X", byte);
     }
 }
+
+char *server_url_to_text(const struct server_url *url)
+{
+    bool is_v6 = strchr(url->host, ':') != NULL;
+    return xasprintf("https://%s%s%s:%u%s", is_v6 ? "[" : "", url->host, is_v6 ? "]" : "", url->port, url->path);
+}

@@ -15,6 +15,7 @@ struct server_url {
 /* Results live in `arena`. Errors do not repeat the text, which may hold a password. */
 struct error *server_url_parse(struct arena *arena, const char *text, struct server_url *ret) MUST_USE;
 struct error *proxy_url_parse(struct arena *arena, const char *text, struct http_proxy *ret) MUST_USE;
+char *server_url_to_text(const struct server_url *url) ALLOCATES;
 
 /* Whether the server is reached directly, given the value of NO_PROXY. The rules are Go's, and so kubectl's. */
 bool server_url_skips_proxy(const struct server_url *server, const char *no_proxy);
