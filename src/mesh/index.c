@@ -60,7 +60,8 @@ static uint64_t hash_range(const struct ip_range *range)
 
 static bool is_local(const struct mesh_index *mesh, const struct workload *workload)
 {
-    return !text_is_empty(workload->name) && (text_is_empty(mesh->node) || text_equal(workload->node, mesh->node));
+    return !text_is_empty(workload->name) && !workload_is_remote(workload) &&
+           (text_is_empty(mesh->node) || text_equal(workload->node, mesh->node));
 }
 
 static uint32_t key_count(const struct mesh_index *mesh, const struct workload *workload)
@@ -138,7 +139,8 @@ void mesh_put_workload(struct mesh_index *mesh, const struct workload *workload)
 
 static unsigned workload_rank(const struct workload *workload)
 {
-    return (workload_is_pod(workload) ? 4 : 0) + (workload->waypoint ? 2 : 0) + workload->hbone;
+    return (workload_is_pod(workload) ? 8 : 0) + (workload_is_remote(workload) ? 0 : 4) + (workload->waypoint ? 2 : 0) +
+           workload->hbone;
 }
 
 /* The uid settles a tie, so that the order of arrival does not. */

@@ -35,7 +35,8 @@ const struct policy *mesh_policy(const struct mesh_index *mesh, const char *key)
 /* The record of a pod that this proxy serves. */
 const struct workload *mesh_local_workload(const struct mesh_index *mesh, const char *namespace, const char *name,
                                            const char *service_account);
-/* Never one on the host's network. Of several, a pod wins, then one with a waypoint, then one in the mesh. */
+/* Never one on the host's network. Of several, a pod wins, then one of this cluster, then one with a waypoint, then one
+ * in the mesh. */
 const struct workload *mesh_workload_at(const struct mesh_index *mesh, const char *network, const struct ip_addr *ip);
 /* Visits each workload that has this address, be it on the host's network. */
 void mesh_visit_workloads_at(const struct mesh_index *mesh, const char *network, const struct ip_addr *ip,

@@ -217,6 +217,11 @@ bool workload_is_pod(const struct workload *workload)
     return strstr(workload->uid, "//Pod/") != NULL;
 }
 
+bool workload_is_remote(const struct workload *workload)
+{
+    return strchr(workload->node, '/') != NULL;
+}
+
 const char *workload_type_name(enum workload_type type)
 {
     static const char *const names[] = {"deployment", "cronjob", "pod", "job"};

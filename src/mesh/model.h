@@ -175,6 +175,8 @@ const struct ip_addr *workload_address(const struct workload *workload, int fami
 /* NULL if the workload is no endpoint of that service. */
 const struct membership *workload_membership(const struct workload *workload, const char *service_key);
 bool workload_is_pod(const struct workload *workload);
+/* Of another cluster on this network. Lateen's control plane gives its node as "<cluster>/<node>". */
+bool workload_is_remote(const struct workload *workload);
 const char *workload_type_name(enum workload_type type); /* In lower case: "deployment". */
 
 /* NULL if the service has no such port. */

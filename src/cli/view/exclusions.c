@@ -22,7 +22,7 @@ void exclusions_keep(struct view *view, const json_t *pod)
 /* NULL unless an agent captures the workload, and it has such annotations. */
 static const json_t *kept_pod(const struct view *view, const struct workload *workload)
 {
-    if (!workload_is_pod(workload) || !workload->hbone || workload->native_tunnel)
+    if (!workload_is_pod(workload) || workload_is_remote(workload) || !workload->hbone || workload->native_tunnel)
         return NULL;
     AUTO_FREE char *key = object_ref_key((struct object_ref){KIND_POD, workload->namespace, workload->name});
     return json_object_get(view->excluding_pods, key);

@@ -4,7 +4,7 @@
 
 static bool is_pod(const struct workload *workload)
 {
-    return workload && workload_is_pod(workload);
+    return workload && workload_is_pod(workload) && !workload_is_remote(workload);
 }
 
 static json_t *policies_of(const struct view *view, const struct workload *workload)

@@ -116,6 +116,12 @@ static void explain_arrival(const struct explainer *explainer, const struct rout
         conclude(outcome, false, delivery.reason);
         return;
     }
+    if (workload_is_remote(server)) {
+        AUTO_FREE char *reason =
+            xasprintf("the server is in cluster %s, whose policies are not known here", server->cluster_id);
+        conclude(outcome, true, reason);
+        return;
+    }
     request.destination = delivery.address;
     explain_policies(explainer->view, &request, outcome);
     explain_notices(explainer->view, server, outcome);

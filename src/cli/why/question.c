@@ -55,7 +55,7 @@ static const struct workload *find_pod(const struct mesh_index *mesh, struct sli
     const struct workload *first = NULL;
     size_t cursor = 0;
     for (const struct workload *pod; (pod = mesh_next_workload(mesh, &cursor));) {
-        if (!slice_is(namespace, pod->namespace) || !workload_is_pod(pod))
+        if (!slice_is(namespace, pod->namespace) || !workload_is_pod(pod) || workload_is_remote(pod))
             continue;
         if (slice_is(name, pod->name))
             return pod;

@@ -29,15 +29,6 @@ static const char *import_name(const struct import *import)
     return import->address.service ? import->address.service->key : import->address.workload->uid;
 }
 
-/* Proxies take a workload with their node's name for one of their own. */
-static const char *distinct_node(const struct translator *translator, const struct workload *workload,
-                                 struct arena *arena)
-{
-    if (!*workload->node || !cluster_consult(translator, (struct object_ref){KIND_NODE, NULL, workload->node}))
-        return workload->node;
-    return arena_printf(arena, "%s/%s", workload->cluster_id, workload->node);
-}
-
 static bool encode_workload(const struct translator *translator, const void *source, struct buffer *out)
 {
     const struct workload *remote = ((const struct import *)source)->address.workload;
@@ -53,7 +44,8 @@ static bool encode_workload(const struct translator *translator, const void *sou
             admitted[draft.service_count++] = remote->services[i];
     }
     draft.policy_count = 0; /* Its own cluster's control plane gives those to the proxy that enforces them. */
-    draft.node = distinct_node(translator, remote, &scratch);
+    /* Clusters may name their nodes and pods alike, and a proxy finds the record of its own pod by those names. */
+    draft.node = arena_printf(&scratch, "%s/%s", remote->cluster_id, remote->node);
     draft.waypoint = merge_check_waypoint(translator, remote->cluster_id, remote->waypoint, &scratch);
     workload_encode(&draft, out);
     return true;

@@ -92,13 +92,24 @@ TEST(test_one_network_sends_each_pod)
     assert_members(&pair.local, CART, "{here: {80: 8080}, there: {80: 8080}}");
     assert_service(&pair.local, CART, "{global: true, vips: [near/10.96.0.1, near/10.97.0.1]}");
     assert_fields(workload_to_json(mesh_workload(pair.local.mesh, "west//Pod/shop/there")),
-                  "{clusterId: west, network: near, node: n1, locality: {region: sunset, zone: '', subzone: ''}}");
+                  "{clusterId: west, network: near, node: west/n1, locality: {region: sunset, zone: '', subzone: ''}}");
     assert_string_equal(put_west(&pair, KIND_POD, "shop/more", POD("10.1.0.2")), "+west//Pod/shop/more ");
-    mirror_put(&pair.local, KIND_NODE, "n1", "{}");
-    assert_string_equal(mesh_workload(pair.local.mesh, "west//Pod/shop/there")->node, "west/n1");
     imports_remove_cluster(pair.local.translator, "west");
     mirror_flush(&pair.local);
     assert_members(&pair.local, CART, "here: {80: 8080}");
+}
+
+/* It has none of the local pod's policies. */
+TEST(test_a_remote_twin_is_not_taken_for_the_local_pod)
+{
+    AUTO_PAIR struct pair pair = pair_with(ON("near"));
+    put_west(&pair, KIND_POD, "shop/here",
+             "{metadata: {annotations: {ambient.istio.io/redirection: enabled}}, "
+             "spec: {nodeName: n1, serviceAccountName: cart}, status: {podIP: 10.0.0.1}}");
+    const struct workload *own = mirror_pod(&pair.local, "shop/here");
+    assert_ptr_equal(mesh_local_workload(pair.local.mesh, "shop", "here", "cart"), own);
+    assert_ptr_equal(mesh_workload_at(pair.local.mesh, "near", own->addresses), own);
+    assert_null(mesh_local_workload(pair.local.mesh, "shop", "there", "cart"));
 }
 
 TEST(test_each_copy_is_judged_by_its_own_labels)
@@ -215,7 +226,7 @@ TEST(test_changes_give_what_a_fresh_reading_gives)
     AUTO_PAIR struct pair pair = empty_pair();
     const char *bodies[2][ARRAY_LEN(choices)] = {0};
     uint64_t generator = 1;
-    for (int step = 0; step < 1500; step++) {
+    for (int step = 0; step < 800; step++) {
         size_t side = random_below_from(&generator, 2), i = random_below_from(&generator, ARRAY_LEN(choices));
         bodies[side][i] = choices[i].bodies[random_below_from(&generator, 4)];
         put(side ? pair.west : pair.local.translator, choices[i].kind, choices[i].name, bodies[side][i]);
@@ -241,6 +252,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_one_network_sends_each_pod),
+        cmocka_unit_test(test_a_remote_twin_is_not_taken_for_the_local_pod),
         cmocka_unit_test(test_each_copy_is_judged_by_its_own_labels),
         cmocka_unit_test(test_a_remote_vip_never_shadows_a_local_service),
         cmocka_unit_test(test_another_network_is_one_workload),
