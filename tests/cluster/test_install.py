@@ -57,6 +57,11 @@ def test_install_canary_roll_back_and_uninstall(bare, new_namespace):
     def mesh_pods():
         return {each.name for role in ("control", "agent", "proxy") for each in lab.role_pods(role)}
 
+    def injector_in_use():
+        asking = {**pod("asking"), "metadata": {"name": "asking", "labels": {"sidecar.istio.io/inject": "true"}}}
+        text = lab.request("POST", f"/api/v1/namespaces/{namespace.name}/pods?dryRun=All", asking)
+        return text and json.loads(text)["metadata"]["annotations"]["istio.io/rev"]
+
     objects, before = inventory(lab), state()
     with streams_between(lab, *pods):
         assert "kind: DaemonSet" in install(lab, "--dry-run").stdout and inventory(lab) == objects
@@ -72,13 +77,14 @@ def test_install_canary_roll_back_and_uninstall(bare, new_namespace):
         lab.lateen("install")
         assert mesh_pods() == first
         lab.lateen("install", "--revision", "canary", "--set", "control.replicas=1", "--set", "proxy.env.ROUND=2")
-        assert mesh_pods() > first and controls_in_use(lab) == {"default"}
+        assert mesh_pods() > first and controls_in_use(lab) == {"default"} and injector_in_use() == "default"
         assert "first move them" in lab.lateen("uninstall", "--revision", "default", check=False).stderr
 
         lab.lateen("install", "--revision", "canary", "--activate")
         assert controls_in_use(lab) == {"canary"}
         lab.lateen("uninstall", "--revision", "default")
         assert len(lab.role_pods("control")) == 1 and "healthy" in lab.lateen("status").stdout
+        assert injector_in_use() == "canary"
         (later,) = namespace.start(pod("later", lab.nodes[1]))
         wait_until(lambda: pods[0].fetch(later.ip) == "later", "the client to reach a new pod")
         assert pods[1].fetch(later.ip) is None
@@ -88,6 +94,7 @@ def test_install_canary_roll_back_and_uninstall(bare, new_namespace):
         lab.lateen("install", "--revision", "default", "--activate")
         assert controls_in_use(lab) == {"default"}
         lab.lateen("uninstall", "--revision", "canary")
+        assert injector_in_use() == "default"
 
     assert "Would remove the Helm release lateen" in lab.lateen("uninstall", "--dry-run").stdout and mesh_pods()
     lab.lateen("uninstall")

@@ -140,16 +140,18 @@ def test_an_older_connection_outlives_a_delivery_from_its_port(lab, mesh, new_na
 
 
 def test_applying_the_chart_again_changes_neither_the_webhook_nor_a_pod(mesh):
+    kinds = "daemonsets,deployments,validatingwebhookconfigurations,mutatingwebhookconfigurations"
+
     def live():
-        return json.loads(mesh.kubectl("get", "daemonsets,deployments,validatingwebhookconfigurations", "-n", SYSTEM,
+        return json.loads(mesh.kubectl("get", kinds, "-n", SYSTEM,
                                        "-lapp.kubernetes.io/part-of=lateen", "-ojson").stdout)["items"]
 
     def essence(objects):
         return {item["metadata"]["name"]: item.get("webhooks") or item["spec"] for item in objects
-                if item["kind"] in ("DaemonSet", "Deployment", "ValidatingWebhookConfiguration")}
+                if item["kind"] in ("DaemonSet", "Deployment") or "webhooks" in item}
 
     before = essence(live())
-    assert len(before) == 4 and before["lateen-validator"][0]["clientConfig"]["caBundle"]
+    assert len(before) == 5 and before["lateen-validator"][0]["clientConfig"]["caBundle"]
     mesh.install()
     assert essence(live()) == before
     for flags in [], ["--server-side", "--force-conflicts"]:

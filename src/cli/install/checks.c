@@ -86,6 +86,7 @@ static struct error *check_rights(struct cluster *cluster, const char *namespace
         {"create", "rbac.authorization.k8s.io", "clusterroles", false},
         {"create", "rbac.authorization.k8s.io", "clusterrolebindings", false},
         {"create", "admissionregistration.k8s.io", "validatingwebhookconfigurations", false},
+        {"create", "admissionregistration.k8s.io", "mutatingwebhookconfigurations", false},
         {"create", "apps", "daemonsets", true},
         {"create", "apps", "deployments", true},
         {"create", "", "secrets", true}, /* Where Helm keeps a release. */
