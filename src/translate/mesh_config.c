@@ -60,7 +60,7 @@ static const struct schema config_schema = {
                      OPTIONAL("discoverySelectors", LIST_OF(&label_selector_schema)),
                      OPTIONAL("outboundTrafficPolicy", &outbound_policy), OPTIONAL("strictPolicy", &boolean_schema),
                      OPTIONAL("serviceEntryVisibility", &entry_visibility),
- OPTIONAL("serviceScopeConfigs", LIST_OF(&service_scope))),
+                     OPTIONAL("serviceScopeConfigs", LIST_OF(&service_scope))),
 };
 
 /* Protobuf's JSON also takes the names of the schema, such as trust_domain. */

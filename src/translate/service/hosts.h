@@ -15,6 +15,7 @@ bool host_is_canonical(const struct translator *translator, const struct service
 
 enum visibility service_visibility(const struct translator *translator, const struct service_record *service);
 bool host_is_claimed_by_entry(const struct translator *translator, const char *hostname); /* In any namespace. */
-const struct service_record *cluster_ip_owner(const struct translator *translator, const struct ip_addr *ip); /* Or NULL. */
+/* The Service that has this cluster IP, or NULL. */
+const struct service_record *cluster_ip_owner(const struct translator *translator, const struct ip_addr *ip);
 /* The Service whose cluster IP is among the addresses of an entry's host, or NULL. */
 const struct service_record *host_address_owner(const struct translator *translator, const struct service_host *host);

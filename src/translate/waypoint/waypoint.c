@@ -104,14 +104,16 @@ static struct error *gateway_read(const struct translator *translator, struct sc
             gateway->ip = ip;
     }
     gateway->networks = network_gateways_read(translator, &gateway->base.arena, object);
-    if (!has_address(gateway) && !gateway_is_own_east_west(object) && slice_starts_with(slice_of_text(gateway->class_name), "istio"))
+    if (!has_address(gateway) && !gateway_is_own_east_west(object) &&
+        slice_starts_with(slice_of_text(gateway->class_name), "istio"))
         record_note(&gateway->base, NOTICE_IGNORED, "status.addresses",
                     "is empty; Lateen routes to waypoints, but another controller must deploy them and gateways");
     return NULL;
 }
 
 /* All that uses a gateway has consulted it. */
-static void gateway_replace(struct translator *translator, struct scope *scope UNUSED, void *old_record, void *fresh_record)
+static void gateway_replace(struct translator *translator, struct scope *scope UNUSED, void *old_record,
+                            void *fresh_record)
 {
     struct gateway_record *old = old_record, *fresh = fresh_record;
     if (fresh)

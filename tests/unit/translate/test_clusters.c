@@ -13,11 +13,10 @@
     "{metadata: {labels: {app: cart}}, spec: {nodeName: n1, serviceAccountName: " account "}, "                        \
     "status: {podIP: " ip ", conditions: [{type: Ready, status: '" ready "'}]}}"
 #define POD(ip) POD_AS("cart", ip, "True")
-#define GATEWAY_OF(class, address)                                                                                     \
-    "{" ON(                                                                                                            \
-        "far") ", spec: {gatewayClassName: " class ", listeners: [{protocol: HBONE, port: 15008, "                     \
-                                                   "tls: {mode: Terminate}}]}, status: {addresses: [value: " address   \
-                                                   "]}}"
+#define LISTENERS "listeners: [{protocol: HBONE, port: 15008, tls: {mode: Terminate}}]"
+#define GATEWAY_OF(name, address)                                                                                      \
+    "{metadata: {labels: {topology.istio.io/network: far}}, spec: {gatewayClassName: " name ", " LISTENERS "}, "       \
+    "status: {addresses: [value: " address "]}}"
 #define GATEWAY(address) GATEWAY_OF("istio-east-west", address)
 #define USES_WAYPOINT(vip) "{metadata: {labels: {global: 'yes', istio.io/use-waypoint: waypoint}}, " SPEC(vip) "}"
 
