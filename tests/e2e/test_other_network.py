@@ -128,10 +128,11 @@ class Carried:
                 self._far.sendall(self._stream.recv(len(self._stream.unread)))
                 self._far.settimeout(0.005)
 
-    def stop(self):
+    def stop(self, closes=True):
         self._running = False
         self._pump.result(PATIENCE)
-        self._far.close()
+        if closes:
+            self._far.close()
 
 
 def test_what_an_independent_gateway_and_server_see(client_only):
@@ -169,6 +170,47 @@ def test_a_gateway_cannot_pose_as_the_server(client_only):
     carried.stop()
     assert_reset(near)
     mesh.wait_for_log(error=f"expected {identity('server')}")
+
+
+@pytest.mark.parametrize("revoked", ["two", "server"], ids=["gateway", "server"])
+def test_a_revocation_cuts_either_layer(hosts, tmp_path_factory, revoked):
+    directory = tmp_path_factory.mktemp("rig")
+    with Networks(hosts, directory, CRL_PATH=directory / "crl") as mesh:
+        listener = mesh.start("two").two.listen(HBONE_PORT)
+        credentials = {name: mesh.credentials(name) for name in ("two", "server")}
+        near = mesh.client.connect(VIP, SERVICE_PORT)
+        carried = Carried(answer(mesh.accept_tunnel(listener, "two", credentials["two"])))
+        with Tunnel.as_server(carried, credentials["server"]) as tunnel:
+            assert_talks(near, answer(tunnel))
+            carried.stop(closes=False)
+            (directory / "next").write_bytes(mesh.control.authority.revoke(credentials[revoked].certificate_and_key))
+            (directory / "next").rename(directory / "crl")
+            assert_reset(near)
+            mesh.wait_for_log(error=f"a certificate of {identity(revoked)}")
+            carried.stop()
+
+
+def half_open_connections(mesh):
+    """One whose gateway has not answered, and one whose server has not."""
+    listener = mesh.two.listen(HBONE_PORT)
+    ends = [mesh.client.connect(VIP, SERVICE_PORT) for _ in range(2)]
+    tunnel = mesh.accept_tunnel(listener, "two")
+    tunnel.accept()
+    assert answer(tunnel).recv(1)
+    return ends, tunnel
+
+
+def test_a_pod_can_go_while_either_layer_is_opening(client_only):
+    ends, _ = half_open_connections(client_only)
+    assert client_only.agent.delete("client") == ""
+    for end in ends:
+        assert_reset(end)
+
+
+def test_a_hand_over_starts_again_whichever_layer_is_opening(client_only):
+    _, tunnel = half_open_connections(client_only)
+    client_only.replace_proxy()
+    assert [tunnel.accept().headers[":authority"] for _ in range(2)] == [AUTHORITY] * 2
 
 
 def test_a_gateway_with_another_identity_is_not_used(client_only):
