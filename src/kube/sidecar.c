@@ -25,8 +25,9 @@ bool sidecar_needs_node_capture(const json_t *pod)
 {
     const json_t *proxy = pod_container(pod, SIDECAR_CONTAINER), *args = JSON_AT(proxy, "args");
     const json_t *label = JSON_AT(object_labels(pod), SIDECAR_INJECT_KEY);
-    bool is_wanted = true, is_disabled = false;
-    text_parse_bool(label ? json_text(label) : object_annotation(pod, SIDECAR_INJECT_KEY), &is_wanted);
+    /* As the injector reads it, or a pod would wait for rules that never come. */
+    bool is_wanted = !text_equal(label ? json_text(label) : object_annotation(pod, SIDECAR_INJECT_KEY), "false");
+    bool is_disabled = false;
     text_parse_bool(json_text(literal_variable(proxy, "DISABLE_ENVOY")), &is_disabled);
     bool is_gateway = text_equal(json_text(json_array_get(args, 0)), "proxy") && json_array_size(args) > 1 &&
                       !text_equal(json_text(json_array_get(args, 1)), "sidecar");

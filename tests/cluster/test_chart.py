@@ -359,3 +359,9 @@ def test_the_revocation_list_is_where_the_proxy_looks_for_it():
              for volume in pods_of(objects)["proxy"]["spec"]["volumes"]
              for item in volume.get("configMap", {}).get("items", [])}
     assert files == {env_of(objects, "proxy")["CRL_PATH"]: ("revoked", "list.der")}
+
+
+@pytest.mark.parametrize("env, name", [({}, "istio-validation"), ({"REPAIR_INIT_CONTAINER_NAME": "check"}, "check")])
+def test_the_agent_may_delete_the_pods_that_it_takes_for_broken(env, name):
+    policy = render(agent={"repair": "delete", "env": env})["ValidatingAdmissionPolicy/lateen-agent"]
+    assert any(f'container.name == "{name}")' in each["expression"] for each in policy["spec"]["validations"])

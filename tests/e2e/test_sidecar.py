@@ -152,6 +152,35 @@ def test_nobody_else_can_use_its_identity_whatever_is_excluded(sidecars):
             sidecars.connect(pod.ip, port)
 
 
+def test_a_packet_for_a_loopback_address_is_not_delivered_there(sidecars):
+    pod = sidecars.running_pod()
+    private = pod.listen(80, "127.0.0.9")
+    sidecars.exec("sh", "-c", "echo 1 > /proc/sys/net/ipv4/conf/all/route_localnet")
+    sidecars.ip_batch(f"route add 127.0.0.9 via {pod.ip} table local")
+    try:
+        (caller := sidecars.open_socket(V4, socket.SOCK_STREAM)).settimeout(1)
+        with pytest.raises(TimeoutError):
+            caller.connect(("127.0.0.9", 80))
+    finally:
+        sidecars.ip_batch("route delete 127.0.0.9 table local")
+        sidecars.exec("sh", "-c", "echo 0 > /proc/sys/net/ipv4/conf/all/route_localnet")
+    assert_talks(pod.connect("127.0.0.9", 80), accept(private))
+
+
+def test_the_status_port_is_where_the_probes_go_whatever_the_stats_port(sidecars):
+    pod = sidecars.running_pod(variables={"PROXY_CONFIG": '{"statsPort": 15099}'})
+    assert pod.http(15020, "/healthz/ready")[0] == 200
+
+
+@pytest.mark.parametrize("arguments, variables, cause", [
+    (["sidecar", "--admin-address=:15000"], {}, "admin port must be on localhost"),
+    (["gateway"], {"XDS_ON_DEMAND": "true"}, "a gateway needs every service's name"),
+])
+def test_what_a_role_cannot_serve_is_refused(arguments, variables, cause):
+    result = lateen("proxy", *arguments, check=False, env={"PROXY_WORKLOAD_INFO": "a/b/c", **variables})
+    assert result.returncode == 2 and cause in result.stderr
+
+
 @pytest.mark.parametrize("variables, cause", [
     ({"POD_NAME": ""}, "needs POD_NAMESPACE, POD_NAME and SERVICE_ACCOUNT"),
     ({"PROXY_WORKLOAD_INFO": "a/b"}, "PROXY_WORKLOAD_INFO=NAMESPACE/NAME/ACCOUNT"),

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 
 import pytest
 
@@ -67,6 +68,29 @@ def test_a_virtual_interface_leads_to_the_outbound_port(sidecars):
     assert arrives_at(sidecars, pod, pod.ip, 80, pod, 15001) == 15001
 
 
+def test_before_the_proxy_runs_only_what_is_excluded_connects(sidecars):
+    pod = sidecars.new_injected_pod({TRAFFIC + "excludeOutboundPorts": "90"}).start()
+    with sidecars.listen(80), sidecars.listen(90) as excluded:
+        with pytest.raises(ConnectionRefusedError):
+            pod.connect(gateway_of(pod), 80)
+        with pod.connect(gateway_of(pod), 90) as near, accept(excluded):
+            abort(near)
+
+
+def test_what_escapes_the_redirection_is_refused(sidecars):
+    pod = sidecars.new_injected_pod().start()
+    pod.exec("nft", "flush chain inet lateen_sidecar inbound; flush chain inet lateen_sidecar outbound")
+    for client, server, ip in (sidecars, pod, pod.ip), (pod, sidecars, gateway_of(pod)):
+        with server.listen(80), pytest.raises(ConnectionRefusedError):
+            client.connect(ip, 80)
+
+
+def test_invalid_packets_are_dropped_on_request(sidecars):
+    for value, drops in ("true", True), ("", False):
+        pod = sidecars.new_injected_pod(variables={"INVALID_DROP": value}).start()
+        assert ("ct state invalid drop" in pod.rules()) == drops and captured_ports(pod) == (BOTH, BOTH)
+
+
 def test_the_init_container_can_run_again_and_only_in_a_pod(sidecars):
     pod = sidecars.new_injected_pod()
     assert "does not look like a pod" in pod.exec(LATEEN, "capture", check=False).stderr and pod.rules() == ""
@@ -97,6 +121,10 @@ def test_a_bad_annotation_keeps_the_pod_from_starting(sidecars, name, value):
 ], ids=["gateway", "disabled", "own-init", "opted-out", "no-proxy"])
 def test_the_plugin_leaves_other_pods_alone(sidecars, request, annotations, spec):
     assert sidecars.new_pod(request.node.callspec.id, annotations, spec=spec).start().rules() == ""
+
+
+def test_a_wish_that_the_injector_ignores_does_not_keep_the_rules_away(sidecars):
+    assert sidecars.new_injected_pod({"sidecar.istio.io/inject": "False"}).start().rules() != ""
 
 
 def test_a_pod_in_an_ambient_namespace_is_captured_once(sidecars):
@@ -194,6 +222,49 @@ def test_deleting_spares_a_new_pod_of_that_name_and_judges_it_afresh(idle_node):
     assert event["involvedObject"]["uid"] == "second" and repairs(idle_node) == 1
     with pytest.raises(FileNotFoundError):
         idle_node.store.get(second)
+
+
+def test_a_failed_deletion_is_not_tried_again_on_a_pod_that_has_recovered(idle_node):
+    store, pod = idle_node.store, broken_pod(idle_node)
+    idle_node.start_agent(REPAIR_DELETE_PODS="true", REPAIR_LABEL_SELECTORS="go=yes")
+
+    def show():
+        store._commit(shown)
+        for _ in range(5):  # Each answer is a turn of the agent's loop.
+            time.sleep(0.1)
+            idle_node.metrics()
+
+    with store.locked():  # The deletion waits here while the pod recovers.
+        shown = store.get(pod.manifest)
+        shown["metadata"]["labels"]["go"] = "yes"
+        show()
+        shown["status"]["initContainerStatuses"][0]["state"] = ended(0, run=2)
+        show()
+        (store.root / "lock").unlink()
+        (store.root / "lock").mkdir()
+        wait_until(lambda: repairs(idle_node, "fail"), "the deletion to fail")
+        (store.root / "lock").rmdir()
+    wait_until(lambda: repairs(idle_node, "skip") or repairs(idle_node), "the next try")
+    assert repairs(idle_node) == 0 and store.get(pod.manifest)
+
+
+def test_the_variables_say_how_a_broken_pod_shows(idle_node):
+    def failed(name, message="no rules\n", annotation="own/mark", container="check"):
+        pod = idle_node.new_pod(name, {annotation: ""})
+        ending = {"terminated": {"exitCode": 3, "message": message}}
+        pod.set_status(phase="Pending", initContainerStatuses=[{"name": container, "state": ending}])
+        return pod
+
+    pods = [failed("a", message="other"), failed("b", annotation=STATUS), failed("c", container="istio-validation"),
+            failed("spared"), failed("z")]
+    idle_node.start_agent(REPAIR_LABEL_PODS="true", REPAIR_SIDECAR_ANNOTATION="own/mark",
+                          REPAIR_INIT_CONTAINER_NAME="check", REPAIR_INIT_CONTAINER_EXIT_CODE="0",
+                          REPAIR_INIT_CONTAINER_TERMINATION_MESSAGE="no rules",
+                          REPAIR_FIELD_SELECTORS="metadata.name!=spared", REPAIR_BROKEN_POD_LABEL_KEY="broken",
+                          REPAIR_BROKEN_POD_LABEL_VALUE="yes")
+    wait_until(lambda: idle_node.events("LabelBrokenPod"), "the event")
+    assert [idle_node.store.get(pod.manifest)["metadata"]["labels"].get("broken") for pod in pods] == [
+        None, None, None, None, "yes"]
 
 
 def test_labelling_happens_once(idle_node):

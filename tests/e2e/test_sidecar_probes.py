@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import http.server
 import json
+import select
 import socket
 import ssl
 import subprocess
@@ -12,13 +13,13 @@ import threading
 
 import pytest
 
-from harness import ROOT, Metrics
+from harness import PATIENCE, ROOT, Metrics
 from manifests import peer_authentication
 from pki import Authority
 from sidecar_node import metrics_of
 from traffic import assert_refused
 
-HTTP, HTTPS, GRPC, CLOSED, SILENT = 8080, 8443, 9000, 9, 8090
+HTTP, HTTPS, GRPC, CLOSED, SILENT, STUCK = 8080, 8443, 9000, 9, 8090, 8091
 
 
 def get(path, port=HTTP, **more):
@@ -102,7 +103,8 @@ def serving(listener, host):
 @pytest.fixture(scope="module", params=[socket.AF_INET, socket.AF_INET6], ids=["ipv4", "ipv6"])
 def pod(sidecar_node, request, tmp_path_factory):
     probes = {f"/app-health/{name}/readyz": {"timeoutSeconds": 1 if "silent" in name else 10, **case[0]}
-              for name, case in CASES.items()} | {"/app-lifecycle/app/prestopz": get("/echo")}
+              for name, case in CASES.items()}
+    probes |= {"/app-lifecycle/app/prestopz": get("/echo"), "/app-lifecycle/stuck/prestopz": get("/", STUCK)}
     (pem := tmp_path_factory.mktemp("tls") / "pem").write_text(Authority().issue("spiffe://a/b").certificate_and_key)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(pem)
@@ -159,6 +161,17 @@ def test_metrics_are_merged_and_survive_the_applications_failure(pod, monkeypatc
     monkeypatch.setattr(Application, "exposition", "")
     assert Metrics(probe(pod, "/stats/prometheus")[1]).total("lateen_build") == 1
     assert metrics_of(pod).total("lateen_sidecar_relay_failures_total", kind="scrape") == 1
+
+
+def test_hooks_that_wait_do_not_keep_probes_out(pod):
+    with pod.listen(STUCK, "::"):
+        callers = [pod.node.connect(pod.probed, 15020) for _ in range(140)]
+        for caller in callers:
+            caller.sendall(b"GET /app-lifecycle/stuck/prestopz HTTP/1.0\r\n\r\n")
+        assert select.select(callers, [], [], PATIENCE)[0][0].recv(12, socket.MSG_PEEK).endswith(b"503")
+        assert probe(pod, "/app-health/http/readyz")[0] == 200
+    for caller in callers:
+        caller.recv(12)
 
 
 def test_probes_that_wait_are_limited(pod):

@@ -122,7 +122,9 @@ static void try_repair(void *context)
     struct repairer *repairer = repair->repairer;
     const struct repair_settings *settings = repairer->settings;
     struct object_ref ref = object_ref_of(KIND_POD, repair->pod);
-    if (settings->mode == REPAIR_IN_PLACE) {
+    if (!find_failure(settings, repair->pod)) { /* It recovered during the last try. */
+        repairer->counts[RESULT_SKIP]++;
+    } else if (settings->mode == REPAIR_IN_PLACE) {
         struct error *error = begin_writing(repair);
         if (error)
             on_tried(repair, error);

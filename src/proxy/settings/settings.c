@@ -207,6 +207,26 @@ static struct error *read_handover(struct proxy_settings *settings)
     return error_new(EINVAL, "LATEEN_HANDOVER=%s: expected required, or-drain or off", mode);
 }
 
+static bool is_on_loopback(const char *address)
+{
+    struct ip_port parsed;
+    return slice_starts_with(slice_of_text(address), "localhost:") ||
+           (ip_port_parse(slice_of_text(address), &parsed) && ip_addr_is_loopback(&parsed.ip));
+}
+
+static struct error *settle_addresses(const struct proxy_flags *flags, struct proxy_settings *settings)
+{
+    const struct sidecar_settings *sidecar = &settings->sidecar;
+    const char *usual = sidecar->enabled ? arena_printf(&settings->arena, ":%u", sidecar->status_port) : ":15020";
+    /* The pod's probes and rules name the status port, so `statsPort` does not move it. */
+    settings->metrics_address = text_or(flags->is_sidecar ? flags->metrics_address : settings->metrics_address, usual);
+    settings->admin_address = text_or(settings->admin_address, "localhost:15000");
+    if (sidecar->enabled && !flags->is_gateway && !is_on_loopback(settings->admin_address))
+        return error_new(EINVAL, "a sidecar's admin port must be on localhost: every client of the pod's own address "
+                                 "is delivered from a loopback address");
+    return NULL;
+}
+
 struct error *proxy_settings_read(const struct proxy_flags *flags, struct proxy_settings *settings)
 {
     *settings = (struct proxy_settings){
@@ -221,20 +241,19 @@ struct error *proxy_settings_read(const struct proxy_flags *flags, struct proxy_
     };
     TRY(read_logging(flags, settings));
     TRY(proxy_config_apply(PROXY_CONFIG_MESH_FILE, settings));
-    settings->admin_address = text_or(settings->admin_address, "localhost:15000");
     TRY(sidecar_settings_read(flags->is_sidecar || flags->is_gateway, &settings->arena, &settings->sidecar));
     const struct sidecar_settings *sidecar = &settings->sidecar;
     if (!sidecar->enabled && variable_or("PROXY_WORKLOAD_INFO", NULL))
         log_warn("proxy", "PROXY_WORKLOAD_INFO is ignored: the proxy serves the pods that the node agent announces");
     settings->dns.enabled = !sidecar->enabled;
-    settings->metrics_address =
-        text_or(settings->metrics_address,
-                sidecar->enabled ? arena_printf(&settings->arena, ":%u", sidecar->status_port) : ":15020");
+    TRY(settle_addresses(flags, settings));
     settings->istio_version = variable_or("ISTIO_META_ISTIO_VERSION", "unknown");
     TRY(check_unsupported());
     TRY(read_datapath(flags, sidecar, &settings->path));
     TRY(environment_bool("ISTIO_META_DNS_CAPTURE", &settings->dns.enabled));
     TRY(environment_bool("XDS_ON_DEMAND", &settings->xds_on_demand));
+    if (settings->xds_on_demand && flags->is_gateway)
+        return error_new(EINVAL, "XDS_ON_DEMAND is not supported here: a gateway needs every service's name");
     if (settings->xds_on_demand && settings->dns.enabled)
         return error_new(EINVAL, "XDS_ON_DEMAND needs ISTIO_META_DNS_CAPTURE=false: DNS needs every service's name");
     TRY(read_duration("SECRET_TTL", SECONDS(1), LONGEST_DURATION_MS, &settings->certificate_life_ms));

@@ -14,6 +14,7 @@
 
 enum {
     MAX_OPEN_PROBES = 128,
+    MAX_OPEN_HOOKS = 64, /* Apart from probes, since one may wait for an hour. */
     MAX_OPEN_SCRAPES = 4,
     MAX_PROBE_BODY_BYTES = 10 * KIB, /* All that the kubelet reads. */
     MAX_SCRAPE_BYTES = 32 * MIB,
@@ -28,7 +29,7 @@ struct relay {
     struct event_base *loop;
     const struct sidecar_settings *settings;
     struct list errands;
-    size_t open_probes, open_scrapes;
+    size_t open_probes, open_hooks, open_scrapes;
     uint64_t failed_probes, failed_scrapes;
 };
 
@@ -186,11 +187,13 @@ void relay_serve_probe(struct relay *relay, struct http_request *request)
         http_reply_text(request, 400, "the pod has no such probe\n");
         return;
     }
-    if (relay->open_probes == MAX_OPEN_PROBES) {
-        http_reply_text(request, 503, "%d probes are waiting for the application already\n", MAX_OPEN_PROBES);
+    bool is_hook = slice_starts_with(slice_of_text(http_request_path(request)), "/app-lifecycle/");
+    size_t *open_count = is_hook ? &relay->open_hooks : &relay->open_probes;
+    if (*open_count == (is_hook ? MAX_OPEN_HOOKS : MAX_OPEN_PROBES)) {
+        http_reply_text(request, 503, "%zu %s are waiting for the application already\n", *open_count,
+                        is_hook ? "hooks" : "probes");
         return;
     }
-    bool is_hook = slice_starts_with(slice_of_text(http_request_path(request)), "/app-lifecycle/");
     json_int_t seconds = json_integer_value(JSON_AT(probe, "timeoutSeconds"));
     const struct app_request target = {
         .source = settings->is_captured ? mesh_sidecar_source(ip_addr_family(&settings->ip)) : settings->ip,
@@ -198,7 +201,7 @@ void relay_serve_probe(struct relay *relay, struct http_request *request)
         .timeout_ms =
             is_hook || seconds > LONGEST_WAIT_MS / 1000 ? LONGEST_WAIT_MS : SECONDS(seconds > 0 ? seconds : 1),
     };
-    struct errand *errand = errand_new(relay, request, &relay->open_probes);
+    struct errand *errand = errand_new(relay, request, open_count);
     if (JSON_AT(probe, "httpGet") == action)
         probe_http(errand, action, target);
     else if (JSON_AT(probe, "grpc") == action)

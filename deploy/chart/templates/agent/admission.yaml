@@ -27,7 +27,8 @@ spec:
       reason: Forbidden
       expression: >-
         request.operation != "DELETE" || oldObject.status.?initContainerStatuses.orValue([])
-        .exists(container, container.name == "istio-validation" && !container.ready)
+        .exists(container, !container.ready && container.name ==
+        {{ get (.Values.agent.env | default dict) "REPAIR_INIT_CONTAINER_NAME" | default "istio-validation" | quote }})
     # The API server itself ignores a change to the spec that comes this way.
     - message: the Lateen agent may change only the annotation ambient.istio.io/redirection
       reason: Forbidden
