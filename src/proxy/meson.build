@@ -4,7 +4,6 @@ library_sources += files(
   'admin/admin.c',
   'admin/config_dump.c',
   'connection_list.c',
-  'dns/conntrack.c',
   'dns/dns_proxy.c',
   'dns/pod.c',
   'dns/stats.c',

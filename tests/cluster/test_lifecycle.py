@@ -122,23 +122,6 @@ def test_labelling_and_unlabelling_fail_no_connection_and_leave_no_rule(lab, mes
     assert_talks(*older)
 
 
-@pytest.mark.parametrize("has_spoken", [
-    True, pytest.param(False, marks=pytest.mark.xfail(raises=ConnectionResetError, strict=True,
-                                                      reason="conntrack does not know the older connection yet"))])
-def test_an_older_connection_outlives_a_delivery_from_its_port(lab, mesh, new_namespace, has_spoken):
-    namespace = new_namespace(meshed=False)
-    client, server = map(lab.inside, pods := start_pair(lab, namespace))
-    older = connected_pair(client, server, port=7000)
-    namespace.set_meshed(True)
-    wait_for_redirection(pods, "enabled")
-    port = older[0].getsockname()[1]
-    server.exec("tee", "/proc/sys/net/ipv4/ip_local_port_range", input=f"{port} {port}")
-    if has_spoken:
-        assert_talks(*older)
-    assert_talks(*connected_pair(client, server, port=7000))
-    assert_talks(*older)
-
-
 def test_applying_the_chart_again_changes_neither_the_webhook_nor_a_pod(mesh):
     kinds = "daemonsets,deployments,validatingwebhookconfigurations,mutatingwebhookconfigurations"
 

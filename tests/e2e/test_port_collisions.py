@@ -8,6 +8,7 @@ import pytest
 
 from harness import receive
 from manifests import OUTSIDE, pod, service
+from traffic import accept, assert_talks, port_of
 
 PORT = 40000
 
@@ -54,3 +55,18 @@ def test_a_relayed_query_from_the_port_of_a_captured_one(outside, inside):
         assert source == (inside.ip, PORT)
         server.sendto(response := dns.message.make_response(dns.message.from_wire(query)).to_wire(), source)
         assert client.recv(512) == response
+
+
+@pytest.mark.parametrize("index, listening", [(0, "0.0.0.0"), (0, "::"), (1, "::")])
+def test_a_silent_connection_that_is_older_than_the_rules_outlives_a_delivery_from_its_port(sandbox, index, listening):
+    sandbox.up(pod("client", "node1", labels=OUTSIDE), pod("server", "node2", labels=OUTSIDE), dual_stack=True)
+    client, server = sandbox.pod("client"), sandbox.pod("server")
+    listener = server.listen(80, listening)
+    older = client.connect(server.ips[index], 80), accept(listener)
+    sandbox.apply(pod("server", "node2"))
+    server.exec("tee", "/proc/sys/net/ipv4/ip_local_port_range", input="{0} {0}".format(port_of(older[0])))
+    assert_talks(client.connect(server.ips[index], 80), accept(listener))
+    assert sandbox.metrics("node2").total("istio_tcp_connections_opened_total") == 1
+    assert_talks(*older)
+    older[0].close()
+    assert older[1].recv(1) == b""

@@ -3,10 +3,10 @@
 #include "fuzz.h"
 
 #include "base/fd.h"
+#include "net/kernel/conntrack.h"
 #include "net/kernel/netns.h"
 #include "net/kernel/nftables.h"
 #include "net/kernel/unix_socket.h"
-#include "proxy/dns/conntrack.h"
 #include "proxy/handover/parcel.h"
 
 #include <fcntl.h>

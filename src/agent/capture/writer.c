@@ -3,7 +3,9 @@
 #include "agent/capture/routes.h"
 #include "agent/capture/sidecar_rules.h"
 #include "base/list.h"
+#include "base/log.h"
 #include "net/kernel/capture.h"
+#include "net/kernel/conntrack.h"
 #include "net/kernel/nft.h"
 #include "net/loop.h"
 
@@ -43,6 +45,9 @@ static struct error *follow_up(const struct rule_write *write, uint64_t *ret_fin
         TRY(error_wrap(capture_remove_istio(netns_fd), "remove Istio's"));
     if (write->request.set == RULES_NONE)
         return return_routes_remove(netns_fd, write->writer->settings->ipv6);
+    /* Or a delivery could take the addresses and ports of a connection that is older than the rules, and reset it. */
+    if (!write->request.urgent && !write->found.lateen && !write->found.istio)
+        log_failure(LOG_LEVEL_WARN, "agent", conntrack_adopt_connections(netns_fd));
     TRY(capture_fingerprint_pod(netns_fd, ret_fingerprint));
     return *ret_fingerprint ? NULL : error_new(EAGAIN, "something removed them at once");
 }

@@ -4,9 +4,9 @@
 #include "base/list.h"
 #include "base/log.h"
 #include "mesh/ports.h"
+#include "net/kernel/conntrack.h"
 #include "net/kernel/netns.h"
 #include "net/listener.h"
-#include "proxy/dns/conntrack.h"
 
 #include <linux/netlink.h>
 
