@@ -104,10 +104,9 @@ def test_with_the_gateway_cut_off_connections_go_to_local_endpoints(two):
 
 def test_with_the_remote_api_server_down_the_last_endpoints_stay(two):
     def state():
-        return two.west.cluster.lateen("get", "clusters").stdout
+        return two.west.cluster.lateen("get", "clusters", check=False).stdout.splitlines()[-1].split()[1]
 
-    healthy = state()
-    assert "east" in healthy
+    assert state() == "synced"
     two.east.cluster.stop("control", "kube-apiserver")
-    wait_until(lambda: "refused" in state().lower(), "the failure to show")
+    wait_until(lambda: state() == "stale", "the failure to show")
     assert two.west.answers() == {"west", "east"}

@@ -29,7 +29,7 @@ def in_both(function, *columns):
 def values_for(lab, name, flat):
     gateway = {"enabled": not flat, "replicas": 1, "terminationGracePeriodSeconds": 10,
                "service": {"type": "ClusterIP", "externalIPs": [lab.node("node1").ip]}}
-    return {"clusterName": name, "network": "shared" if flat else name, "multiCluster": {"enabled": True},
+    return {"clusterName": name, "network": "" if flat else name, "multiCluster": {"enabled": True},
             "control": {"replicas": 1}, "gateway": gateway}
 
 

@@ -78,6 +78,25 @@ default/client -> server:80
            to   spiffe://cluster.local/ns/default/sa/server
   policy   AuthorizationPolicy default/bank-only (ALLOW) does not match
              spec.rules[0].from[0].source.namespaces (policy.yaml:8) has bank, but not default
+  remedy   apply this policy:
+             apiVersion: security.istio.io/v1
+             kind: AuthorizationPolicy
+             metadata:
+               name: allow-client-to-server
+               namespace: default
+             spec:
+               selector:
+                 matchLabels:
+                   app: server
+               rules:
+               - from:
+                 - source:
+                     principals:
+                     - cluster.local/ns/default/sa/client
+                 to:
+                 - operation:
+                     ports:
+                     - "8080"
 Refused: an ALLOW policy covers the server, and none matches.
 """
 

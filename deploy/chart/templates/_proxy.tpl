@@ -16,7 +16,6 @@
     "CLUSTER_DOMAIN" .Values.clusterDomain
     "IPV6_ENABLED" .Values.agent.ipv6
     "RUST_LOG" .Values.log.level }}
-{{- with .Values.network }}{{ $_ := set $env "NETWORK" . }}{{ end }}
 {{- if ($proxy.revocationList | default dict).configMap }}{{ $_ := set $env "CRL_PATH" "/var/run/secrets/revocations/ca-crl.pem" }}{{ end }}
 {{- with (.Values.monitoring | default dict).dropLabels }}{{ $_ := set $env "LATEEN_DROP_LABELS" (join "," .) }}{{ end }}
 {{- if .Values.log.json }}{{ $_ := set $env "LOG_FORMAT" "json" }}{{ end -}}
