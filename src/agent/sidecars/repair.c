@@ -122,7 +122,10 @@ static void try_repair(void *context)
     struct repairer *repairer = repair->repairer;
     const struct repair_settings *settings = repairer->settings;
     struct object_ref ref = object_ref_of(KIND_POD, repair->pod);
-    if (!find_failure(settings, repair->pod)) { /* It recovered during the last try. */
+    bool has_recovered = !find_failure(settings, repair->pod); /* During the last try. */
+    bool is_labelled =
+        settings->mode == REPAIR_BY_LABELLING && JSON_AT(object_labels(repair->pod), settings->label_key);
+    if (has_recovered || is_labelled) {
         repairer->counts[RESULT_SKIP]++;
     } else if (settings->mode == REPAIR_IN_PLACE) {
         struct error *error = begin_writing(repair);
@@ -130,8 +133,6 @@ static void try_repair(void *context)
             on_tried(repair, error);
     } else if (settings->mode == REPAIR_BY_DELETING) {
         repair->call = store_delete(repairer->tools->store, ref, repair->uid, on_stored, repair);
-    } else if (JSON_AT(object_labels(repair->pod), settings->label_key)) {
-        repairer->counts[RESULT_SKIP]++;
     } else {
         AUTO_JSON json_t *merge =
             json_pack("{s{s{ss}}}", "metadata", "labels", settings->label_key, settings->label_value);
