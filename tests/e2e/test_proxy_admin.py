@@ -41,7 +41,7 @@ def has_exited(pid):
 
 
 @pytest.mark.parametrize("arguments, variables, message", [
-    (["sidecar"], {}, 'unexpected argument "sidecar"'),
+    (["router"], {}, 'unexpected argument "router"'),
     (["--xds-address", "istiod"], {}, "--xds-address=istiod: expected HOST:PORT"),
     (["--admin-address", "nowhere"], {}, "the admin address"),
     (["ztunnel"], {"SECRET_TTL": "1 day"}, "SECRET_TTL=1 day: expected a duration"),

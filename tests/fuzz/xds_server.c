@@ -157,7 +157,7 @@ static void settle(struct world *world)
 
 void fuzz(struct slice input)
 {
-    static const struct control_settings settings = {.stall_limit_ms = HOURS(1)};
+    static const struct control_settings settings = {.stall_limit_ms = HOURS(1), .mesh.cluster_id = "Kubernetes"};
     static const struct http2_connection_options options = {.is_server = true, .max_streams = 1, .stream_window = KIB};
     AUTO(loop_free) struct event_base *loop = loop_new();
     struct world world = {.connection = http2_connection_new(loop, &options, NULL),

@@ -151,8 +151,7 @@ void sidecar_rules_write(struct buffer *out, const struct sidecar_capture *captu
     bool keeps_source = capture->mode == INTERCEPTION_TPROXY;
     if (keeps_source)
         script_add_return_path(out);
-    AUTO_FREE char *proxy =
-        keeps_source ? xasprintf("meta skgid %u", capture->gid) : xasprintf("meta skuid %u", capture->uid);
+    AUTO_FREE char *proxy = xasprintf("meta skgid %u", capture->gid); /* Its user can be root. */
     script_add_zones(out, keeps_source, capture->dns ? proxy : NULL);
     if (capture->drops_invalid) {
         script_begin_chain(out, "invalid", "filter", "prerouting", -150);

@@ -79,8 +79,8 @@ static json_t *endpoint_of(const struct view *view, const struct route *route)
     const struct workload *workload = route->workload;
     if (!workload || route->remote)
         return json_pack("{so}", "address", address);
-    return json_pack("{so ss ss ss ss}", "address", address, "kind",
-                     kind_info(translator_workload_kind(view->translator, workload))->name, "namespace",
+    enum kind kind = workload_is_pod(workload) ? KIND_POD : translator_workload_kind(view->translator, workload);
+    return json_pack("{so ss ss ss ss}", "address", address, "kind", kind_info(kind)->name, "namespace",
                      workload->namespace, "name", workload->name, "node", workload->node);
 }
 
