@@ -214,3 +214,11 @@ def test_with_ambient_ipv6_off_it_is_left_alone(idle_node):
         listener = server.listen(80, "::")
         assert_talks(client.connect(server.ips[AF_INET6], 80), accept(listener))
     assert is_captured(pod)
+
+
+def test_a_packet_for_a_loopback_address_does_not_reach_the_proxy(node, pod):
+    node.exec("sh", "-c", "echo 1 > /proc/sys/net/ipv4/conf/all/route_localnet")
+    node.ip_batch(f"route add 127.0.0.9 via {pod.ip} table local")
+    with pod.proxy_listener(15006), node.open_socket() as caller, pytest.raises(TimeoutError):
+        caller.settimeout(1)
+        caller.connect(("127.0.0.9", 80))

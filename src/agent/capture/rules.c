@@ -42,6 +42,7 @@ static void add_unless_localhost(struct buffer *out, const struct rule_settings 
 static void add_inbound(struct buffer *out, const struct rule_settings *settings, const struct pod_options *options)
 {
     script_add_rule(out, IS_NOT_SYN " accept");
+    script_leave_loopback(out);
     for (size_t i = 0; i < options->virtual_interface_count; i++)
         script_add_rule(out, "%siifname \"%s\" meta l4proto tcp redirect to :15001",
                         settings->ipv6 ? "" : "meta nfproto ipv4 ", options->virtual_interfaces[i]);

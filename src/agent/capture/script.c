@@ -26,6 +26,11 @@ void script_end_chain(struct buffer *out)
     buffer_add_text(out, "  }\n");
 }
 
+void script_leave_loopback(struct buffer *out)
+{
+    script_add_rule(out, "ip daddr 127.0.0.0/8 accept");
+}
+
 void script_add_return_path(struct buffer *out)
 {
     script_begin_chain(out, "reply_to_proxy", "route", "output", -150);

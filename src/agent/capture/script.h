@@ -14,6 +14,8 @@ void script_begin_chain(struct buffer *out, const char *name, const char *type, 
 void script_add_rule(struct buffer *out, const char *format, ...) PRINTF_LIKE(2, 3);
 void script_end_chain(struct buffer *out);
 
+/* For what arrives. Routing drops these; redirected, they would be delivered to what listens only on loopback. */
+void script_leave_loopback(struct buffer *out);
 /* The proxy connects to the application from the client's address; this brings the replies back to it. */
 void script_add_return_path(struct buffer *out);
 /* The proxy's own connections can have the addresses and ports of a captured one. Zones keep the two apart.

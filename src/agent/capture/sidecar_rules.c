@@ -63,8 +63,7 @@ static void add_inbound(const struct chain *chain)
         script_add_rule(chain->out, "tcp dport { 15001, 15006 } " RESET);
     } else {
         begin(chain, "inbound", "prerouting");
-        /* Routing drops these. Redirected, they would be delivered to what listens only on loopback. */
-        script_add_rule(chain->out, "ip daddr 127.0.0.0/8 accept");
+        script_leave_loopback(chain->out);
         for (size_t i = 0; i < capture->virtual_interfaces.count; i++) {
             AUTO_FREE char *match = xasprintf("iifname \"%s\" ", capture->virtual_interfaces.items[i]);
             add_ranges(chain, match, &capture->ranges, "redirect to :15001");
