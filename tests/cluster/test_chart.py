@@ -365,3 +365,15 @@ def test_the_revocation_list_is_where_the_proxy_looks_for_it():
 def test_the_agent_may_delete_the_pods_that_it_takes_for_broken(env, name):
     policy = render(agent={"repair": "delete", "env": env})["ValidatingAdmissionPolicy/lateen-agent"]
     assert any(f'container.name == "{name}")' in each["expression"] for each in policy["spec"]["validations"])
+
+
+def test_one_unprivileged_gateway_follows_the_proxies():
+    wanted = {"network": "west", "gateway": {"enabled": True}, "monitoring": {"podMonitors": True}}
+    objects = render(**wanted, proxy={"image": "r:2", "revision": "new"})
+    gateway = container_of(objects, "gateway")
+    assert gateway["image"] == "r:2" and gateway["securityContext"]["capabilities"] == {"drop": ["ALL"]}
+    assert env_of(objects, "gateway")["XDS_ADDRESS"] == env_of(objects, "proxy")["XDS_ADDRESS"]
+    assert objects["Gateway/lateen-gateway"]["metadata"]["labels"]["topology.istio.io/network"] == "west"
+    assert "PodMonitor/lateen-gateway" in objects
+    canary = render(**wanted, revision="new", agent={"enabled": False}, proxy={"enabled": False})
+    assert not [name for name in canary if "gateway" in name]

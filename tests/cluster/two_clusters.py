@@ -1,9 +1,10 @@
 """Two linked labs with one mesh, set up as docs/multi-cluster.md says."""
 
 import contextlib
+import json
 import uuid
 
-from cluster import MODE_LABEL, SYSTEM, Namespace, wait_until
+from cluster import MODE_LABEL, SYSTEM, Namespace, merged, wait_until
 from kube_lab import Lab, kube_lab, running_lab
 from manifests import service, with_metadata
 from pki import Authority
@@ -40,7 +41,8 @@ def prepare(lab, name, root, flat):
     lab.root = root
     lab.apply(Authority(parent=root).cacerts("istio"))
     lab.kubectl("wait", "--for=condition=Established", "crd", GATEWAY_CRD["metadata"]["name"])
-    lab.install(**values_for(lab, name, flat))
+    lab.values = values_for(lab, name, flat)
+    lab.lateen("install", "-f", "-", input=json.dumps(merged(lab.defaults, lab.values)))
 
 
 def introduce(lab, name, other):

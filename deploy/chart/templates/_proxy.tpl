@@ -1,4 +1,9 @@
-{{/* What the node proxy and the gateway share. Both follow `proxy` for their control plane and revocation lists. */}}
+{{/* What the node proxy and the gateway share. Both follow `proxy` for their image, control plane and revocation lists. */}}
+
+{{/* "true", or nothing. Like the node proxies, there is one gateway for all revisions. */}}
+{{- define "lateen.hasGateway" -}}
+{{ if and (.Values.gateway | default dict).enabled (not (include "lateen.isFurtherRevision" .)) }}true{{ end }}
+{{- end }}
 
 {{- define "lateen.proxyRevision" -}}
 {{ .Values.proxy.revision | default (include "lateen.revision" .) }}

@@ -1,5 +1,5 @@
-{{- $gateway := .Values.gateway | default dict }}
-{{- if $gateway.enabled }}
+{{- if include "lateen.hasGateway" . }}
+{{- $gateway := .Values.gateway }}
 {{- $network := required "gateway.enabled needs the value network, which names this cluster's" .Values.network }}
 {{- $env := include "lateen.proxyVariables" . | fromYaml }}
 {{- $_ := set $env "TERMINATION_GRACE_PERIOD_SECONDS" (sub $gateway.terminationGracePeriodSeconds 5) }}
@@ -32,7 +32,7 @@ spec:
             matchLabels: {{- include "lateen.selector" (list . "gateway") | nindent 14 }}
       containers:
         - name: istio-proxy
-          {{- include "lateen.image" (list . "gateway") | nindent 10 }}
+          {{- include "lateen.image" (list . (empty $gateway.image | ternary "proxy" "gateway")) | nindent 10 }}
           args: {{- concat (list "proxy" "gateway") ($gateway.extraArgs | default list) | toYaml | nindent 12 }}
           {{- include "lateen.proxyEnv" (list . "gateway" $env) | nindent 10 }}
           ports:

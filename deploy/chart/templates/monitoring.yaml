@@ -9,7 +9,7 @@ metadata:
 {{- end }}
 
 {{- range $part := list "control" "agent" "proxy" "gateway" }}
-{{- if and $monitoring.podMonitors (get $.Values $part | default dict).enabled }}
+{{- if and $monitoring.podMonitors (eq $part "gateway" | ternary (include "lateen.hasGateway" $) (get $.Values $part | default dict).enabled) }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor

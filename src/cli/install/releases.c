@@ -99,8 +99,8 @@ static void move_node_parts(json_t *main, const json_t *own)
 {
     json_t *values = JSON_AT(main, "values"), *value;
     const json_t *theirs = JSON_AT(own, "values");
-    const char *kept = release_has(main, "control") ? "control crds image revision meshConfig sidecar gateway"
-                                                    : "control crds image revision";
+    const char *kept =
+        release_has(main, "control") ? "control crds image revision meshConfig sidecar" : "control crds image revision";
     const char *key;
     bool has_part[] = {release_has(main, node_parts[0]), release_has(main, node_parts[1])};
     json_object_foreach ((json_t *)theirs, key, value) {
