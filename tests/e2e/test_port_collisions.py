@@ -1,6 +1,8 @@
 """The proxy's own connection may have the very addresses and ports of one that was captured. Conntrack zones keep the
 two apart. Each test leaves the pod one ephemeral port, so that they must meet."""
 
+import platform
+import re
 import socket
 
 import dns.message
@@ -36,6 +38,17 @@ def test_a_delivery_from_the_clients_own_port(outside, inside):
         for sender, receiver in (client, server), (server, client):
             sender.sendall(b"hello")
             assert receive(receiver, 5) == b"hello"
+
+
+@pytest.mark.skipif([int(part) for part in re.findall(r"\d+", platform.release())[:2]] < [6, 7],
+                    reason="an older kernel confuses the two connections")
+def test_two_connections_from_one_port_to_two_ports(outside, inside):
+    for port in 81, 82:
+        listener, client = inside.listen(port), outside.open_socket()
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        client.bind((outside.ip, PORT + 1))
+        client.connect((inside.ip, port))
+        assert_talks(client, accept(listener))
 
 
 def test_a_relayed_query_from_the_port_of_a_captured_one(outside, inside):

@@ -7,6 +7,7 @@ from test_sidecars import INJECTED, assert_only_reaches, assert_tunnelled, own_p
 def test_both_directions_use_mutual_tls_and_obey_policy(istio):
     lab = istio.lab
     istio.install_mix("lateen-control", "lateen-agent", "ztunnel", "ztunnel")
+    lab.install(**lab.values, sidecar={"enabled": True})
     injected, ambient = Namespace(lab, meshed=False, labels=INJECTED), Namespace(lab)
     sidecar, other = injected.start(*own_pod("sidecar", "node1"), *own_pod("other", "node1"))
     (served,) = ambient.start(*own_pod("served", "node2"))

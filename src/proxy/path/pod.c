@@ -33,10 +33,10 @@ static bool set_keepalive(int fd, const struct datapath_settings *settings)
             socket_set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, all_ms > INT32_MAX ? INT32_MAX : (int)all_ms));
 }
 
-static bool set_transparent(int fd, int family)
+static bool set_transparent(int fd, int family, bool on)
 {
-    return family == AF_INET6 ? socket_set_option(fd, IPPROTO_IPV6, IPV6_TRANSPARENT, 1)
-                              : socket_set_option(fd, IPPROTO_IP, IP_TRANSPARENT, 1);
+    return family == AF_INET6 ? socket_set_option(fd, IPPROTO_IPV6, IPV6_TRANSPARENT, on)
+                              : socket_set_option(fd, IPPROTO_IP, IP_TRANSPARENT, on);
 }
 
 /* Nothing is congested between two sockets of one pod, but where BBR is the default it paces them all the same, with a
@@ -74,7 +74,9 @@ static struct error *set_listener_options(struct datapath_pod *pod, enum pod_por
     if (getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof(family)}) != 0 ||
         !set_common_options(pod, fd))
         return error_from_errno(errno, "mark a listener in the pod");
-    if (pod->keeps_source && !set_transparent(fd, family)) {
+    /* Only to learn whether deliveries may be. Were it left on, the kernel would give a SYN to the accepted socket of
+     * another redirected connection from the same port, even though NAT has told the two apart. */
+    if (pod->keeps_source && !(set_transparent(fd, family, true) && set_transparent(fd, family, false))) {
         if (settings->original_source == ORIGINAL_SOURCE_REQUIRED)
             return error_from_errno(errno, "make a socket transparent, to keep clients' addresses");
         pod->keeps_source = false;
@@ -196,7 +198,7 @@ static struct error *choose_source(const struct datapath_pod *pod, int fd, const
     int family = ip_addr_family(application);
     if (pod->keeps_source && client->len == application->len && !ip_addr_equal(client, application) &&
         !ip_addr_is_loopback(application)) {
-        if (!set_transparent(fd, family) || !take_address(fd, *client))
+        if (!set_transparent(fd, family, true) || !take_address(fd, *client))
             return error_from_errno(errno, "take the client's address %s", ip_addr_to_text(client).text);
     } else if (pod->datapath->settings.uses_sidecar_source && !take_address(fd, mesh_sidecar_source(family))) {
         return error_from_errno(errno, "take the sidecar's address");
