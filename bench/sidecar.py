@@ -13,8 +13,9 @@ from figures import Figure, Figures, Round, Settings, Target, progress
 from harness import receive
 from scale.machine import REST_SECONDS, memory_mib
 
+# The target is just under 5 MB.
 FIGURES = {
-    "sidecar_private": Figure("Idle sidecar's private memory", "MiB", Target(5e6 / 2**20, rival=None)),
+    "sidecar_private": Figure("Idle sidecar's private memory", "MiB", Target(4.75, rival=None)),
     "sidecar_resident": Figure("The same with the pages that it shares", "MiB"),
 }
 
