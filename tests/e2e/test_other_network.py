@@ -235,7 +235,7 @@ def test_bytes_ends_and_resets_cross_and_policy_sees_the_client(mesh):
         ("destination", identity("client"), 3), ("source", identity("client"), 3)]
     for proxy in mesh, mesh.gateway:
         assert not proxy.log(level="error")
-    ends = mesh.pair()
+    assert_talks(*(ends := mesh.pair()))
     assert [each["protocol"] for each in mesh.dump()["workloadState"]["client"]["connections"]["outbound"]] == [
         "DOUBLEHBONE"]
     assert mesh.stream.send(POLICY, {"default/only": CLIENT_ONLY.replace(b"client", b"others")}) is None
