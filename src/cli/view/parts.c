@@ -50,7 +50,7 @@ static const json_t *first_container(const json_t *pod)
 
 const char *pod_variable(const json_t *pod, const char *name)
 {
-    return json_string_value(JSON_AT(find_entry(JSON_AT(first_container(pod), "env"), "name", name), "value"));
+    return json_string_value(JSON_AT(json_find_named(JSON_AT(first_container(pod), "env"), name), "value"));
 }
 
 const char *pod_trouble(const json_t *pod, struct arena *arena)
@@ -118,7 +118,7 @@ static const char *version_of(const json_t *pod)
 
 static void add_pod(struct parts *parts, enum part_role role, const json_t *pod)
 {
-    const json_t *metrics = find_entry(JSON_AT(first_container(pod), "ports"), "name", "metrics");
+    const json_t *metrics = json_find_named(JSON_AT(first_container(pod), "ports"), "metrics");
     struct part part = {
         .role = role,
         .namespace = object_namespace(pod),

@@ -27,8 +27,8 @@ struct arrival {
 
 static bool local_address(int fd, struct ip_port *ret)
 {
-    union socket_address raw;
-    return getsockname(fd, &raw.any, &(socklen_t){sizeof(raw)}) == 0 && ip_port_from_socket(&raw, ret);
+    *ret = socket_local_address(fd);
+    return ret->ip.len > 0;
 }
 
 static bool original_destination(int fd, int family, struct ip_port *ret)

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "mesh/ports.h"
 #include "mesh/route.h"
+#include "net/listener.h"
 #include "proxy/path/connection/suspects.h"
 #include "proxy/path/lookups.h"
 #include "proxy/path/telemetry/baggage.h"
@@ -63,10 +64,10 @@ void dialling_free(struct dialling *dialling)
 /* Only a connection that no rule has redirected arrives at the port that it dialled. Relaying it could loop. */
 static bool dialled_the_listener(int fd, const struct ip_port *dialled)
 {
-    union socket_address raw;
-    struct ip_port local;
-    return dialled->port == MESH_PORT_OUTBOUND && getsockname(fd, &raw.any, &(socklen_t){sizeof(raw)}) == 0 &&
-           ip_port_from_socket(&raw, &local) && ip_port_equal(&local, dialled);
+    if (dialled->port != MESH_PORT_OUTBOUND)
+        return false;
+    struct ip_port local = socket_local_address(fd);
+    return ip_port_equal(&local, dialled);
 }
 
 void outbound_start(struct shard *shard, int fd, const struct ip_port *source, const struct ip_port *dialled)
