@@ -126,7 +126,7 @@ class Lab(Cluster):
             "volumeMounts": [{"name": "reports", "mountPath": REPORTS}],
         }
         image = load_image(ROOT, BUILD, name) if any(self.state.glob("node*")) else {}  # test_store.py needs no nodes.
-        values = {"image": image, **dict.fromkeys(("control", "agent", "proxy", "gateway"), reporting)}
+        values = {"image": image, **dict.fromkeys(("control", "agent", "proxy"), reporting)}
         super().__init__(values, prefix=(*command_for(name), "run"))
         for node in self.nodes:
             self.node(node).exec("install", "-d", "-m", "1777", REPORTS)

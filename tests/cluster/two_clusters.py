@@ -28,7 +28,8 @@ def in_both(function, *columns):
 
 
 def values_for(lab, name, flat):
-    gateway = {"enabled": not flat, "replicas": 1, "terminationGracePeriodSeconds": 10,
+    """The gateway takes the proxy's defaults, which say where sanitizers report."""
+    gateway = {**lab.defaults["proxy"], "enabled": not flat, "replicas": 1, "terminationGracePeriodSeconds": 10,
                "service": {"type": "ClusterIP", "externalIPs": [lab.node("node1").ip]}}
     return {"clusterName": name, "network": "" if flat else name, "multiCluster": {"enabled": True},
             "control": {"replicas": 1}, "gateway": gateway}
