@@ -57,13 +57,16 @@ void json_add_to_buffer(struct buffer *out, const json_t *value, size_t flags)
     json_dump_callback(value, add_chunk, out, flags | JSON_ENCODE_ANY);
 }
 
-json_t *json_find_named(const json_t *list, const char *name)
+json_t *json_find_by(const json_t *list, const char *key, const char *text)
 {
-    size_t i;
-    json_t *item;
-    json_array_foreach (list, i, item) {
-        if (text_equal(JSON_TEXT(item, "name"), name))
+    JSON_FOR_EACH (item, list) {
+        if (text_equal(JSON_TEXT(item, key), text))
             return item;
     }
     return NULL;
+}
+
+json_t *json_find_named(const json_t *list, const char *name)
+{
+    return json_find_by(list, "name", name);
 }

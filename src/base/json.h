@@ -14,9 +14,15 @@ DEFINE_AUTO(json_t *, json_decref)
 /* The same for a string, with "" for an absent one. */
 #define JSON_TEXT(root, ...) json_text(JSON_AT(root, __VA_ARGS__))
 
+/* `item` is each element of an array in turn, and `item_index` its position. `array` is evaluated on each pass. */
+#define JSON_FOR_EACH(item, array)                                                                                     \
+    for (size_t item##_index = 0, item##_once = 1; item##_once; item##_once = 0)                                       \
+        for (json_t * (item); ((item) = json_array_get(array, item##_index)); item##_index++)
+
 json_t *json_follow(const json_t *root, const char *const *keys);
 const char *json_text(const json_t *value) __attribute__((returns_nonnull));
-/* The first object of an array with that "name". Borrowed. */
+/* The first object of an array that has this text under `key`, or under "name". Borrowed. */
+json_t *json_find_by(const json_t *list, const char *key, const char *text);
 json_t *json_find_named(const json_t *list, const char *name);
 
 /* A string of any bytes, as text_add_printable shows them. */

@@ -1,5 +1,3 @@
-subdir('sandbox')
-
 cli_main = files('main.c')
 generated_sources += custom_target(
   'chart',
@@ -10,7 +8,6 @@ generated_sources += custom_target(
   ],
 )
 library_sources += files(
-  'agent.c',
   'analyze/analysis.c',
   'analyze/analyze.c',
   'analyze/annotations.c',
@@ -20,9 +17,7 @@ library_sources += files(
   'analyze/policies.c',
   'analyze/services.c',
   'analyze/webhooks.c',
-  'capture.c',
   'command.c',
-  'control.c',
   'debug/archive.c',
   'debug/debug.c',
   'debug/direct.c',
@@ -34,8 +29,6 @@ library_sources += files(
   'get/graph.c',
   'get/reports.c',
   'get/resources.c',
-  'harden.c',
-  'hold_pods.c',
   'inject/documents.c',
   'inject/inject.c',
   'inject/tag.c',
@@ -50,9 +43,22 @@ library_sources += files(
   'install/uninstall.c',
   'install/values.c',
   'manifests.c',
-  'proxy.c',
   'remote_secret.c',
-  'retire_agents.c',
+  'roles/agent.c',
+  'roles/capture.c',
+  'roles/control.c',
+  'roles/harden.c',
+  'roles/hold_pods.c',
+  'roles/proxy.c',
+  'roles/retire_agents.c',
+  'sandbox/change.c',
+  'sandbox/exec.c',
+  'sandbox/logs.c',
+  'sandbox/programs.c',
+  'sandbox/restart.c',
+  'sandbox/sandbox.c',
+  'sandbox/status.c',
+  'sandbox/up.c',
   'status/health.c',
   'status/pods.c',
   'status/status.c',

@@ -32,7 +32,7 @@ static json_t *slim_pod(const json_t *pod)
     json_t *spec = pick(JSON_AT(pod, "spec"), "hostNetwork securityContext serviceAccountName");
     for (const char *const *list = (const char *[]){"containers", "initContainers", NULL}; *list; list++) {
         json_t *containers = json_array();
-        FOR_EACH_OBJECT (container, JSON_AT(pod, "spec", *list))
+        JSON_FOR_EACH (container, JSON_AT(pod, "spec", *list))
             json_array_append_new(containers, pick(container, "name image ports securityContext"));
         json_object_set_new(spec, *list, containers);
     }
@@ -122,7 +122,7 @@ struct error *analyze(const struct site_flags *flags, const struct text_list *su
         check_network_plugin(analysis.view.site.cluster, &analysis.findings);
     AUTO_JSON json_t *all = findings_to_json(&analysis.findings);
     *ret = json_array();
-    FOR_EACH_OBJECT (finding, all) {
+    JSON_FOR_EACH (finding, all) {
         if (is_wanted(finding, flags->namespace, suppressed))
             json_array_append(*ret, finding);
     }

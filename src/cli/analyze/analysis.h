@@ -15,10 +15,6 @@ struct analysis {
 /* Gives the findings as findings_to_json does, less those that are suppressed: by "CODE" or "CODE=NAMESPACE/NAME". */
 struct error *analyze(const struct site_flags *flags, const struct text_list *suppressed, json_t **ret) MUST_USE;
 
-#define FOR_EACH_OBJECT(object, array)                                                                                 \
-    for (size_t object##_index = 0, object##_once = 1; object##_once; object##_once = 0)                               \
-        for (json_t * (object); ((object) = json_array_get(array, object##_index)); object##_index++)
-
 bool pod_is_in_mesh(const json_t *pod);
 /* A finding that something is missing means little in files that have no workloads, and is then only information. */
 struct finding_type unless_partial(const struct analysis *analysis, struct finding_type type);

@@ -69,7 +69,7 @@ struct candidate {
 static void check_containers(struct analysis *analysis, const struct candidate *candidate)
 {
     const json_t *spec = JSON_AT(candidate->pod, "spec");
-    FOR_EACH_OBJECT (container, JSON_AT(spec, "containers")) {
+    JSON_FOR_EACH (container, JSON_AT(spec, "containers")) {
         AUTO_FREE char *field = xasprintf("%sspec.containers[%zu]", candidate->prefix, container_index);
         const json_t *user = JSON_AT(container, "securityContext", "runAsUser");
         user = user ? user : JSON_AT(spec, "securityContext", "runAsUser");
@@ -140,7 +140,7 @@ static void check_own_metadata(struct analysis *analysis, enum kind kind, const 
 
 void check_enrolment(struct analysis *analysis)
 {
-    FOR_EACH_OBJECT (namespace, analysis->objects[KIND_NAMESPACE])
+    JSON_FOR_EACH (namespace, analysis->objects[KIND_NAMESPACE])
         check_namespace(analysis, namespace);
     VECTOR_FOR_EACH (manifest, &analysis->view.site.manifests.objects) {
         check_pod(analysis, (*manifest)->kind, (*manifest)->object);
@@ -149,10 +149,10 @@ void check_enrolment(struct analysis *analysis)
     }
     if (analysis->view.site.planned)
         return;
-    FOR_EACH_OBJECT (deployment, analysis->objects[KIND_DEPLOYMENT])
+    JSON_FOR_EACH (deployment, analysis->objects[KIND_DEPLOYMENT])
         check_own_metadata(analysis, KIND_DEPLOYMENT, deployment);
     AUTO_JSON json_t *owners = json_object(); /* One pod speaks for its replicas. */
-    FOR_EACH_OBJECT (pod, analysis->objects[KIND_POD]) {
+    JSON_FOR_EACH (pod, analysis->objects[KIND_POD]) {
         const char *owner = JSON_TEXT(json_array_get(JSON_AT(pod, "metadata", "ownerReferences"), 0), "uid");
         if (!*owner || !JSON_AT(owners, owner))
             check_pod(analysis, KIND_POD, pod);

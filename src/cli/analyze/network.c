@@ -12,9 +12,9 @@ static bool is_about_pods(const json_t *rule, enum network_direction direction)
 {
     const json_t *peers = JSON_AT(rule, direction == NETWORK_INGRESS ? "from" : "to");
     bool has_pods = json_array_size(peers) == 0, has_tcp = false;
-    FOR_EACH_OBJECT (peer, peers)
+    JSON_FOR_EACH (peer, peers)
         has_pods |= !JSON_AT(peer, "ipBlock");
-    FOR_EACH_OBJECT (port, JSON_AT(rule, "ports"))
+    JSON_FOR_EACH (port, JSON_AT(rule, "ports"))
         has_tcp |= text_equal(text_or(JSON_TEXT(port, "protocol"), "TCP"), "TCP") &&
                    json_integer_value(JSON_AT(port, "port")) != DNS_PORT;
     return has_pods && has_tcp;
@@ -22,11 +22,11 @@ static bool is_about_pods(const json_t *rule, enum network_direction direction)
 
 static bool may_tunnel(const struct analysis *analysis, enum network_direction direction, const json_t *pod)
 {
-    FOR_EACH_OBJECT (policy, analysis->objects[KIND_NETWORK_POLICY]) {
+    JSON_FOR_EACH (policy, analysis->objects[KIND_NETWORK_POLICY]) {
         if (!text_equal(object_namespace(policy), object_namespace(pod)) ||
             !network_policy_isolates(policy, direction, pod))
             continue;
-        FOR_EACH_OBJECT (rule, JSON_AT(policy, "spec", network_direction_name(direction))) {
+        JSON_FOR_EACH (rule, JSON_AT(policy, "spec", network_direction_name(direction))) {
             if (network_rule_admits_port(rule, MESH_PORT_HBONE, pod))
                 return true;
         }
@@ -37,12 +37,12 @@ static bool may_tunnel(const struct analysis *analysis, enum network_direction d
 static void check_direction(struct analysis *analysis, const json_t *policy, enum network_direction direction)
 {
     const json_t *victim = NULL;
-    FOR_EACH_OBJECT (pod, JSON_AT(analysis->pods_by_namespace, object_namespace(policy))) {
+    JSON_FOR_EACH (pod, JSON_AT(analysis->pods_by_namespace, object_namespace(policy))) {
         if (!victim && pod_is_in_mesh(pod) && network_policy_isolates(policy, direction, pod) &&
             !may_tunnel(analysis, direction, pod))
             victim = pod;
     }
-    FOR_EACH_OBJECT (rule, JSON_AT(policy, "spec", network_direction_name(direction))) {
+    JSON_FOR_EACH (rule, JSON_AT(policy, "spec", network_direction_name(direction))) {
         AUTO_FREE char *field = xasprintf("spec.%s[%zu].ports", network_direction_name(direction), rule_index);
         if (victim && is_about_pods(rule, direction))
             findings_add(&analysis->findings, &blocks_tunnels,
@@ -54,7 +54,7 @@ static void check_direction(struct analysis *analysis, const json_t *policy, enu
 
 void check_network_policies(struct analysis *analysis)
 {
-    FOR_EACH_OBJECT (policy, analysis->objects[KIND_NETWORK_POLICY]) {
+    JSON_FOR_EACH (policy, analysis->objects[KIND_NETWORK_POLICY]) {
         check_direction(analysis, policy, NETWORK_INGRESS);
         check_direction(analysis, policy, NETWORK_EGRESS);
     }

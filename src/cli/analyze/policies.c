@@ -27,8 +27,8 @@ static void find_pods(struct subject *subject, const json_t *policy)
         text_equal(subject->ref.namespace, translator_get_settings(analysis->view.translator)->root_namespace);
     size_t outside = 0;
     const json_t *gateway = NULL;
-    FOR_EACH_OBJECT (pod, is_root ? analysis->objects[KIND_POD]
-                                  : JSON_AT(analysis->pods_by_namespace, subject->ref.namespace)) {
+    JSON_FOR_EACH (pod, is_root ? analysis->objects[KIND_POD]
+                                : JSON_AT(analysis->pods_by_namespace, subject->ref.namespace)) {
         if (!labels_include(object_labels(pod), wanted))
             continue;
         if (wanted && *object_label(pod, "gateway.networking.k8s.io/gateway-name"))
@@ -59,7 +59,7 @@ static bool matches_pattern(const char *pattern, const char *name)
 
 static void check_namespace(const struct subject *subject, const char *field, const char *pattern)
 {
-    FOR_EACH_OBJECT (namespace, subject->analysis->objects[KIND_NAMESPACE]) {
+    JSON_FOR_EACH (namespace, subject->analysis->objects[KIND_NAMESPACE]) {
         if (matches_pattern(pattern, object_name(namespace)))
             return;
     }
@@ -71,11 +71,11 @@ static void check_namespace(const struct subject *subject, const char *field, co
 static bool has_account(const struct analysis *analysis, const struct spiffe_id *id)
 {
     AUTO_FREE char *namespace = slice_dup(id->namespace);
-    FOR_EACH_OBJECT (pod, JSON_AT(analysis->pods_by_namespace, namespace)) {
+    JSON_FOR_EACH (pod, JSON_AT(analysis->pods_by_namespace, namespace)) {
         if (slice_is(id->service_account, pod_spec_service_account(JSON_AT(pod, "spec"))))
             return true;
     }
-    FOR_EACH_OBJECT (account, analysis->objects[KIND_SERVICE_ACCOUNT]) {
+    JSON_FOR_EACH (account, analysis->objects[KIND_SERVICE_ACCOUNT]) {
         if (text_equal(object_namespace(account), namespace) && slice_is(id->service_account, object_name(account)))
             return true;
     }
@@ -102,8 +102,8 @@ static void check_principal(const struct subject *subject, const char *field, co
 
 static bool pod_declares_port(const json_t *pod, uint16_t number)
 {
-    FOR_EACH_OBJECT (container, JSON_AT(pod, "spec", "containers")) {
-        FOR_EACH_OBJECT (port, JSON_AT(container, "ports")) {
+    JSON_FOR_EACH (container, JSON_AT(pod, "spec", "containers")) {
+        JSON_FOR_EACH (port, JSON_AT(container, "ports")) {
             if (json_integer_value(JSON_AT(port, "containerPort")) == number)
                 return true;
         }
@@ -118,7 +118,7 @@ static void check_port(const struct subject *subject, const char *field, const c
     uint16_t number, target = 0;
     if (!port_parse(slice_of_text(text), &number))
         return;
-    FOR_EACH_OBJECT (pod, subject->pods) {
+    JSON_FOR_EACH (pod, subject->pods) {
         const struct workload *workload = mesh_local_workload(mesh, object_namespace(pod), object_name(pod),
                                                               pod_spec_service_account(JSON_AT(pod, "spec")));
         if (pod_declares_port(pod, number))
@@ -150,8 +150,8 @@ static void check_rule(const struct subject *subject, const json_t *rule, size_t
         {"to", "operation", "ports", check_port},          {"to", "operation", "notPorts", check_port},
     };
     for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
-        FOR_EACH_OBJECT (entry, JSON_AT(rule, lists[i].section)) {
-            FOR_EACH_OBJECT (value, JSON_AT(entry, lists[i].item, lists[i].list)) {
+        JSON_FOR_EACH (entry, JSON_AT(rule, lists[i].section)) {
+            JSON_FOR_EACH (value, JSON_AT(entry, lists[i].item, lists[i].list)) {
                 AUTO_FREE char *field = xasprintf("spec.rules[%zu].%s[%zu].%s.%s[%zu]", rule_index, lists[i].section,
                                                   entry_index, lists[i].item, lists[i].list, value_index);
                 lists[i].check(subject, field, json_text(value));
@@ -169,7 +169,7 @@ static void check_policy(struct analysis *analysis, enum kind kind, const json_t
         return;
     if (!JSON_AT(policy, "spec", "targetRef") && !JSON_AT(policy, "spec", "targetRefs"))
         find_pods(&subject, policy);
-    FOR_EACH_OBJECT (rule, JSON_AT(policy, "spec", "rules"))
+    JSON_FOR_EACH (rule, JSON_AT(policy, "spec", "rules"))
         check_rule(&subject, rule, rule_index);
     const char *port;
     json_t *mode;
@@ -181,8 +181,8 @@ static void check_policy(struct analysis *analysis, enum kind kind, const json_t
 
 void check_policies(struct analysis *analysis)
 {
-    FOR_EACH_OBJECT (policy, analysis->objects[KIND_AUTHORIZATION_POLICY])
+    JSON_FOR_EACH (policy, analysis->objects[KIND_AUTHORIZATION_POLICY])
         check_policy(analysis, KIND_AUTHORIZATION_POLICY, policy);
-    FOR_EACH_OBJECT (policy, analysis->objects[KIND_PEER_AUTHENTICATION])
+    JSON_FOR_EACH (policy, analysis->objects[KIND_PEER_AUTHENTICATION])
         check_policy(analysis, KIND_PEER_AUTHENTICATION, policy);
 }

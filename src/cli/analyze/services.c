@@ -15,8 +15,8 @@ static const struct finding_type no_address = {"IST0134", FINDING_WARNING,
 static bool names_port(const json_t *pod, const char *name)
 {
     for (const char *const *list = (const char *[]){"containers", "initContainers", NULL}; *list; list++) {
-        FOR_EACH_OBJECT (container, JSON_AT(pod, "spec", *list)) {
-            FOR_EACH_OBJECT (port, JSON_AT(container, "ports")) {
+        JSON_FOR_EACH (container, JSON_AT(pod, "spec", *list)) {
+            JSON_FOR_EACH (port, JSON_AT(container, "ports")) {
                 if (text_equal(JSON_TEXT(port, "name"), name))
                     return true;
             }
@@ -33,11 +33,11 @@ static void check_service(struct analysis *analysis, const json_t *service)
     if (json_object_size(selector) == 0 || text_equal(JSON_TEXT(service, "spec", "type"), "ExternalName"))
         return;
     AUTO_JSON json_t *pods = json_array();
-    FOR_EACH_OBJECT (pod, JSON_AT(analysis->pods_by_namespace, ref.namespace)) {
+    JSON_FOR_EACH (pod, JSON_AT(analysis->pods_by_namespace, ref.namespace)) {
         if (labels_include(object_labels(pod), selector))
             json_array_append(pods, pod);
     }
-    FOR_EACH_OBJECT (entry, analysis->objects[KIND_WORKLOAD_ENTRY]) {
+    JSON_FOR_EACH (entry, analysis->objects[KIND_WORKLOAD_ENTRY]) {
         if (text_equal(object_namespace(entry), ref.namespace) &&
             (labels_include(object_labels(entry), selector) ||
              labels_include(JSON_AT(entry, "spec", "labels"), selector)))
@@ -46,10 +46,10 @@ static void check_service(struct analysis *analysis, const json_t *service)
     struct finding_type type = unless_partial(analysis, no_pods);
     if (json_array_size(pods) == 0 && !text_equal(object_label(service, "istio.io/global"), "true"))
         findings_add(&analysis->findings, &type, place_in(ref, "spec.selector"), "it matches no pod");
-    FOR_EACH_OBJECT (port, JSON_AT(service, "spec", "ports")) {
+    JSON_FOR_EACH (port, JSON_AT(service, "spec", "ports")) {
         const char *name = JSON_TEXT(port, "targetPort");
         bool is_found = !*name || json_array_size(pods) == 0;
-        FOR_EACH_OBJECT (pod, pods)
+        JSON_FOR_EACH (pod, pods)
             is_found = is_found || names_port(pod, name);
         AUTO_FREE char *field = xasprintf("spec.ports[%zu].targetPort", port_index);
         if (!is_found)
@@ -65,7 +65,7 @@ static void check_host(struct analysis *analysis, const json_t *entry, const cha
     const struct service *service = mesh_service(analysis->view.mesh, key);
     bool lacks_address =
         service && service->address_count == 0 && mesh_endpoints(analysis->view.mesh, service).count == 0;
-    FOR_EACH_OBJECT (port, JSON_AT(entry, "spec", "ports")) {
+    JSON_FOR_EACH (port, JSON_AT(entry, "spec", "ports")) {
         const char *protocol = text_or(JSON_TEXT(port, "protocol"), "TCP");
         AUTO_FREE char *field = xasprintf("spec.ports[%zu]", port_index);
         if (lacks_address && slice_is_ignoring_case(slice_of_text(protocol), "TCP"))
@@ -83,13 +83,13 @@ static void check_host(struct analysis *analysis, const json_t *entry, const cha
 
 void check_services(struct analysis *analysis)
 {
-    FOR_EACH_OBJECT (service, analysis->objects[KIND_SERVICE])
+    JSON_FOR_EACH (service, analysis->objects[KIND_SERVICE])
         check_service(analysis, service);
     AUTO_JSON json_t *protocols = json_object();
-    FOR_EACH_OBJECT (entry, analysis->objects[KIND_SERVICE_ENTRY]) {
+    JSON_FOR_EACH (entry, analysis->objects[KIND_SERVICE_ENTRY]) {
         check_annotations(analysis, object_ref_of(KIND_SERVICE_ENTRY, entry), JSON_AT(entry, "metadata"), "metadata",
                           KIND_SERVICE_ENTRY);
-        FOR_EACH_OBJECT (host, JSON_AT(entry, "spec", "hosts"))
+        JSON_FOR_EACH (host, JSON_AT(entry, "spec", "hosts"))
             check_host(analysis, entry, json_text(host), protocols);
     }
 }

@@ -15,8 +15,8 @@ struct injectors VECTOR_BODY(struct injector);
 static struct injectors list_injectors(const struct analysis *analysis)
 {
     struct injectors all = {0};
-    FOR_EACH_OBJECT (configuration, analysis->objects[KIND_MUTATING_WEBHOOK_CONFIGURATION]) {
-        FOR_EACH_OBJECT (entry, JSON_AT(configuration, "webhooks")) {
+    JSON_FOR_EACH (configuration, analysis->objects[KIND_MUTATING_WEBHOOK_CONFIGURATION]) {
+        JSON_FOR_EACH (entry, JSON_AT(configuration, "webhooks")) {
             const char *name = JSON_TEXT(entry, "name");
             if (strstr(name, "sidecar-injector.istio.io") || strstr(name, ".lateen-injector."))
                 VECTOR_PUSH(&all, (struct injector){configuration, entry, entry_index});
@@ -64,8 +64,8 @@ static json_t *list_labellings(const struct injectors *all, const char *key, con
 static const struct injector *find_rival(const struct injectors *all, const struct injector *own,
                                          const json_t *namespaces, const json_t *pods)
 {
-    FOR_EACH_OBJECT (namespace, namespaces) {
-        FOR_EACH_OBJECT (pod, pods) {
+    JSON_FOR_EACH (namespace, namespaces) {
+        JSON_FOR_EACH (pod, pods) {
             for (size_t i = 0; i < all->len && is_called(own, namespace, pod); i++) {
                 if (&all->items[i] != own && is_called(&all->items[i], namespace, pod))
                     return &all->items[i];
@@ -77,7 +77,7 @@ static const struct injector *find_rival(const struct injectors *all, const stru
 
 static bool has_service(const struct analysis *analysis, const json_t *reference)
 {
-    FOR_EACH_OBJECT (service, analysis->objects[KIND_SERVICE]) {
+    JSON_FOR_EACH (service, analysis->objects[KIND_SERVICE]) {
         if (text_equal(object_name(service), JSON_TEXT(reference, "name")) &&
             text_equal(object_namespace(service), JSON_TEXT(reference, "namespace")))
             return true;

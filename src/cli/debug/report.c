@@ -66,8 +66,8 @@ static json_t *redact_pod(const json_t *pod)
     json_object_del(JSON_AT(copy, "metadata"), "annotations");
     json_object_del(JSON_AT(copy, "spec"), "initContainers");
     json_object_del(JSON_AT(copy, "spec"), "ephemeralContainers");
-    FOR_EACH_OBJECT (container, JSON_AT(copy, "spec", "containers")) {
-        FOR_EACH_OBJECT (variable, JSON_AT(container, "env")) {
+    JSON_FOR_EACH (container, JSON_AT(copy, "spec", "containers")) {
+        JSON_FOR_EACH (variable, JSON_AT(container, "env")) {
             if (JSON_AT(variable, "value") && !words_include(SHOWN_VARIABLES, JSON_TEXT(variable, "name")))
                 json_object_set_new(variable, "value", json_string("(left out)"));
         }

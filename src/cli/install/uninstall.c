@@ -1,5 +1,4 @@
 #include "base/clock.h"
-#include "cli/analyze/analysis.h"
 #include "cli/inject/tags.h"
 #include "cli/install/checks.h"
 #include "cli/install/helm.h"
@@ -33,7 +32,7 @@ static struct error *remove_matching(const struct removal *removal, const struct
     TRY(cluster_list(removal->cluster, query, cluster_collect, objects));
     if (json_array_size(objects) == 0 || !announce(removal, title, ""))
         return NULL;
-    FOR_EACH_OBJECT (object, objects)
+    JSON_FOR_EACH (object, objects)
         TRY(cluster_delete(removal->cluster, object_ref_of(query->kind, object)));
     return NULL;
 }
@@ -79,7 +78,7 @@ static struct error *sweep(const struct removal *removal, const json_t *main, bo
     AUTO_JSON json_t *leases = json_array();
     TRY(cluster_list(removal->cluster, &(struct store_query){KIND_LEASE, .namespace = namespace}, cluster_collect,
                      leases));
-    FOR_EACH_OBJECT (lease, leases) {
+    JSON_FOR_EACH (lease, leases) {
         if (slice_starts_with(slice_of_text(object_name(lease)), "lateen-control") &&
             announce(removal, "Lease", object_name(lease)))
             TRY(cluster_delete(removal->cluster, object_ref_of(KIND_LEASE, lease)));
@@ -145,7 +144,7 @@ static struct error *check_hook(const struct removal *removal, const json_t *mai
     AUTO_ARENA struct arena arena = {0};
     const char *obstacle = refusal;
     bool is_needed = false;
-    FOR_EACH_OBJECT (pod, pods) {
+    JSON_FOR_EACH (pod, pods) {
         const json_t *status = json_array_get(JSON_AT(pod, "status", "containerStatuses"), 0);
         is_needed |= has_ever_run(pod);
         if (deployment && labels_include(object_labels(pod), JSON_AT(deployment, "spec", "selector", "matchLabels")) &&
@@ -172,7 +171,7 @@ static struct error *remove_all(struct removal *removal, const json_t *releases)
         AUTO_JSON json_t *pods = json_array();
         TRY(cluster_list(removal->cluster, &(struct store_query){KIND_POD, .labels = PART_OF_LATEEN}, cluster_collect,
                          pods));
-        FOR_EACH_OBJECT (pod, pods) {
+        JSON_FOR_EACH (pod, pods) {
             if (!JSON_AT(pod, "metadata", "deletionTimestamp"))
                 return error_new(EBUSY, "%s runs, but %s has no Helm release of Lateen; see --system-namespace",
                                  object_ref_to_text(object_ref_of(KIND_POD, pod)).text, removal->helm.namespace);
@@ -185,7 +184,7 @@ static struct error *remove_all(struct removal *removal, const json_t *releases)
     /* The agents go first, and release their pods while every control plane still runs. */
     if (main && announce(removal, "the Helm release", JSON_TEXT(main, "name")))
         TRY(helm_uninstall(&removal->helm, main, needs_hook, removal->patience_ms));
-    FOR_EACH_OBJECT (release, releases) {
+    JSON_FOR_EACH (release, releases) {
         if (release != main && announce(removal, "the Helm release", JSON_TEXT(release, "name")))
             TRY(helm_uninstall(&removal->helm, release, true, removal->patience_ms));
     }

@@ -34,15 +34,6 @@ bool object_is_of_lateen(const json_t *object)
     return label_query_matches(PART_OF_LATEEN, object_labels(object));
 }
 
-static const json_t *find_entry(const json_t *list, const char *key, const char *value)
-{
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        if (text_equal(JSON_TEXT(json_array_get(list, i), key), value))
-            return json_array_get(list, i);
-    }
-    return NULL;
-}
-
 static const json_t *first_container(const json_t *pod)
 {
     return json_array_get(JSON_AT(pod, "spec", "containers"), 0);
@@ -56,12 +47,12 @@ const char *pod_variable(const json_t *pod, const char *name)
 const char *pod_trouble(const json_t *pod, struct arena *arena)
 {
     const json_t *conditions = JSON_AT(pod, "status", "conditions");
-    if (text_equal(JSON_TEXT(find_entry(conditions, "type", "Ready"), "status"), "True"))
+    if (text_equal(JSON_TEXT(json_find_by(conditions, "type", "Ready"), "status"), "True"))
         return "";
     const json_t *status = json_array_get(JSON_AT(pod, "status", "containerStatuses"), 0);
     const json_t *waiting = JSON_AT(status, "state", "waiting");
     if (!waiting && !JSON_AT(pod, "spec", "nodeName"))
-        waiting = find_entry(conditions, "type", "PodScheduled");
+        waiting = json_find_by(conditions, "type", "PodScheduled");
     if (!JSON_AT(waiting, "reason"))
         return JSON_AT(status, "state", "running") ? "running, but not ready" : "not running";
     /* Of a container that keeps failing, its last words say more than the kubelet's. */
@@ -79,7 +70,7 @@ static bool has_pod_since(struct cluster *cluster, const json_t *workload, const
                             cluster_collect, pods));
     for (size_t i = 0; i < json_array_size(pods); i++) {
         const json_t *metadata = JSON_AT(json_array_get(pods, i), "metadata");
-        if (find_entry(JSON_AT(metadata, "ownerReferences"), "uid", JSON_TEXT(workload, "metadata", "uid")) &&
+        if (json_find_by(JSON_AT(metadata, "ownerReferences"), "uid", JSON_TEXT(workload, "metadata", "uid")) &&
             strcmp(JSON_TEXT(metadata, "creationTimestamp"), time) > 0)
             return true;
     }
@@ -89,7 +80,7 @@ static bool has_pod_since(struct cluster *cluster, const json_t *workload, const
 char *workload_refusal(struct cluster *cluster, const json_t *workload)
 {
     const json_t *status = JSON_AT(workload, "status");
-    const json_t *failure = find_entry(JSON_AT(status, "conditions"), "type", "ReplicaFailure");
+    const json_t *failure = json_find_by(JSON_AT(status, "conditions"), "type", "ReplicaFailure");
     if (failure)
         return xstrdup(JSON_TEXT(failure, "message"));
     if (json_integer_value(JSON_AT(status, "updatedNumberScheduled")) >=

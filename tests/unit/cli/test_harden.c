@@ -1,5 +1,5 @@
 /* Each call is made with arguments that the kernel refuses, so that only the kind of refusal tells. */
-#include "cli/harden.h"
+#include "cli/roles/harden.h"
 #include "tests/unit/child.h"
 
 #include <pthread.h>

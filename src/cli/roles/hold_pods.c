@@ -3,7 +3,7 @@
 #include "agent/hold.h"
 #include "base/log.h"
 #include "base/plugin_protocol.h"
-#include "cli/harden.h"
+#include "cli/roles/harden.h"
 #include "net/loop.h"
 
 int command_hold_pods(int argc, char **argv)

@@ -3,7 +3,7 @@
 #include "agent/agent.h"
 #include "base/log.h"
 #include "base/plugin_protocol.h"
-#include "cli/harden.h"
+#include "cli/roles/harden.h"
 #include "cli/store_flags.h"
 #include "net/loop.h"
 

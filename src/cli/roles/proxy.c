@@ -1,6 +1,6 @@
 #include "proxy/proxy.h"
 #include "cli/command.h"
-#include "cli/harden.h"
+#include "cli/roles/harden.h"
 #include "proxy/settings/workers.h"
 #include "proxy/sidecar/hooks.h"
 

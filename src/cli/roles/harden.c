@@ -1,4 +1,4 @@
-#include "cli/harden.h"
+#include "cli/roles/harden.h"
 
 #include "base/crash.h"
 #include "base/environment.h"

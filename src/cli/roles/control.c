@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/spiffe.h"
-#include "cli/harden.h"
+#include "cli/roles/harden.h"
 #include "cli/store_flags.h"
 #include "kube/validate.h"
 #include "mesh/route/claim.h"

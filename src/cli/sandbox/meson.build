@@ -1,1 +1,0 @@
-library_sources += files('change.c', 'exec.c', 'logs.c', 'programs.c', 'restart.c', 'sandbox.c', 'status.c', 'up.c')
