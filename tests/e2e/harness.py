@@ -20,6 +20,7 @@ import contextlib
 import functools
 import http.client
 import ipaddress
+import itertools
 import json
 import os
 import re
@@ -40,6 +41,8 @@ LATEEN_CNI = BUILD / "lateen-cni"
 
 # Seconds for anything that should happen at once. It is long because only a failing test waits for it.
 PATIENCE = 20.0
+
+_UNUSED_PORTS = itertools.count(20000)  # Below those that the kernel picks.
 
 Manifest = dict[str, Any] | str | Path
 T = TypeVar("T")
@@ -137,9 +140,13 @@ class Host:
         sock.listen(socket.SOMAXCONN)
         return sock
 
-    def connect(self, host: str, port: int) -> socket.socket:
+    def connect(self, host: str, port: int, keep_port: bool = False) -> socket.socket:
+        """With `keep_port`, the proxy is sure to see the client's own port. Capture gives every connection the same
+        destination, so the kernel renumbers one whose port an earlier one had, and it may pick a port twice."""
         ip = host if _is_ip(host) else self.resolve(host)[0]
         sock = self.open_socket(_family_of(ip))
+        if keep_port:
+            sock.bind(("", next(_UNUSED_PORTS)))
         sock.connect((ip, port))
         return sock
 

@@ -424,7 +424,7 @@ def test_draining_proxy_sends_goaway_and_finishes_its_streams(sandbox):
 @pytest.mark.parametrize("host, port, forwarded_host", [
     (None, PORT, ""), ("peer", SERVICE_PORT, ";host=peer.default.svc.cluster.local")], ids=["by-address", "by-service"])
 def test_request_has_the_standard_headers(rig, host, port, forwarded_host):
-    client = rig.app.connect(host or rig.peer.ip, port)
+    client = rig.app.connect(host or rig.peer.ip, port, keep_port=True)
     headers = rig.next_request().headers
     assert headers.keys() == {":method", ":authority", "baggage", "forwarded", "traceparent"}
     assert (headers[":method"], headers[":authority"]) == ("CONNECT", f"{rig.peer.ip}:{PORT}")

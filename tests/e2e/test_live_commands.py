@@ -77,7 +77,7 @@ def test_proxies_and_certificates(mesh):
 
 def test_connections_as_a_list_and_a_graph(mesh):
     till = mesh.pod("bank/till")
-    pairs = [connected_pair(client, till) for client in (*mesh.pods("web"), mesh.pod("legacy"))]
+    pairs = [connected_pair(client, till, keep_port=True) for client in (*mesh.pods("web"), mesh.pod("legacy"))]
     for pair in pairs:
         assert_talks(*pair)
     (own,) = [each for each in listed(mesh, "get", "connections", "-n", "default")

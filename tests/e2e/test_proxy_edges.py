@@ -258,7 +258,7 @@ def busy(mesh):
              service("guarded", "192.0.2.3", more=[(7, gateway("way"))]),
              mesh.pod("one", (8, gateway(ip="192.0.2.2")), (23, encode((1, 1), (2, 15088)))))
     assert mesh.stream.send(POLICY, authorization("p", ALLOW, SELECTOR, PORT)) is None
-    listener, client = mesh.server.listen(PORT), mesh.client.connect(VIP, SERVICE_PORT)
+    listener, client = mesh.server.listen(PORT), mesh.client.connect(VIP, SERVICE_PORT, keep_port=True)
     accepted = accept(listener)
     client.sendall(b"12345")
     assert accepted.recv(5, socket.MSG_WAITALL) == b"12345"

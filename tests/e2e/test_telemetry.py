@@ -33,7 +33,7 @@ def mesh(module_sandbox):
 
 def exchange(client, server, host=None, port=PORT):
     """One whole connection. Returns the client's address."""
-    with server.listen(PORT) as listener, client.connect(host or server.ip, port) as sock:
+    with server.listen(PORT) as listener, client.connect(host or server.ip, port, keep_port=True) as sock:
         with accept(listener) as accepted:
             sock.sendall(noise(REQUEST))
             assert len(receive(accepted, REQUEST)) == REQUEST

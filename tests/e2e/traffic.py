@@ -32,10 +32,10 @@ def accept(*listeners):
     return ready[0].accept()[0]
 
 
-def connected_pair(client, server, host=None, port=0):
+def connected_pair(client, server, host=None, port=0, **options):
     """Both ends of a new connection from one pod to another. `host` is what the client dials, if not the pod's IP."""
     with server.listen(port) as listener:
-        return client.connect(host or server.ip, port_of(listener)), accept(listener)
+        return client.connect(host or server.ip, port_of(listener), **options), accept(listener)
 
 
 def background(function, *args):
