@@ -34,6 +34,12 @@ CASES = {
     "not-https": (get("/echo", scheme="HTTPS"), 500, ""),
     "failing": (get("/status/503"), 503, "sad"),
     "not-modified": (get("/status/304"), 200, ""),
+    "hints": (get("/hints/200"), 200, "final"),
+    "hints-over-tls": (get("/hints/200", HTTPS, scheme="HTTPS"), 200, "final"),
+    "hints-then-failure": (get("/hints/503"), 503, "final"),
+    "hints-that-point-nowhere": (get("/hints/302"), 200, "final"),
+    "hints-alone": (get("/hints/"), 500, "no HTTP answer"),
+    "switching-protocols": (get("/status/101"), 500, "answered 101"),
     "redirect": (get("/to//echo"), 200, "/echo"),
     "relative-redirect": (get("/to/../../echo/./a/?b"), 200, "/echo/a/?b"),
     "redirect-to-failure": (get("/to//status/503"), 503, "sad"),
@@ -64,6 +70,8 @@ class Application(http.server.BaseHTTPRequestHandler):
         rest = rest[:-1]
         if kind == "status":
             self.reply(int(rest), "" if rest == "304" else "sad")
+        elif kind == "hints":
+            self.hint(rest)
         elif kind == "to":
             self.reply(302, "", Location=rest.replace("SELF", self.server.host))
         elif kind == "hops" and rest != "0":
@@ -78,6 +86,13 @@ class Application(http.server.BaseHTTPRequestHandler):
             self.close_connection = True
         else:
             self.reply(200, f"{self.path}\n{self.client_address[0]}\n{self.headers}")
+
+    def hint(self, final_status):
+        """Interim responses: one in pieces, and the others in one write with the final one."""
+        self.wfile.write(b"HTTP/1.1 102 Processing\r\n")
+        early = "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nLocation: /status/503\r\n\r\n"
+        final = f"HTTP/1.1 {final_status} X\r\nContent-Length: 5\r\n\r\nfinal" if final_status else ""
+        self.wfile.write(f"\r\n{early}{final}".encode())
 
     def reply(self, status, body, **headers):
         self.send_response(status)

@@ -2,6 +2,7 @@
 
 #include "base/arena.h"
 #include "base/text.h"
+#include "net/http_response.h"
 #include "net/loop.h"
 #include "net/tls.h"
 
@@ -9,7 +10,7 @@
 #include <event2/bufferevent_ssl.h>
 #include <event2/http.h>
 
-enum { MAX_REQUESTS = 10, MAX_HEADER_BYTES = 64 * KIB, MAX_CHUNK_BYTES = 64 * MIB };
+enum { MAX_REQUESTS = 10, MAX_CHUNK_BYTES = 64 * MIB, STATUS_SWITCHING_PROTOCOLS = 101 };
 
 /* evhttp's callbacks only take note: a connection cannot be freed from inside them. */
 struct app_call {
@@ -85,6 +86,32 @@ static void on_end(struct evhttp_request *inner, void *context)
     timer_start(call->step, 0);
 }
 
+static void drop_interim_responses(struct evbuffer *input, const struct evbuffer_cb_info *change, void *stream)
+{
+    if (change->n_added == 0)
+        return;
+    for (;;) {
+        struct slice bytes = slice_of(evbuffer_pullup(input, -1), evbuffer_get_length(input));
+        struct http_response head;
+        AUTO_ERROR struct error *error = http_response_parse(bytes, &head); /* evhttp will find the fault too. */
+        if (error || head.status >= 200 || head.status == STATUS_SWITCHING_PROTOCOLS)
+            break;
+        if (head.status == 0)
+            return;
+        evbuffer_drain(input, (size_t)(head.body.data - bytes.data));
+    }
+    evbuffer_remove_cb(input, drop_interim_responses, stream);
+    bufferevent_setwatermark(stream, EV_READ, 0, 0);
+}
+
+/* Any number of 1xx responses may precede the final one (RFC 9110 section 15.2), and evhttp takes all but 100 for it.
+ */
+static void hide_input_until_final_response(struct bufferevent *stream)
+{
+    bufferevent_setwatermark(stream, EV_READ, SIZE_MAX, 0);
+    evbuffer_add_cb(bufferevent_get_input(stream), drop_interim_responses, stream);
+}
+
 static struct bufferevent *tls_stream_new(struct event_base *loop)
 {
     AUTO(SSL_CTX_free) SSL_CTX *context = must_allocate(SSL_CTX_new(TLS_client_method()));
@@ -117,10 +144,11 @@ static void send_request(struct app_call *call)
     call->connection = must_allocate(
         evhttp_connection_base_bufferevent_new(call->loop, NULL, request->uses_tls ? tls_stream_new(call->loop) : NULL,
                                                ip_addr_to_text(&request->server.ip).text, request->server.port));
+    hide_input_until_final_response(evhttp_connection_get_bufferevent(call->connection));
     if (request->source.len > 0)
         evhttp_connection_set_local_address(call->connection, ip_addr_to_text(&request->source).text);
     evhttp_connection_set_timeout(call->connection, (int)(request->timeout_ms / 1000 + 1));
-    evhttp_connection_set_max_headers_size(call->connection, MAX_HEADER_BYTES);
+    evhttp_connection_set_max_headers_size(call->connection, HTTP_RESPONSE_MAX_HEAD_BYTES);
     evhttp_connection_set_max_body_size(call->connection, MAX_CHUNK_BYTES);
 
     struct evhttp_request *inner = must_allocate(evhttp_request_new(on_end, call));
@@ -202,6 +230,8 @@ static void on_step(void *context)
     hang_up(call);
     if (!call->is_whole && !call->response.is_cut)
         end(call, call->response.status ? "the answer was cut short" : "the connection failed, or gave no HTTP answer");
+    else if (call->response.status == STATUS_SWITCHING_PROTOCOLS)
+        end(call, "it answered 101, though no upgrade was asked for");
     else if (!take_redirect(call))
         end(call, NULL);
     else if (call->request_count == MAX_REQUESTS)
