@@ -27,6 +27,7 @@ library_sources += files(
   'manifest.c',
   'network_policy.c',
   'patch.c',
+  'pod_ports.c',
   'reading/json_reader.c',
   'reading/reader.c',
   'reading/source.c',

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "kube/kind.h"
+#include "kube/pod_ports.h"
 #include "kube/selector.h"
 
 const char *network_direction_name(enum network_direction direction)
@@ -24,34 +25,14 @@ bool network_policy_isolates(const json_t *policy, enum network_direction direct
     return false;
 }
 
-static bool is_tcp(const json_t *port)
-{
-    return text_equal(text_or(JSON_TEXT(port, "protocol"), "TCP"), "TCP");
-}
-
-static bool pod_names_port(const json_t *pod, const char *name, uint16_t number)
-{
-    const json_t *containers = JSON_AT(pod, "spec", "containers");
-    for (size_t i = 0; i < json_array_size(containers); i++) {
-        const json_t *ports = JSON_AT(json_array_get(containers, i), "ports");
-        for (size_t j = 0; j < json_array_size(ports); j++) {
-            const json_t *port = json_array_get(ports, j);
-            if (is_tcp(port) && text_equal(JSON_TEXT(port, "name"), name) &&
-                json_integer_value(JSON_AT(port, "containerPort")) == number)
-                return true;
-        }
-    }
-    return false;
-}
-
 bool network_rule_admits_port(const json_t *rule, uint16_t port, const json_t *server)
 {
     const json_t *entries = JSON_AT(rule, "ports");
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i), *first = JSON_AT(entry, "port");
         const json_t *last = JSON_AT(entry, "endPort") ? JSON_AT(entry, "endPort") : first;
-        if (is_tcp(entry) &&
-            (!first || (json_is_string(first) ? pod_names_port(server, json_text(first), port)
+        if (port_is_tcp(entry) &&
+            (!first || (json_is_string(first) ? port == pod_named_port(server, json_text(first), "TCP")
                                               : port >= json_integer_value(first) && port <= json_integer_value(last))))
             return true;
     }

@@ -65,17 +65,3 @@ struct error *refuse_invalid_spec(enum kind kind, const json_t *object)
     return spec_is_valid(kind, JSON_AT(object, "spec"), &fault) ? NULL
                                                                 : fault_to_error(&fault, object_ref_of(kind, object));
 }
-
-bool port_from_json(const json_t *value, uint16_t *ret)
-{
-    json_int_t number = json_integer_value(value);
-    if (number < 1 || number > UINT16_MAX)
-        return false;
-    *ret = (uint16_t)number;
-    return true;
-}
-
-bool port_is_tcp(const json_t *port)
-{
-    return text_equal(text_or(JSON_TEXT(port, "protocol"), "TCP"), "TCP");
-}

@@ -83,10 +83,6 @@ void cluster_touch_scope(const struct scope *scope);
 /* An EINVAL about a field of an object. */
 struct error *refuse_field(enum kind kind, const json_t *object, const char *field, const char *cause) ALLOCATES;
 struct error *refuse_invalid_spec(enum kind kind, const json_t *object) MUST_USE;
-/* From a JSON integer between 1 and 65535. */
-bool port_from_json(const json_t *value, uint16_t *ret);
-/* By its field "protocol". */
-bool port_is_tcp(const json_t *port);
 
 static inline const char *keep_text(struct arena *arena, const char *text)
 {

@@ -70,6 +70,10 @@ MISTAKES = [
     ("LAT0130", "spec.ingress[0].ports", [network_policy("guard", "server", ingress=[{"ports": [{"port": 8080}]}])]),
     ("LAT0140", "spec.selector", [service("orphan", 80)]),
     ("LAT0141", "targetPort", [with_spec(service("server", 80), ports=[{"port": 80, "targetPort": "web"}])]),
+    ("LAT0141", "ports[0].targetPort", [
+        with_spec(pod("p", labels={"app": "early"}), initContainers=[
+            {"name": "setup", "image": "a", "ports": [{"name": "web", "containerPort": 80}]}]),
+        with_spec(service("early", 80), ports=[{"port": 80, "targetPort": "web"}])]),
     ("LAT0150", "dataplane-mode", [with_metadata(namespace("typo"), labels={"istio.io/dataplane-mode": "enabled"})]),
     ("LAT0150", "dataplane_mode", [pod("p", labels={"istio.io/dataplane_mode": "none"})]),
     ("LAT0150", "dataplane-mode", [with_metadata(deployment("d"), labels=OUTSIDE)]),

@@ -2,6 +2,7 @@
 #include "cli/analyze/analysis.h"
 
 #include "kube/network_policy.h"
+#include "kube/pod_ports.h"
 #include "mesh/dns_message.h"
 #include "mesh/ports.h"
 
@@ -15,8 +16,7 @@ static bool is_about_pods(const json_t *rule, enum network_direction direction)
     JSON_FOR_EACH (peer, peers)
         has_pods |= !JSON_AT(peer, "ipBlock");
     JSON_FOR_EACH (port, JSON_AT(rule, "ports"))
-        has_tcp |= text_equal(text_or(JSON_TEXT(port, "protocol"), "TCP"), "TCP") &&
-                   json_integer_value(JSON_AT(port, "port")) != DNS_PORT;
+        has_tcp |= port_is_tcp(port) && json_integer_value(JSON_AT(port, "port")) != DNS_PORT;
     return has_pods && has_tcp;
 }
 

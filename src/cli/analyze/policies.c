@@ -1,6 +1,7 @@
 /* Policies that are valid, but name what is not there. */
 #include "cli/analyze/analysis.h"
 
+#include "kube/pod_ports.h"
 #include "kube/selector.h"
 
 static const struct finding_type no_such_namespace = {"IST0101", FINDING_ERROR,
@@ -102,11 +103,10 @@ static void check_principal(const struct subject *subject, const char *field, co
 
 static bool pod_declares_port(const json_t *pod, uint16_t number)
 {
-    JSON_FOR_EACH (container, JSON_AT(pod, "spec", "containers")) {
-        JSON_FOR_EACH (port, JSON_AT(container, "ports")) {
-            if (json_integer_value(JSON_AT(port, "containerPort")) == number)
-                return true;
-        }
+    struct port_cursor cursor = {0};
+    for (const json_t *port; (port = pod_next_port(pod, &cursor));) {
+        if (json_integer_value(JSON_AT(port, "containerPort")) == number)
+            return true;
     }
     return false;
 }

@@ -1,6 +1,7 @@
 /* Services and entries that lead nowhere. */
 #include "cli/analyze/analysis.h"
 
+#include "kube/pod_ports.h"
 #include "kube/selector.h"
 
 static const struct finding_type no_address = {"IST0134", FINDING_WARNING,
@@ -11,19 +12,6 @@ static const struct finding_type no_address = {"IST0134", FINDING_WARNING,
                                             "match the pods' labels, or start the workload"},
                                  no_target = {"LAT0141", FINDING_WARNING,
                                               "give the container's port that name, or use its number"};
-
-static bool names_port(const json_t *pod, const char *name)
-{
-    for (const char *const *list = (const char *[]){"containers", "initContainers", NULL}; *list; list++) {
-        JSON_FOR_EACH (container, JSON_AT(pod, "spec", *list)) {
-            JSON_FOR_EACH (port, JSON_AT(container, "ports")) {
-                if (text_equal(JSON_TEXT(port, "name"), name))
-                    return true;
-            }
-        }
-    }
-    return false;
-}
 
 static void check_service(struct analysis *analysis, const json_t *service)
 {
@@ -50,11 +38,11 @@ static void check_service(struct analysis *analysis, const json_t *service)
         const char *name = JSON_TEXT(port, "targetPort");
         bool is_found = !*name || json_array_size(pods) == 0;
         JSON_FOR_EACH (pod, pods)
-            is_found = is_found || names_port(pod, name);
+            is_found = is_found || pod_named_port(pod, name, port_protocol(port)) != 0;
         AUTO_FREE char *field = xasprintf("spec.ports[%zu].targetPort", port_index);
         if (!is_found)
-            findings_add(&analysis->findings, &no_target, place_in(ref, field), "none of its pods has a port \"%s\"",
-                         name);
+            findings_add(&analysis->findings, &no_target, place_in(ref, field), "none of its pods has a %s port \"%s\"",
+                         port_protocol(port), name);
     }
 }
 
@@ -66,7 +54,7 @@ static void check_host(struct analysis *analysis, const json_t *entry, const cha
     bool lacks_address =
         service && service->address_count == 0 && mesh_endpoints(analysis->view.mesh, service).count == 0;
     JSON_FOR_EACH (port, JSON_AT(entry, "spec", "ports")) {
-        const char *protocol = text_or(JSON_TEXT(port, "protocol"), "TCP");
+        const char *protocol = port_protocol(port);
         AUTO_FREE char *field = xasprintf("spec.ports[%zu]", port_index);
         if (lacks_address && slice_is_ignoring_case(slice_of_text(protocol), "TCP"))
             findings_add(&analysis->findings, &no_address, place_in(ref, field),

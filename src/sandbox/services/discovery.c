@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "kube/kind.h"
+#include "kube/pod_ports.h"
 #include "kube/selector.h"
 #include "sandbox/plan/layout.h"
 
@@ -91,19 +92,7 @@ static uint16_t target_port(const json_t *port, const json_t *pod)
     const json_t *target = JSON_AT(port, "targetPort");
     if (json_is_integer(target))
         return (uint16_t)json_integer_value(target);
-    for (const char *const *key = (const char *const[]){"containers", "initContainers", NULL}; *key; key++) {
-        const json_t *containers = JSON_AT(pod, "spec", *key);
-        for (size_t i = 0; i < json_array_size(containers); i++) {
-            const json_t *ports = JSON_AT(json_array_get(containers, i), "ports");
-            for (size_t j = 0; j < json_array_size(ports); j++) {
-                const json_t *own = json_array_get(ports, j);
-                if (json_equal(JSON_AT(own, "name"), target) &&
-                    json_equal(JSON_AT(own, "protocol"), JSON_AT(port, "protocol")))
-                    return (uint16_t)json_integer_value(JSON_AT(own, "containerPort"));
-            }
-        }
-    }
-    return 0;
+    return pod_named_port(pod, json_text(target), port_protocol(port));
 }
 
 static int protocol_number(const char *name)

@@ -2,6 +2,8 @@
  * status port instead, and the proxy is told what each one stood for. */
 #include "translate/inject/injection.h"
 
+#include "kube/pod_ports.h"
+
 #define PROBERS_VARIABLE "ISTIO_KUBE_APP_PROBERS"
 
 static const struct slot {
@@ -40,18 +42,14 @@ static void restore(json_t *handler, const char *path, const json_t *original)
     json_object_set_new(handler, action, json_deep_copy(JSON_AT(original, action)));
 }
 
-/* Zero if there is none. Like the kubelet, it takes a name that is all digits for the number. */
-static json_int_t resolve_port(const json_t *container, const json_t *port)
+/* As the kubelet does, it looks for a name in that container alone, and else takes its digits for the number. */
+static bool resolve_port(const json_t *container, const json_t *port, uint16_t *ret)
 {
-    if (json_is_integer(port))
-        return json_integer_value(port);
-    const json_t *ports = JSON_AT(container, "ports");
-    for (size_t i = 0; i < json_array_size(ports) && *json_text(port); i++) {
-        if (text_equal(JSON_TEXT(json_array_get(ports, i), "name"), json_text(port)))
-            return json_integer_value(JSON_AT(json_array_get(ports, i), "containerPort"));
-    }
-    uint64_t number;
-    return slice_parse_uint(slice_of_text(json_text(port)), UINT16_MAX, &number) ? (json_int_t)number : 0;
+    if (text_is_empty(json_text(port)))
+        return port_from_json(port, ret);
+    const json_t *named = json_find_named(JSON_AT(container, "ports"), json_text(port));
+    return named ? port_from_json(JSON_AT(named, "containerPort"), ret)
+                 : port_parse(slice_of_text(json_text(port)), ret);
 }
 
 static void rewrite(struct rewriting *rewriting, const json_t *container, const struct slot *slot)
@@ -67,11 +65,13 @@ static void rewrite(struct rewriting *rewriting, const json_t *container, const 
     /* One that names a host is not for this pod, and so meets no capture. */
     if (!rewriting->is_wanted || !action || *JSON_TEXT(handler, action, "host"))
         return;
-    json_int_t port = resolve_port(container, JSON_AT(handler, action, "port"));
-    if (port < 1 || port > UINT16_MAX)
+    uint16_t port;
+    if (!resolve_port(container, JSON_AT(handler, action, "port"), &port)) {
         injection_warn(rewriting->injection,
                        "the %s of container %.63s is left as it is: the container has no such port", slot->field, name);
-    if (port < 1 || port > UINT16_MAX || port == status_port || port == SIDECAR_READINESS_PORT)
+        return;
+    }
+    if (port == status_port || port == SIDECAR_READINESS_PORT)
         return;
     json_t *original = json_deep_copy(JSON_AT(handler, action));
     json_object_set_new(original, "port", json_integer(port));

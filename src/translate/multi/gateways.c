@@ -1,6 +1,7 @@
 #include "translate/multi/gateways.h"
 
 #include "kube/east_west.h"
+#include "kube/pod_ports.h"
 #include "mesh/codec.h"
 
 #define DECLARED_CLASS "istio-remote"

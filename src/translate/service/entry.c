@@ -1,5 +1,6 @@
 #include "translate/service/entry.h"
 
+#include "kube/pod_ports.h"
 #include "kube/schema/formats.h"
 #include "translate/service/hosts.h"
 #include "translate/service/traits.h"

@@ -1,5 +1,6 @@
 #include "translate/service/kubernetes.h"
 
+#include "kube/pod_ports.h"
 #include "translate/service/traits.h"
 
 enum { DEFAULT_AFFINITY_SECONDS = 10800 };
@@ -38,9 +39,8 @@ static bool read_port(struct arena *arena, const json_t *json, struct service_po
     const json_t *target = JSON_AT(json, "targetPort");
     if (!port_from_json(JSON_AT(json, "port"), &mapping->service_port))
         return false;
-    const char *protocol = text_or(JSON_TEXT(json, "protocol"), "TCP");
-    ret->tcp = text_equal(protocol, "TCP");
-    if (!text_equal(protocol, "UDP"))
+    ret->tcp = port_is_tcp(json);
+    if (!text_equal(port_protocol(json), "UDP"))
         mapping->app_protocol = app_protocol_of_port(text_or(JSON_TEXT(json, "appProtocol"), JSON_TEXT(json, "name")),
                                                      mapping->service_port);
     ret->name = keep_text(arena, JSON_TEXT(json, "name"));

@@ -1,6 +1,7 @@
 #include "translate/service/slice.h"
 
 #include "base/hash.h"
+#include "kube/pod_ports.h"
 #include "mesh/codec.h"
 #include "translate/multi/global.h"
 #include "translate/places.h"

@@ -1,6 +1,7 @@
 #include "translate/workload/pod.h"
 
 #include "kube/enrolment.h"
+#include "kube/pod_ports.h"
 #include "translate/places.h"
 #include "translate/service/slice.h"
 #include "translate/waypoint/waypoint.h"
@@ -130,29 +131,14 @@ struct slice pod_workload_name(const json_t *object)
     return slice_of_text(name);
 }
 
-struct named_ports VECTOR_BODY(struct named_port);
-
-static void add_named_ports(struct arena *arena, const json_t *container, struct named_ports *out)
+static void read_named_ports(const json_t *object, struct pod *pod)
 {
-    size_t i;
-    json_t *ports = JSON_AT(container, "ports"), *port;
-    json_array_foreach (ports, i, port) {
+    AUTO_VECTOR VECTOR(struct named_port) found = {0};
+    struct port_cursor cursor = {0};
+    for (const json_t *port; (port = pod_next_port(object, &cursor));) {
         uint16_t number;
         if (*JSON_TEXT(port, "name") && port_is_tcp(port) && port_from_json(JSON_AT(port, "containerPort"), &number))
-            VECTOR_PUSH(out, (struct named_port){keep_text(arena, JSON_TEXT(port, "name")), number});
-    }
-}
-
-static void read_named_ports(const json_t *spec, struct pod *pod)
-{
-    AUTO_VECTOR struct named_ports found = {0};
-    size_t i;
-    json_t *containers = JSON_AT(spec, "containers"), *init_containers = JSON_AT(spec, "initContainers"), *container;
-    json_array_foreach (containers, i, container)
-        add_named_ports(&pod->arena, container, &found);
-    json_array_foreach (init_containers, i, container) {
-        if (text_equal(JSON_TEXT(container, "restartPolicy"), "Always")) /* A sidecar. */
-            add_named_ports(&pod->arena, container, &found);
+            VECTOR_PUSH(&found, (struct named_port){keep_text(&pod->arena, JSON_TEXT(port, "name")), number});
     }
     pod->workload.ports = ARENA_COPY(&pod->arena, found.items, found.len);
     pod->workload.port_count = (uint32_t)found.len;
@@ -237,7 +223,7 @@ static struct error *pod_read(const struct translator *translator UNUSED, struct
     pod->workload.describe = describe;
     pod->workload.waypoint = waypoint_wish_read(&pod->arena, object_labels(object), NULL);
     pod->workload.captured = text_equal(object_annotation(object, REDIRECTION_ANNOTATION), "enabled");
-    read_named_ports(spec, pod);
+    read_named_ports(object, pod);
     label_index_add(&scope->labels, &pod->workload.selectable, object_labels(object));
     *ret_record = TAKE_PTR(pod);
     return NULL;

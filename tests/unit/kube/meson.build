@@ -4,6 +4,7 @@ programs = [
   'enrolment',
   'kubeconfig',
   'manifest',
+  'pod_ports',
   'progress',
   'selector',
   'splitter',
