@@ -71,8 +71,9 @@ static bool match_passes(const struct evaluation *evaluation, const struct polic
         struct policy_values any_of = match->any_of[attribute], none_of = match->none_of[attribute];
         outcome.empty &= any_of.count == 0 && none_of.count == 0;
         outcome.attribute = attribute;
-        outcome.negated = any_of.count == 0 || list_matches(evaluation, attribute, any_of, denies);
-        failed = !outcome.negated || list_matches(evaluation, attribute, none_of, !denies);
+        bool is_included = any_of.count == 0 || list_matches(evaluation, attribute, any_of, denies);
+        failed = !is_included || list_matches(evaluation, attribute, none_of, !denies);
+        outcome.negated = is_included; /* Only `none_of` can have failed it then. */
     }
     outcome.passed = !failed && !outcome.empty;
     if (evaluation->trace)

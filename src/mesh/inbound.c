@@ -3,6 +3,8 @@
 #include "base/text.h"
 #include "mesh/ports.h"
 
+enum { MAX_NAMESPACE_LEN = 63 };
+
 static struct inbound_target refuse(enum inbound_status status, const char *reason)
 {
     return (struct inbound_target){.status = status, .reason = reason};
@@ -88,11 +90,11 @@ struct inbound_target inbound_hbone(const struct mesh_index *mesh, const struct 
     struct ip_port authority = {0};
     if (!host_port_split(request->authority, &host, &authority.port))
         return refuse(INBOUND_BAD_REQUEST, "the authority is not a host and a port");
-    struct inbound_request local = *request;
-    local.network = text_or(request->network, request->workload->network);
+    struct inbound_request on_network = *request;
+    on_network.network = text_or(request->network, request->workload->network);
     struct inbound_target target = ip_addr_parse(host, &authority.ip)
-                                       ? target_by_address(mesh, &local, authority)
-                                       : target_by_hostname(mesh, &local, host, authority.port);
+                                       ? target_by_address(mesh, &on_network, authority)
+                                       : target_by_hostname(mesh, &on_network, host, authority.port);
     if (target.status != INBOUND_OK)
         return target;
     if (mesh_port_is_reserved(target.address.port))
@@ -130,7 +132,7 @@ struct inbound_target inbound_relayed(const struct mesh_index *mesh, struct rout
         return refuse(INBOUND_BAD_REQUEST, "the authority is not a host and a port");
     /* An entry of another namespace can have the same host name, but is never global. */
     struct slice rest = host, name, label;
-    char namespace[64] = "";
+    char namespace[MAX_NAMESPACE_LEN + 1] = "";
     if (slice_take_until(&rest, '.', &name) && slice_take_until(&rest, '.', &label))
         slice_copy_text(label, namespace, sizeof(namespace));
     request.relayed = mesh_service_named(mesh, host, namespace);

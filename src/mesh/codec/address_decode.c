@@ -1,6 +1,9 @@
+/* Workloads and services, from istio.workload.Address. */
 #include "mesh/codec/extensions.h"
 #include "mesh/codec/fields.h"
 #include "proto/workload.pb-c.h"
+
+enum { VISIBILITY_NAMESPACE = 1 };
 
 static bool decode_flag(struct decoder *decoder, const char *field, uint32_t value)
 {
@@ -22,7 +25,7 @@ static const char *decode_hostname(struct decoder *decoder, const char *field, P
 static struct ip_addr decode_ip(struct decoder *decoder, const char *field, ProtobufCBinaryData bytes)
 {
     struct ip_addr ip = {0};
-    if (!ip_addr_from_bytes(field_slice(bytes), &ip))
+    if (!ip_addr_from_bytes(message_slice(bytes), &ip))
         decoder_fail(decoder, field, "an IP address is 4 or 16 bytes, not %zu", bytes.len);
     return ip;
 }
@@ -84,7 +87,7 @@ static const struct membership *decode_memberships(struct decoder *decoder, cons
 static bool has_extension(Workload__Extension *const *extensions, size_t count, const char *name)
 {
     for (size_t i = 0; i < count; i++) {
-        if (slice_is(field_slice(extensions[i]->name), name))
+        if (slice_is(message_slice(extensions[i]->name), name))
             return true;
     }
     return false;
@@ -198,7 +201,7 @@ static void decode_service(struct decoder *decoder, const Workload__Service *in,
     out->ip_families = decode_at_most(decoder, "ip_families", in->ip_families, IP_FAMILIES_DUAL);
     out->canonical = in->canonical;
     out->ingress_use_waypoint = in->ingress_use_waypoint;
-    out->namespace_only = in->visibility == 1;
+    out->namespace_only = in->visibility == VISIBILITY_NAMESPACE;
     out->client_affinity = has_extension(in->extensions, in->n_extensions, EXTENSION_CLIENT_AFFINITY);
     out->is_global = has_extension(in->extensions, in->n_extensions, EXTENSION_GLOBAL);
 }

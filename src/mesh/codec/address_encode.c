@@ -1,9 +1,8 @@
+/* Workloads and services, as istio.workload.Address. */
 #include "base/text.h"
 #include "mesh/codec/extensions.h"
 #include "mesh/codec/fields.h"
 #include "proto/workload.pb-c.h"
-
-#include "base/message.h"
 
 static ProtobufCBinaryData encode_unless(const char *text, const char *implied)
 {
@@ -14,16 +13,16 @@ static Workload__Gateway *encode_gateway(struct arena *arena, const struct gatew
 {
     if (!gateway)
         return NULL;
-    Workload__Gateway *out = encoder_message(arena, &workload__gateway__descriptor);
+    Workload__Gateway *out = message_new(arena, &workload__gateway__descriptor);
     out->hbone_mtls_port = gateway->hbone_port;
     if (!text_is_empty(gateway->hostname)) {
         out->destination_case = WORKLOAD__GATEWAY__DESTINATION_HOSTNAME;
-        out->hostname = encoder_message(arena, &workload__hostname__descriptor);
+        out->hostname = message_new(arena, &workload__hostname__descriptor);
         out->hostname->ns = encode_text(gateway->namespace);
         out->hostname->hostname = encode_text(gateway->hostname);
     } else {
         out->destination_case = WORKLOAD__GATEWAY__DESTINATION_ADDRESS;
-        out->address = encoder_message(arena, &workload__network_address__descriptor);
+        out->address = message_new(arena, &workload__network_address__descriptor);
         out->address->network = encode_text(gateway->network);
         out->address->address = encode_ip(&gateway->ip);
     }
@@ -41,10 +40,10 @@ static Workload__Port **encode_ports(struct arena *arena, const struct port_mapp
     return out;
 }
 
-static Workload__Extension **encode_extension(struct arena *arena, const char *name)
+static Workload__Extension *encode_extension(struct arena *arena, const char *name)
 {
-    Workload__Extension **out = encoder_messages(arena, &workload__extension__descriptor, 1);
-    out[0]->name = encode_text(name);
+    Workload__Extension *out = message_new(arena, &workload__extension__descriptor);
+    out->name = encode_text(name);
     return out;
 }
 
@@ -58,7 +57,7 @@ static void encode_workload_lists(struct arena *arena, const struct workload *wo
     out->n_services = workload->service_count;
     out->services = encoder_messages(arena, &workload__membership__descriptor, out->n_services);
     for (size_t i = 0; i < out->n_services; i++) {
-        Workload__PortList *list = encoder_message(arena, &workload__port_list__descriptor);
+        Workload__PortList *list = message_new(arena, &workload__port_list__descriptor);
         list->n_ports = workload->services[i].port_count;
         list->ports = encode_ports(arena, workload->services[i].ports, list->n_ports);
         out->services[i]->service = encode_text(workload->services[i].service_key);
@@ -75,23 +74,22 @@ static void encode_workload_options(struct arena *arena, const struct workload *
     out->network_gateway = encode_gateway(arena, workload->network_gateway);
     const struct locality *locality = &workload->locality;
     if (!locality_is_empty(locality)) {
-        out->locality = encoder_message(arena, &workload__locality__descriptor);
+        out->locality = message_new(arena, &workload__locality__descriptor);
         out->locality->region = encode_text(locality->region);
         out->locality->zone = encode_text(locality->zone);
         out->locality->subzone = encode_text(locality->subzone);
     }
     if (workload->application_tunnel.present) {
-        out->application_tunnel = encoder_message(arena, &workload__application_tunnel__descriptor);
+        out->application_tunnel = message_new(arena, &workload__application_tunnel__descriptor);
         out->application_tunnel->protocol = workload->application_tunnel.proxy_protocol;
         out->application_tunnel->port = workload->application_tunnel.port;
     }
     if (workload->outbound != OUTBOUND_ALLOW_ANY) {
-        out->n_extensions = 1;
-        out->extensions = encode_extension(arena, workload->outbound == OUTBOUND_AUDIT ? EXTENSION_REGISTRY_AUDIT
-                                                                                       : EXTENSION_REGISTRY_ONLY);
+        const char *name = workload->outbound == OUTBOUND_AUDIT ? EXTENSION_REGISTRY_AUDIT : EXTENSION_REGISTRY_ONLY;
+        MESSAGE_APPEND(arena, out, extensions, encode_extension(arena, name));
     }
     if (workload->has_capacity) {
-        out->capacity = encoder_message(arena, &workload__capacity__descriptor);
+        out->capacity = message_new(arena, &workload__capacity__descriptor);
         out->capacity->value = workload->capacity;
     }
 }
@@ -131,7 +129,7 @@ static Workload__LoadBalancing *encode_balancing(struct arena *arena, const stru
 {
     if (balancing_is_default(balancing))
         return NULL;
-    Workload__LoadBalancing *out = encoder_message(arena, &workload__load_balancing__descriptor);
+    Workload__LoadBalancing *out = message_new(arena, &workload__load_balancing__descriptor);
     out->mode = balancing->mode;
     out->health_policy = balancing->allow_unhealthy;
     out->n_routing_preference = balancing->preference_count;
@@ -171,11 +169,10 @@ static void encode_service_lists(struct arena *arena, const struct service *serv
 
 static void encode_service_extensions(struct arena *arena, const struct service *service, Workload__Service *out)
 {
-    out->extensions = ARENA_NEW(arena, Workload__Extension *, 2);
     if (service->client_affinity)
-        out->extensions[out->n_extensions++] = *encode_extension(arena, EXTENSION_CLIENT_AFFINITY);
+        MESSAGE_APPEND(arena, out, extensions, encode_extension(arena, EXTENSION_CLIENT_AFFINITY));
     if (service->is_global)
-        out->extensions[out->n_extensions++] = *encode_extension(arena, EXTENSION_GLOBAL);
+        MESSAGE_APPEND(arena, out, extensions, encode_extension(arena, EXTENSION_GLOBAL));
 }
 
 void service_encode(const struct service *service, struct buffer *out)

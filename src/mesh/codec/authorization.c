@@ -1,7 +1,6 @@
+/* Policies, to and from istio.security.Authorization. */
 #include "mesh/codec/fields.h"
 #include "proto/security.pb-c.h"
-
-#include "base/message.h"
 
 /* Calls `list(type, field, values)` for each of the twelve lists of a match. */
 #define EACH_LIST(list, match)                                                                                         \
@@ -42,7 +41,7 @@ static void decode_ranges(struct decoder *decoder UNUSED, Security__Range *const
 {
     for (size_t i = 0; i < count; i++) {
         struct ip_addr ip;
-        if (ip_addr_from_bytes(field_slice(in[i]->address), &ip) && in[i]->length <= ip.len * 8U)
+        if (ip_addr_from_bytes(message_slice(in[i]->address), &ip) && in[i]->length <= ip.len * 8U)
             out[i] = (struct policy_value){VALUE_RANGE, .range = {ip, (uint8_t)in[i]->length}};
     }
 }
@@ -158,7 +157,7 @@ static Security__Pattern **encode_patterns(struct arena *arena, struct policy_va
             out[i]->suffix = encode_text(value->text);
         } else if (value->kind == VALUE_PRESENT) {
             out[i]->kind_case = SECURITY__PATTERN__KIND_PRESENCE;
-            out[i]->presence = encoder_message(arena, &security__empty__descriptor);
+            out[i]->presence = message_new(arena, &security__empty__descriptor);
         }
     }
     return out;

@@ -52,9 +52,9 @@ const char *decode_text(struct decoder *decoder, const char *field, ProtobufCBin
 {
     if (text.len == 0)
         return "";
-    if (slice_contains(field_slice(text), '\0') || !text_is_utf8(field_slice(text)))
+    if (slice_contains(message_slice(text), '\0') || !text_is_utf8(message_slice(text)))
         decoder_fail(decoder, field, "must be UTF-8 without NUL");
-    return arena_dup(&decoder->arena, field_slice(text));
+    return arena_dup(&decoder->arena, message_slice(text));
 }
 
 const char *const *decode_texts(struct decoder *decoder, const char *field, const ProtobufCBinaryData *texts,
@@ -74,24 +74,17 @@ uint32_t decode_at_most(struct decoder *decoder, const char *field, uint32_t val
     return 0;
 }
 
-void *encoder_message(struct arena *arena, const ProtobufCMessageDescriptor *type)
-{
-    void *message = arena_alloc(arena, 1, type->sizeof_message);
-    protobuf_c_message_init(type, message);
-    return message;
-}
-
 void *encoder_messages(struct arena *arena, const ProtobufCMessageDescriptor *type, size_t count)
 {
     ProtobufCMessage **messages = ARENA_NEW(arena, ProtobufCMessage *, count);
     for (size_t i = 0; i < count; i++)
-        messages[i] = encoder_message(arena, type);
+        messages[i] = message_new(arena, type);
     return (void *)messages;
 }
 
 ProtobufCBinaryData encode_text(const char *text)
 {
-    return (ProtobufCBinaryData){strlen(text), (uint8_t *)text};
+    return message_bytes(slice_of_text(text));
 }
 
 ProtobufCBinaryData *encode_texts(struct arena *arena, const char *const *texts, size_t count)
@@ -104,5 +97,5 @@ ProtobufCBinaryData *encode_texts(struct arena *arena, const char *const *texts,
 
 ProtobufCBinaryData encode_ip(const struct ip_addr *ip)
 {
-    return (ProtobufCBinaryData){ip->len, (uint8_t *)ip->bytes};
+    return message_bytes(ip_addr_slice(ip));
 }

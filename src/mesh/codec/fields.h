@@ -1,10 +1,8 @@
 /* What the codecs share: moving fields between the model and protobuf-c's messages. */
 #pragma once
 
-#include "base/arena.h"
+#include "base/message.h"
 #include "mesh/codec.h"
-
-#include <protobuf-c/protobuf-c.h>
 
 /* Holds a message and the draft that is made from it. The first fault is kept, so that a decoder can read every field
  * and check once. */
@@ -27,7 +25,6 @@ const char *const *decode_texts(struct decoder *decoder, const char *field, cons
 /* For enums and ports. */
 uint32_t decode_at_most(struct decoder *decoder, const char *field, uint32_t value, uint32_t max);
 
-void *encoder_message(struct arena *arena, const ProtobufCMessageDescriptor *type) ALLOCATES;
 /* An array of pointers to `count` new messages. */
 void *encoder_messages(struct arena *arena, const ProtobufCMessageDescriptor *type, size_t count) ALLOCATES;
 
@@ -35,8 +32,3 @@ void *encoder_messages(struct arena *arena, const ProtobufCMessageDescriptor *ty
 ProtobufCBinaryData encode_text(const char *text);
 ProtobufCBinaryData *encode_texts(struct arena *arena, const char *const *texts, size_t count) ALLOCATES;
 ProtobufCBinaryData encode_ip(const struct ip_addr *ip);
-
-static inline struct slice field_slice(ProtobufCBinaryData bytes)
-{
-    return slice_of(bytes.data, bytes.len);
-}

@@ -12,11 +12,11 @@ enum { QUICK_PICKS = 16 };
 uint16_t balance_target_port(const struct balance *balance, const struct endpoint *endpoint)
 {
     /* A waypoint behind a node proxy is reached on the HBONE port, which its service need not list. */
-    bool sandwiched = endpoint->workload->application_tunnel.present;
-    if (!service_port(balance->service, balance->port) && !(sandwiched && balance->role != HOP_DESTINATION))
+    bool sandwiched = endpoint->workload->application_tunnel.present && balance->role != HOP_DESTINATION;
+    if (!service_port(balance->service, balance->port) && !sandwiched)
         return 0;
     uint16_t port = service_target_port(balance->service, endpoint->membership, balance->port);
-    return port == 0 && sandwiched && balance->role != HOP_DESTINATION ? balance->port : port;
+    return port == 0 && sandwiched ? balance->port : port;
 }
 
 const struct ip_addr *balance_pick_address(const struct workload *workload, const struct service *service,

@@ -1,3 +1,4 @@
+/* The walk from the address that was dialled to a next hop. */
 #include "base/random.h"
 #include "base/text.h"
 #include "mesh/ports.h"

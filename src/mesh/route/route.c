@@ -1,3 +1,4 @@
+/* What can be done with a route once it is found. */
 #include "mesh/route.h"
 
 #include "base/sealed.h"
