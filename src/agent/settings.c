@@ -2,7 +2,7 @@
 
 #include "base/environment.h"
 #include "base/plugin_protocol.h"
-#include "kube/sidecar.h"
+#include "kube/conventions/sidecar.h"
 
 static struct error *read_address(const char *name, const char *text, int family, struct ip_addr *ret)
 {

@@ -4,7 +4,7 @@
 #include "agent/capture/rules.h"
 #include "agent/install/installer.h"
 #include "base/arena.h"
-#include "kube/enrolment.h"
+#include "kube/conventions/enrolment.h"
 
 enum repair_mode { REPAIR_IN_PLACE, REPAIR_BY_DELETING, REPAIR_BY_LABELLING, REPAIR_OFF };
 

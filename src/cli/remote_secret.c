@@ -2,9 +2,9 @@
 #include "base/clock.h"
 #include "cli/view/site.h"
 #include "kube/api/access/access.h"
-#include "kube/east_west.h"
+#include "kube/conventions/east_west.h"
 #include "kube/validate.h"
-#include "kube/yaml_writer.h"
+#include "kube/yaml.h"
 
 #include <ctype.h>
 #include <stdio.h>

@@ -1,16 +1,9 @@
 #include "kube/manifest.h"
 
-#include "base/file.h"
+#include "kube/reading/paths.h"
 #include "kube/reading/source.h"
 #include "kube/schema/formats.h"
 #include "kube/validate.h"
-
-#include <sys/stat.h>
-#include <unistd.h>
-
-/* Room for all the pods of a large cluster, as kubectl prints them. */
-#define MAX_FILE_SIZE (256 * MIB)
-#define STDIN_NAME "<stdin>"
 
 /* One object as it was written. The items of a PodList or the like take their type from the list. */
 struct document {
@@ -272,51 +265,6 @@ struct error *manifest_set_parse(struct manifest_set *set, const char *file, str
     return NULL;
 }
 
-static struct error *load_file(const char *path, manifest_file_fn *visit, void *context)
-{
-    AUTO_BUFFER struct buffer text = {0};
-    bool is_stdin = text_equal(path, "-");
-    TRY(is_stdin ? file_read_fd(STDIN_FILENO, STDIN_NAME, MAX_FILE_SIZE, &text)
-                 : file_read(path, MAX_FILE_SIZE, &text));
-    return visit(context, is_stdin ? STDIN_NAME : path, buffer_slice(&text));
-}
-
-static bool is_directory(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-}
-
-static struct error *load_directory(const char *directory, manifest_file_fn *visit, void *context)
-{
-    AUTO_TEXT_LIST struct text_list names = {0};
-    TRY(file_list_directory(directory, &names));
-    bool found = false;
-    VECTOR_FOR_EACH (name, &names) {
-        const char *extension = strrchr(*name, '.');
-        AUTO_FREE char *path =
-            xasprintf("%s%s%s", directory, slice_ends_with(slice_of_text(directory), "/") ? "" : "/", *name);
-        if (!extension || !words_include(".yaml .yml .json", extension) || is_directory(path))
-            continue;
-        TRY(load_file(path, visit, context));
-        found = true;
-    }
-    return found ? NULL : error_new(EINVAL, "%s holds no .yaml, .yml or .json file", directory);
-}
-
-struct error *manifest_files_read(const struct text_list *paths, manifest_file_fn *visit, void *context)
-{
-    VECTOR_FOR_EACH (path, paths) {
-        bool many = strcmp(*path, "-") != 0 && is_directory(*path);
-        struct error *error = many ? load_directory(*path, visit, context) : load_file(*path, visit, context);
-        if (error) {
-            error->code = EINVAL;
-            return error;
-        }
-    }
-    return NULL;
-}
-
 static struct error *add_file(void *set, const char *file, struct slice text)
 {
     return manifest_set_parse(set, file, text);
@@ -325,14 +273,4 @@ static struct error *add_file(void *set, const char *file, struct slice text)
 struct error *manifest_set_load(struct manifest_set *set, const struct text_list *paths)
 {
     return manifest_files_read(paths, add_file, set);
-}
-
-struct error *yaml_parse(const char *name, struct slice text, json_t **ret)
-{
-    AUTO_ARENA struct arena arena = {0};
-    AUTO_VECTOR struct source_documents roots = {0};
-    TRY(source_read(&arena, name, text, &roots));
-    if (roots.len > 1)
-        return source_error(name, roots.items[1]->line, "expected only one document");
-    return source_to_json(name, roots.len > 0 ? roots.items[0] : &(struct source_node){0}, ret);
 }

@@ -68,10 +68,3 @@ unsigned manifest_line(const struct manifest *manifest, const char *field);
 /* An error in the form above, for a fault that the caller finds. */
 struct error *manifest_error(const struct manifest *manifest, const char *field, const char *format, ...)
     PRINTF_LIKE(3, 4) ALLOCATES;
-
-/* Only reads what the values of -f name, for a command that needs the documents as they were written. */
-typedef struct error *manifest_file_fn(void *context, const char *file, struct slice text);
-struct error *manifest_files_read(const struct text_list *paths, manifest_file_fn *visit, void *context) MUST_USE;
-
-/* One YAML or JSON value of any shape, such as a setting, which `name` names in errors. Empty text gives null. */
-struct error *yaml_parse(const char *name, struct slice text, json_t **ret) MUST_USE;

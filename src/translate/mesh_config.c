@@ -1,10 +1,10 @@
 #include "translate/mesh_config.h"
 
 #include "base/spiffe.h"
-#include "kube/manifest.h"
 #include "kube/schema/formats.h"
 #include "kube/schema/kinds.h"
 #include "kube/selector.h"
+#include "kube/yaml.h"
 
 #include <ctype.h>
 

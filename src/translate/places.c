@@ -1,6 +1,6 @@
 #include "translate/places.h"
 
-#include "kube/east_west.h"
+#include "kube/conventions/east_west.h"
 #include "translate/multi/imports.h"
 #include "translate/service/traits.h"
 #include "translate/waypoint/outcome.h"

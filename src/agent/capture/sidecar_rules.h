@@ -2,7 +2,7 @@
  * docs/sidecars.md lists the rules. */
 #pragma once
 
-#include "kube/sidecar.h"
+#include "kube/conventions/sidecar.h"
 
 /* It replaces whatever an earlier one wrote. */
 void sidecar_rules_write(struct buffer *out, const struct sidecar_capture *capture, bool ipv6);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "agent/capture/rules.h"
-#include "kube/sidecar.h"
+#include "kube/conventions/sidecar.h"
 
 struct event_base;
 struct rule_writer;

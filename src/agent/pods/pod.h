@@ -7,7 +7,7 @@
 #include "agent/events.h"
 #include "agent/pods/network.h"
 #include "agent/pods/steps.h"
-#include "kube/enrolment.h"
+#include "kube/conventions/enrolment.h"
 
 struct pod;
 struct store;

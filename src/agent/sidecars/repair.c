@@ -4,8 +4,8 @@
 #include "agent/sidecars/capture.h"
 #include "base/log.h"
 #include "base/metrics.h"
+#include "kube/conventions/sidecar.h"
 #include "kube/selector.h"
-#include "kube/sidecar.h"
 #include "kube/store.h"
 #include "net/loop.h"
 

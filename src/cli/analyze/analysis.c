@@ -1,6 +1,6 @@
 #include "cli/analyze/analysis.h"
 
-#include "kube/enrolment.h"
+#include "kube/conventions/enrolment.h"
 #include "kube/schema/formats.h"
 
 bool pod_is_in_mesh(const json_t *pod)

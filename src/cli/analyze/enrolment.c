@@ -2,7 +2,7 @@
 #include "cli/analyze/analysis.h"
 
 #include "agent/capture/options.h"
-#include "kube/enrolment.h"
+#include "kube/conventions/enrolment.h"
 #include "kube/schema/formats.h"
 
 #define SYSTEM_NAMESPACES "kube-system kube-public kube-node-lease local-path-storage"

@@ -1,7 +1,7 @@
 /* Injects the workloads among a file's documents, and keeps the rest as it is. */
 #pragma once
 
-#include "kube/manifest.h"
+#include "kube/reading/paths.h"
 #include "translate/inject/inject.h"
 
 struct documents {

@@ -2,8 +2,9 @@
 #include "cli/inject/documents.h"
 #include "cli/view/site.h"
 #include "control/settings.h"
+#include "kube/reading/paths.h"
 #include "kube/schema/formats.h"
-#include "kube/yaml_writer.h"
+#include "kube/yaml.h"
 #include "translate/inject/settings.h"
 
 #include <stdio.h>

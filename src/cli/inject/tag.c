@@ -1,7 +1,7 @@
 #include "cli/inject/tags.h"
 #include "cli/table.h"
 #include "cli/view/site.h"
-#include "kube/injectors.h"
+#include "kube/conventions/injectors.h"
 #include "kube/schema/formats.h"
 
 #include <stdio.h>

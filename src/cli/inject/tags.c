@@ -1,8 +1,8 @@
 #include "cli/inject/tags.h"
 
 #include "control/settings.h"
-#include "kube/injectors.h"
-#include "kube/sidecar.h"
+#include "kube/conventions/injectors.h"
+#include "kube/conventions/sidecar.h"
 #include "translate/inject/settings.h"
 
 #define CONFIGURATIONS_PATH "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"

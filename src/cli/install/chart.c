@@ -1,7 +1,7 @@
 #include "cli/install/chart.h"
 
 #include "base/file.h"
-#include "kube/manifest.h"
+#include "kube/yaml.h"
 
 struct error *chart_unpack(char **ret_directory)
 {

@@ -3,8 +3,8 @@
 #include "base/file.h"
 #include "cli/command.h"
 #include "cli/install/chart.h"
-#include "kube/manifest.h"
 #include "kube/schema/formats.h"
+#include "kube/yaml.h"
 
 #include <unistd.h>
 

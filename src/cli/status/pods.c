@@ -1,6 +1,6 @@
 #include "cli/status/health.h"
 
-#include "kube/enrolment.h"
+#include "kube/conventions/enrolment.h"
 
 static const struct finding_type
     uncaptured = {"LAT0310", FINDING_ERROR,

@@ -1,6 +1,6 @@
 #include "cli/why/explanation.h"
 
-#include "kube/yaml_writer.h"
+#include "kube/yaml.h"
 
 /* Beyond these the text gives a count; the JSON has everything. */
 enum { ENDPOINTS_SHOWN = 3, FIELDS_SHOWN = 6, OUTCOMES_SHOWN = 8 };

@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "base/map.h"
-#include "kube/east_west.h"
+#include "kube/conventions/east_west.h"
 #include "net/loop.h"
 #include "translate/multi/imports.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/base64.h"
 #include "control/kept_object.h"
-#include "kube/injectors.h"
+#include "kube/conventions/injectors.h"
 
 struct configuration {
     char *name;

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "control/writers/queue.h"
-#include "kube/east_west.h"
+#include "kube/conventions/east_west.h"
 
 enum { MAX_GATEWAY_ADDRESSES = 16 }; /* The Gateway API's own limit. */
 

@@ -1,7 +1,7 @@
 #include "proxy/settings/proxy_config.h"
 
 #include "base/file.h"
-#include "kube/manifest.h"
+#include "kube/yaml.h"
 #include "proxy/settings/workers.h"
 
 #define MAX_MESH_FILE_SIZE (4 * MIB)

@@ -2,7 +2,7 @@
 
 #include "base/environment.h"
 #include "base/text.h"
-#include "kube/sidecar.h"
+#include "kube/conventions/sidecar.h"
 
 struct error *sidecar_status_port(uint32_t *ret)
 {

@@ -1,7 +1,7 @@
 #include "proxy/sidecar/hooks.h"
 
 #include "base/clock.h"
-#include "kube/sidecar.h"
+#include "kube/conventions/sidecar.h"
 #include "net/loop.h"
 #include "proxy/settings/sidecar.h"
 #include "proxy/sidecar/app_call.h"

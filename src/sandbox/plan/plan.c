@@ -1,6 +1,6 @@
 #include "sandbox/plan/planner.h"
 
-#include "kube/enrolment.h"
+#include "kube/conventions/enrolment.h"
 #include "sandbox/plan/layout.h"
 
 char *plan_key(struct object_ref ref)

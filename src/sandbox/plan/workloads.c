@@ -2,7 +2,7 @@
 #include "sandbox/plan/planner.h"
 
 #include "base/hash.h"
-#include "kube/enrolment.h"
+#include "kube/conventions/enrolment.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
 #include "base/backoff.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "kube/enrolment.h"
+#include "kube/conventions/enrolment.h"
 #include "sandbox/supervisor/cni.h"
 
 /* Enough to overlap the plugin's waiting, and few enough that each call ends well within its time limit. */

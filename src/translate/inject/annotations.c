@@ -1,8 +1,8 @@
 /* What a pod asks of its sidecar, and which of that cannot be had. */
 #include "translate/inject/injection.h"
 
-#include "kube/manifest.h"
 #include "kube/patch.h"
+#include "kube/yaml.h"
 #include "translate/inject/settings.h"
 
 #define CONFIG_ANNOTATION "proxy.istio.io/config"

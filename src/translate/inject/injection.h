@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/text.h"
+#include "kube/conventions/sidecar.h"
 #include "kube/kind.h"
-#include "kube/sidecar.h"
 #include "translate/inject/inject.h"
 
 #define SIDECAR_KEY(name) "sidecar.istio.io/" name

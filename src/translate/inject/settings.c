@@ -1,10 +1,10 @@
 #include "translate/inject/settings.h"
 
 #include "base/clock.h"
-#include "kube/manifest.h"
 #include "kube/patch.h"
 #include "kube/schema/formats.h"
 #include "kube/schema/kinds.h"
+#include "kube/yaml.h"
 
 enum { MAX_CONCURRENCY = 256 }; /* The proxy has no more workers. */
 

@@ -1,6 +1,6 @@
 #include "translate/multi/gateways.h"
 
-#include "kube/east_west.h"
+#include "kube/conventions/east_west.h"
 #include "kube/pod_ports.h"
 #include "mesh/codec.h"
 

@@ -1,6 +1,6 @@
 #include "translate/waypoint/waypoint.h"
 
-#include "kube/east_west.h"
+#include "kube/conventions/east_west.h"
 #include "kube/schema/formats.h"
 #include "kube/selector.h"
 #include "mesh/ports.h"

@@ -1,6 +1,6 @@
 #include "translate/workload/entry.h"
 
-#include "kube/enrolment.h"
+#include "kube/conventions/enrolment.h"
 #include "translate/multi/gateways.h"
 #include "translate/places.h"
 #include "translate/status.h"

@@ -1,6 +1,6 @@
 #include "translate/workload/pod.h"
 
-#include "kube/enrolment.h"
+#include "kube/conventions/enrolment.h"
 #include "kube/pod_ports.h"
 #include "translate/places.h"
 #include "translate/service/slice.h"

@@ -1,7 +1,7 @@
 #include "../unit.h"
 
 #include "agent/departure.h"
-#include "kube/manifest.h"
+#include "kube/yaml.h"
 
 #define TERMS(terms)                                                                                                   \
     "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [" terms "]}}}"

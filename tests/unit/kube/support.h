@@ -4,6 +4,7 @@
 #include "../unit.h"
 
 #include "kube/manifest.h"
+#include "kube/yaml.h"
 
 /* The caller owns the result. */
 json_t *yaml(const char *format, ...) PRINTF_LIKE(1, 2);

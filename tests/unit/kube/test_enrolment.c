@@ -1,6 +1,6 @@
 #include "../quoted_json.h"
 
-#include "kube/enrolment.h"
+#include "kube/conventions/enrolment.h"
 
 #define AMBIENT "{'metadata': {'labels': {'istio.io/dataplane-mode': 'ambient'}}}"
 

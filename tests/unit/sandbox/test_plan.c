@@ -1,4 +1,4 @@
-#include "kube/enrolment.h"
+#include "kube/conventions/enrolment.h"
 #include "sandbox/plan/layout.h"
 #include "tests/unit/sandbox/objects.h"
 #include "tests/unit/unit.h"

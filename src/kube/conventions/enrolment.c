@@ -1,9 +1,9 @@
-#include "kube/enrolment.h"
+#include "kube/conventions/enrolment.h"
 
+#include "kube/conventions/sidecar.h"
 #include "kube/kind.h"
-#include "kube/manifest.h"
 #include "kube/selector.h"
-#include "kube/sidecar.h"
+#include "kube/yaml.h"
 
 static const char default_selectors[] =
     "[{\"podSelector\": {\"matchLabels\": {\"" DATAPLANE_MODE_LABEL "\": \"ambient\"}}},"

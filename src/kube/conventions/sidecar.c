@@ -1,4 +1,4 @@
-#include "kube/sidecar.h"
+#include "kube/conventions/sidecar.h"
 
 #include "base/text.h"
 #include "kube/kind.h"

@@ -1,9 +1,19 @@
-#include "kube/yaml_writer.h"
+#include "kube/yaml.h"
 
 #include "kube/reading/reader.h"
 
 #include <ctype.h>
 #include <yaml.h>
+
+struct error *yaml_parse(const char *name, struct slice text, json_t **ret)
+{
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_VECTOR struct source_documents roots = {0};
+    TRY(source_read(&arena, name, text, &roots));
+    if (roots.len > 1)
+        return source_error(name, roots.items[1]->line, "expected only one document");
+    return source_to_json(name, roots.len > 0 ? roots.items[0] : &(struct source_node){0}, ret);
+}
 
 static int on_output(void *out, unsigned char *bytes, size_t len)
 {
