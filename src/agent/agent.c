@@ -1,8 +1,8 @@
 #include "agent/agent.h"
 
+#include "agent/calls/plugin_server.h"
 #include "agent/capture/kernel_check.h"
 #include "agent/departure.h"
-#include "agent/plugin_server.h"
 #include "agent/sidecars/repair.h"
 #include "base/clock.h"
 #include "base/file.h"
@@ -39,7 +39,7 @@ struct agent {
     struct installer *installer; /* NULL if somebody else installs the plugin. */
     struct departure *departure; /* NULL if the agent has no DaemonSet. */
     struct http_server *health, *metrics;
-    struct own_socket sockets[2];
+    struct own_socket sockets[2]; /* For proxies, and for the plugin. */
     struct timer *socket_audit, *deadline;
     enum phase phase;
     enum departure_kind departure_kind;
@@ -80,7 +80,7 @@ static void serve_metrics(void *context, struct http_request *request)
     http_reply_metrics(request, buffer_slice(&body));
 }
 
-static struct error *serve_http(struct agent *agent, struct event_base *loop, const struct agent_settings *settings)
+static struct error *serve_http(struct agent *agent)
 {
     static const struct http_route health[] = {
         {"/healthz", HTTP_METHOD_GET, serve_liveness},
@@ -90,6 +90,8 @@ static struct error *serve_http(struct agent *agent, struct event_base *loop, co
         {"/metrics", HTTP_METHOD_GET, serve_metrics},
         {"/logging", HTTP_METHOD_POST, log_route_serve},
     };
+    struct event_base *loop = agent->loop;
+    const struct agent_settings *settings = agent->settings;
     agent->health = http_server_new(
         loop, &(struct http_server_options){.routes = health, .route_count = ARRAY_LEN(health), .context = agent});
     agent->metrics = http_server_new(
@@ -219,12 +221,11 @@ static void on_socket_audit(void *context)
 
 static struct error *open_sockets(struct agent *agent)
 {
-    struct store *store = agent->store;
     const struct agent_settings *settings = agent->settings;
     const struct reconciler_listener listener = {on_synced, on_advanced, on_pod_changed, on_pod_deleted, agent};
-    TRY(reconciler_open(agent->loop, store, agent->events, settings, &listener, &agent->reconciler));
+    TRY(reconciler_open(agent->loop, agent->store, agent->events, settings, &listener, &agent->reconciler));
     agent->repairer = repairer_new(agent->reconciler, &settings->repair);
-    TRY(plugin_server_open(agent->loop, store, agent->reconciler, settings, &agent->plugin_server));
+    TRY(plugin_server_open(agent->reconciler, settings, &agent->plugin_server));
     agent->sockets[0].path = xstrdup(settings->zds_socket);
     agent->sockets[1].path = xasprintf("%s/" PLUGIN_SOCKET_NAME, settings->run_dir);
     for (size_t i = 0; i < ARRAY_LEN(agent->sockets); i++)
@@ -241,7 +242,7 @@ static struct error *start(struct agent *agent)
     struct error *error = open_sockets(agent);
     if (error)
         return error->code == EADDRINUSE ? error_wrap(error, "this node has an agent already") : error;
-    TRY(serve_http(agent, agent->loop, settings));
+    TRY(serve_http(agent));
     if (settings->daemon_set)
         agent->departure = departure_new(agent->loop, agent->store, settings, on_departure_known, agent);
     if (!settings->install.enabled)

@@ -1,5 +1,7 @@
 library_sources += files(
   'agent.c',
+  'calls/admission.c',
+  'calls/plugin_server.c',
   'capture/kernel_check.c',
   'capture/options.c',
   'capture/probes.c',
@@ -15,7 +17,6 @@ library_sources += files(
   'install/directory.c',
   'install/installer.c',
   'packet_listener.c',
-  'plugin_server.c',
   'pods/advance.c',
   'pods/audit.c',
   'pods/census.c',
@@ -27,5 +28,7 @@ library_sources += files(
   'sidecars/capture.c',
   'sidecars/repair.c',
   'sidecars/validate.c',
-  'zds_server.c',
+  'zds/connection.c',
+  'zds/requests.c',
+  'zds/server.c',
 )

@@ -1,7 +1,7 @@
 /* Two proxies' packets, over real sockets, to the agent's ZDS server, while pods come and go. */
 #include "fuzz.h"
 
-#include "agent/zds_server.h"
+#include "agent/zds/server.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "net/kernel/unix_socket.h"

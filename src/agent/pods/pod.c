@@ -31,7 +31,7 @@ enum pod_annotation pod_annotation_of(const json_t *object)
 /* The UID that the kubelet has for a static pod, or "" for any other. */
 static const char *static_uid_of(const json_t *object)
 {
-    return object_annotation(object, "kubernetes.io/config.mirror");
+    return object_annotation(object, MIRROR_ANNOTATION);
 }
 
 char *pod_key_of(const json_t *object)

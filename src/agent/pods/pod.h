@@ -9,6 +9,9 @@
 #include "agent/pods/steps.h"
 #include "kube/conventions/enrolment.h"
 
+/* On the Pod that stands for a static pod. Its value is the UID by which the kubelet knows that. */
+#define MIRROR_ANNOTATION "kubernetes.io/config.mirror"
+
 struct pod;
 struct store;
 
@@ -68,6 +71,7 @@ bool pod_has_network(const struct pod *pod, const char *container_id);
 /* Looks among the node's processes. */
 struct error *pod_search_network(const struct pod *pod, struct pod_network **ret) MUST_USE;
 
+/* Takes every step that can be taken without waiting. */
 void pod_advance(struct pod *pod);
 
 const char *pod_key(const struct pod *pod);

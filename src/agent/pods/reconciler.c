@@ -12,8 +12,8 @@
 /* A running ztunnel tries to reconnect at least every 15 s. */
 #define PROXY_ABSENCE_LIMIT_MS SECONDS(20)
 
-enum event_type { EVENT_ADD, EVENT_UPDATE, EVENT_DELETE };
-static const char *const event_names[] = {"add", "update", "delete"};
+enum change { CHANGE_ADD, CHANGE_UPDATE, CHANGE_DELETE };
+static const char *const change_names[] = {"add", "update", "delete"};
 
 struct reconciler {
     struct pod_tools tools;
@@ -24,7 +24,7 @@ struct reconciler {
     json_t *namespaces; /* By name; each has only its labels. */
     bool synced;
     struct timer *pass, *audit;
-    uint64_t event_counts[ARRAY_LEN(event_names)];
+    uint64_t change_counts[ARRAY_LEN(change_names)];
 };
 
 void reconciler_wake(struct reconciler *reconciler)
@@ -73,7 +73,7 @@ static void on_changed(void *context, enum kind kind, const json_t *object)
     }
     AUTO_FREE char *key = pod_key_of(object);
     struct pod *pod = map_get_text(&reconciler->pods, key);
-    reconciler->event_counts[pod ? EVENT_UPDATE : EVENT_ADD]++;
+    reconciler->change_counts[pod ? CHANGE_UPDATE : CHANGE_ADD]++;
     if (pod) {
         pod_set_object(pod, object);
     } else {
@@ -95,7 +95,7 @@ static void on_deleted(void *context, struct object_ref ref, const char *uid)
         if (text_equal(object_uid(pod_object(pod)), uid))
             deleted = pod;
     }
-    reconciler->event_counts[EVENT_DELETE]++;
+    reconciler->change_counts[CHANGE_DELETE]++;
     reconciler->listener.pod_deleted(reconciler->listener.context, uid);
     if (deleted && !pod_orphan(deleted))
         pod_delete(map_remove_text(&reconciler->pods, pod_key(deleted)));
@@ -146,8 +146,13 @@ struct error *reconciler_open(struct event_base *loop, struct store *store, stru
         .wake = wake,
         .context = reconciler,
     };
-    const struct zds_options zds = {settings->zds_socket, PROXY_ANSWER_LIMIT_MS, PROXY_ABSENCE_LIMIT_MS, wake,
-                                    reconciler};
+    const struct zds_options zds = {
+        .path = settings->zds_socket,
+        .answer_limit_ms = PROXY_ANSWER_LIMIT_MS,
+        .absence_limit_ms = PROXY_ABSENCE_LIMIT_MS,
+        .changed = wake,
+        .context = reconciler,
+    };
     TRY(netns_identify(NETNS_CURRENT, &tools->finder.host));
     TRY(zds_server_open(loop, &zds, &tools->zds));
     tools->finder.directory = reconciler->network_directory = xasprintf("%s/pods", settings->run_dir);
@@ -209,11 +214,6 @@ void reconciler_set_regime(struct reconciler *reconciler, enum pod_regime regime
     reconciler_wake(reconciler);
 }
 
-enum pod_regime reconciler_regime(const struct reconciler *reconciler)
-{
-    return reconciler->tools.regime;
-}
-
 bool reconciler_has_released_all(const struct reconciler *reconciler)
 {
     MAP_FOR_EACH (struct pod, pod, &reconciler->pods) {
@@ -240,7 +240,7 @@ const char *reconciler_why_unready(const struct reconciler *reconciler)
 void reconciler_write_metrics(const struct reconciler *reconciler, struct buffer *out)
 {
     static const struct metric proxies = {"ztunnel_connected", METRIC_GAUGE, "Proxies that are connected."};
-    static const struct metric events = {"nodeagent_reconcile_events", METRIC_COUNTER, "Changes to the node's pods."};
+    static const struct metric changes = {"nodeagent_reconcile_events", METRIC_COUNTER, "Changes to the node's pods."};
     static const struct metric pods = {"lateen_agent_pods", METRIC_GAUGE, "The node's pods, by state."};
     static const struct metric failures = {"lateen_agent_pod_failures", METRIC_COUNTER,
                                            "Steps of enrolling or releasing a pod that failed and are retried."};
@@ -249,7 +249,7 @@ void reconciler_write_metrics(const struct reconciler *reconciler, struct buffer
     MAP_FOR_EACH (struct pod, pod, &reconciler->pods)
         state_counts[pod_state(pod)]++;
     metrics_write_single(out, &proxies, zds_server_count_proxies(reconciler->tools.zds));
-    metrics_write_by_label(out, &events, "type", event_names, reconciler->event_counts, ARRAY_LEN(event_names));
+    metrics_write_by_label(out, &changes, "type", change_names, reconciler->change_counts, ARRAY_LEN(change_names));
     metrics_write_by_label(out, &pods, "state", state_names, state_counts, POD_STATE_COUNT);
     metrics_write_single(out, &failures, reconciler->tools.failure_count);
 }

@@ -27,7 +27,6 @@ const struct pod_tools *reconciler_tools(const struct reconciler *reconciler);
 void reconciler_wake(struct reconciler *reconciler);
 
 void reconciler_set_regime(struct reconciler *reconciler, enum pod_regime regime);
-enum pod_regime reconciler_regime(const struct reconciler *reconciler);
 /* Whether every pod is known, and none is in the mesh or on its way out. */
 bool reconciler_has_released_all(const struct reconciler *reconciler);
 /* For an agent that will have no successor: removes the pods' files, and stops writing the node's table. */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "agent/capture/rules.h"
-#include "agent/zds_server.h"
+#include "agent/zds/server.h"
 
 enum pod_goal {
     GOAL_UNDECIDED, /* Its Namespace has not been seen, so whatever is there stays. */

@@ -1,7 +1,7 @@
 /* The messages are spelt out, so that the schema is checked too. */
 #include "../isolation.h"
 
-#include "agent/zds_server.h"
+#include "agent/zds/server.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "net/kernel/unix_socket.h"

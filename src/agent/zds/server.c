@@ -1,20 +1,16 @@
-#include "agent/zds_server.h"
+#include "agent/zds/server.h"
 
 #include "agent/packet_listener.h"
-#include "base/fd.h"
+#include "agent/zds/connection.h"
 #include "base/list.h"
 #include "base/log.h"
 #include "base/map.h"
-#include "base/message.h"
 #include "base/text.h"
-#include "net/kernel/unix_socket.h"
 #include "net/loop.h"
-#include "proto/zds.pb-c.h"
 
-enum {
-    MAX_MESSAGE = 1024,   /* The protocol's limit, both ways. */
-    MAX_CONNECTIONS = 16, /* An upgrade needs two. */
-};
+#include <unistd.h>
+
+enum { MAX_CONNECTIONS = 16 }; /* An upgrade needs two. */
 
 struct offer {
     char *uid;
@@ -31,7 +27,7 @@ enum task_kind { TASK_SNAPSHOT_POD, TASK_SNAPSHOT_END, TASK_ADD, TASK_DELETE };
 struct task {
     struct list link;
     enum task_kind kind;
-    uint64_t serial; /* Of the offer that was sent. */
+    uint64_t serial; /* Of the offer that was sent, or zero if none was. */
     char uid[];
 };
 
@@ -39,13 +35,11 @@ struct proxy {
     struct list link;
     struct zds_server *server;
     unsigned number;
-    int fd;
-    struct event *readable;
-    struct timer *deadline;
+    struct zds_connection *connection;
     struct timer *sender;
     bool greeted;
     struct list tasks;
-    struct task *unanswered; /* Answers carry no ID, so there is one request at a time. */
+    struct task *unanswered;
 };
 
 struct zds_server {
@@ -148,66 +142,54 @@ static void proxy_free(struct proxy *proxy)
         free(task);
     free(proxy->unanswered);
     timer_free(proxy->sender);
-    timer_free(proxy->deadline);
-    event_free(proxy->readable);
-    close_fd(&proxy->fd);
+    zds_connection_free(proxy->connection);
     free(proxy);
 }
 
-/* `error` is NULL if the proxy hung up. */
-static void disconnect(struct proxy *proxy, struct error *error)
+/* The proxy before the newest has missed the pods that came meanwhile, and ignores those that it has. */
+static void fall_back_on_older_proxy(struct zds_server *server)
 {
+    struct proxy *heir = newest_proxy(server);
+    MAP_FOR_EACH (struct offer, offer, &server->offers) {
+        if (!has_namespace(offer))
+            continue;
+        offer->state = OFFER_WAITING;
+        if (heir)
+            enqueue(heir, TASK_ADD, offer->uid);
+    }
+    if (!heir)
+        timer_start(server->absence, server->options.absence_limit_ms);
+}
+
+/* `error` is NULL if the proxy hung up. */
+static void disconnect(void *context, struct error *error)
+{
+    struct proxy *proxy = context;
     struct zds_server *server = proxy->server;
     if (!log_failure(LOG_LEVEL_WARN, "zds", error_wrap(error, "dropped proxy %u", proxy->number)) && proxy->greeted)
         log_info("zds", "proxy %u disconnected", proxy->number);
     bool was_newest = proxy == newest_proxy(server);
     proxy_free(proxy);
-    if (was_newest) {
-        /* The one before it has missed the pods that came meanwhile, and ignores those that it has. */
-        struct proxy *heir = newest_proxy(server);
-        MAP_FOR_EACH (struct offer, offer, &server->offers) {
-            if (!has_namespace(offer))
-                continue;
-            offer->state = OFFER_WAITING;
-            if (heir)
-                enqueue(heir, TASK_ADD, offer->uid);
-        }
-        if (!heir)
-            timer_start(server->absence, server->options.absence_limit_ms);
-    }
+    if (was_newest)
+        fall_back_on_older_proxy(server);
     forget_all_withdrawn(server);
-}
-
-static void encode(const Zds__Request *request, struct buffer *out)
-{
-    message_add_packed(out, &request->base);
 }
 
 /* Leaves `out` empty if the task has been overtaken. */
 static void encode_task(const struct zds_server *server, struct task *task, struct buffer *out, int *ret_fd)
 {
     const struct offer *offer = map_get_text(&server->offers, task->uid);
-    Zds__Request request = ZDS__REQUEST__INIT;
-    Zds__SnapshotSent end = ZDS__SNAPSHOT_SENT__INIT;
-    Zds__Delete delete = ZDS__DELETE__INIT;
-    Zds__Keep keep = ZDS__KEEP__INIT;
-    delete.uid = keep.uid = task->uid;
     if (task->kind == TASK_SNAPSHOT_END) {
-        request.payload_case = ZDS__REQUEST__PAYLOAD_SNAPSHOT_SENT;
-        request.snapshot_sent = &end;
+        zds_encode_snapshot_end(out);
     } else if (task->kind == TASK_DELETE) {
-        request.payload_case = ZDS__REQUEST__PAYLOAD_DEL;
-        request.del = &delete;
+        zds_encode_delete(out, task->uid);
     } else if (has_namespace(offer)) {
         buffer_add(out, buffer_slice(&offer->add));
         task->serial = offer->serial;
         *ret_fd = offer->netns_fd;
     } else if (task->kind == TASK_SNAPSHOT_POD && offer && offer->state == OFFER_KEPT) {
-        request.payload_case = ZDS__REQUEST__PAYLOAD_KEEP;
-        request.keep = &keep;
+        zds_encode_keep(out, task->uid);
     }
-    if (request.payload_case != ZDS__REQUEST__PAYLOAD__NOT_SET)
-        encode(&request, out);
 }
 
 static struct error *send_next(struct proxy *proxy)
@@ -219,10 +201,8 @@ static struct error *send_next(struct proxy *proxy)
         encode_task(proxy->server, task, &message, &fd);
         if (message.len == 0)
             continue;
-        /* With one request at a time, a socket that is full belongs to a proxy that answers without reading. */
-        TRY(unix_socket_send(proxy->fd, buffer_slice(&message), &fd, fd >= 0));
+        TRY(zds_connection_ask(proxy->connection, buffer_slice(&message), fd));
         proxy->unanswered = TAKE_PTR(task);
-        timer_start(proxy->deadline, proxy->server->options.answer_limit_ms);
     }
     return NULL;
 }
@@ -234,14 +214,11 @@ static void on_sender(void *context)
         disconnect(context, error);
 }
 
-static struct error *take_hello(struct proxy *proxy, struct slice message)
+static struct error *on_greeted(void *context, uint32_t version)
 {
+    struct proxy *proxy = context;
     struct zds_server *server = proxy->server;
-    Zds__Hello *hello = zds__hello__unpack(NULL, message.len, message.data);
-    if (!hello)
-        return error_new(EPROTO, "its first message is not a hello");
-    log_info("zds", "proxy %u connected, with protocol version %u", proxy->number, hello->version);
-    zds__hello__free_unpacked(hello, NULL);
+    log_info("zds", "proxy %u connected, with protocol version %u", proxy->number, version);
     proxy->greeted = true;
     server->greeted_count++;
     server->proxies_given_up = false;
@@ -256,12 +233,15 @@ static struct error *take_hello(struct proxy *proxy, struct slice message)
         if (offer->state == OFFER_WITHDRAWING)
             enqueue(proxy, TASK_DELETE, offer->uid);
     }
-    return NULL;
+    server->options.changed(server->options.context);
+    return send_next(proxy);
 }
 
-static void note_answer(struct proxy *proxy, const struct task *task, const char *refusal)
+static struct error *on_answered(void *context, const char *refusal)
 {
+    struct proxy *proxy = context;
     struct zds_server *server = proxy->server;
+    AUTO_FREE struct task *task = TAKE_PTR(proxy->unanswered);
     struct offer *offer = map_get_text(&server->offers, task->uid);
     if (task->serial == 0) {
         if (!text_is_empty(refusal))
@@ -272,54 +252,13 @@ static void note_answer(struct proxy *proxy, const struct task *task, const char
         free(offer->refusal);
         offer->refusal = xstrdup(refusal);
     }
-}
-
-static struct error *take_answer(struct proxy *proxy, struct slice message)
-{
-    if (!proxy->unanswered)
-        return error_new(EPROTO, "it sent a message that was not asked for");
-    Zds__Response *response = zds__response__unpack(NULL, message.len, message.data);
-    bool is_answer = response && response->ack;
-    if (is_answer) {
-        AUTO_FREE struct task *task = TAKE_PTR(proxy->unanswered);
-        note_answer(proxy, task, response->ack->error);
-    }
-    if (response)
-        zds__response__free_unpacked(response, NULL);
-    return is_answer ? NULL : error_new(EPROTO, "its answer cannot be read");
-}
-
-static void on_readable(evutil_socket_t fd, short what UNUSED, void *context)
-{
-    struct proxy *proxy = context;
-    uint8_t data[MAX_MESSAGE];
-    struct unix_message message = {.data = data, .capacity = sizeof(data)};
-    struct error *error = unix_socket_receive(fd, &message);
-    if (error && error->code == EAGAIN) {
-        error_free(error);
-        return;
-    }
-    if (!error && message.len > 0) {
-        timer_stop(proxy->deadline);
-        error = (proxy->greeted ? take_answer : take_hello)(proxy, slice_of(data, message.len));
-    }
-    if (!error && message.len > 0)
-        error = send_next(proxy);
-    if (error || message.len == 0)
-        disconnect(proxy, error);
-    else
-        proxy->server->options.changed(proxy->server->options.context);
-}
-
-/* A late answer would be taken for that of the next request, so the connection cannot go on. */
-static void on_deadline(void *context)
-{
-    struct proxy *proxy = context;
-    disconnect(proxy, error_new(ETIMEDOUT, "it was silent for %d ms", (int)proxy->server->options.answer_limit_ms));
+    server->options.changed(server->options.context);
+    return send_next(proxy);
 }
 
 static void on_accepted(void *context, int fd)
 {
+    static const struct zds_connection_handler handler = {on_greeted, on_answered, disconnect};
     struct zds_server *server = context;
     if (server->connection_count == MAX_CONNECTIONS) {
         log_warn("zds", "refused a proxy, because %d are connected", MAX_CONNECTIONS);
@@ -330,16 +269,12 @@ static void on_accepted(void *context, int fd)
     *proxy = (struct proxy){
         .server = server,
         .number = ++server->last_number,
-        .fd = fd,
-        .readable = must_allocate(event_new(server->loop, fd, EV_READ | EV_PERSIST, on_readable, proxy)),
-        .deadline = timer_new(server->loop, on_deadline, proxy),
+        .connection = zds_connection_new(server->loop, fd, server->options.answer_limit_ms, &handler, proxy),
         .sender = timer_new(server->loop, on_sender, proxy),
     };
     list_init(&proxy->tasks);
     list_append(&server->proxies, &proxy->link);
     server->connection_count++;
-    event_add(proxy->readable, NULL);
-    timer_start(proxy->deadline, server->options.answer_limit_ms);
 }
 
 struct error *zds_server_open(struct event_base *loop, const struct zds_options *options, struct zds_server **ret)
@@ -390,20 +325,13 @@ static struct offer *restate(struct zds_server *server, const char *uid, enum of
 
 struct error *zds_server_offer(struct zds_server *server, const struct zds_pod *pod)
 {
-    Zds__PodInfo info = ZDS__POD_INFO__INIT;
-    info.name = (char *)pod->name;
-    info.namespace_ = (char *)pod->namespace;
-    info.service_account = (char *)pod->service_account;
-    Zds__Add add = ZDS__ADD__INIT;
-    add.uid = (char *)pod->uid;
-    add.info = &info;
-    Zds__Request request = ZDS__REQUEST__INIT;
-    request.payload_case = ZDS__REQUEST__PAYLOAD_ADD;
-    request.add = &add;
-    if (zds__request__get_packed_size(&request) > MAX_MESSAGE)
-        return error_new(EMSGSIZE, "its names exceed the limit of %d bytes for a message to the proxy", MAX_MESSAGE);
+    AUTO_BUFFER struct buffer add = {0};
+    zds_encode_add(&add, pod);
+    if (add.len > ZDS_MAX_MESSAGE)
+        return error_new(EMSGSIZE, "its names exceed the limit of %d bytes for a message to the proxy",
+                         ZDS_MAX_MESSAGE);
     struct offer *offer = restate(server, pod->uid, OFFER_WAITING);
-    encode(&request, &offer->add);
+    buffer_add(&offer->add, buffer_slice(&add));
     offer->netns_fd = pod->netns_fd;
     struct proxy *proxy = newest_proxy(server);
     if (proxy)

@@ -1,5 +1,5 @@
-/* Answers lateen-cni; see base/plugin_protocol.h. A pod may start once it is enrolled, or once the store itself, and
- * not the cache, has said that it is not for the mesh. Every other outcome is a refusal, which the runtime retries. */
+/* Reads the calls of lateen-cni, limits their number and their time, and answers them; see base/plugin_protocol.h.
+ * calls/admission.h decides each ADD. */
 #pragma once
 
 #include "agent/pods/reconciler.h"
@@ -7,8 +7,8 @@
 struct plugin_server;
 
 /* Borrows its arguments. Calls wait until the start. */
-struct error *plugin_server_open(struct event_base *loop, struct store *store, struct reconciler *reconciler,
-                                 const struct agent_settings *settings, struct plugin_server **ret) MUST_USE;
+struct error *plugin_server_open(struct reconciler *reconciler, const struct agent_settings *settings,
+                                 struct plugin_server **ret) MUST_USE;
 void plugin_server_start(struct plugin_server *server);
 void plugin_server_free(struct plugin_server *server); /* Refuses the calls that wait. Accepts NULL. */
 

@@ -2,10 +2,8 @@
  * snapshot when it connects, and then the changes. New pods go to the newest proxy alone, and withdrawals to all. */
 #pragma once
 
+#include "agent/zds/requests.h"
 #include "base/error.h"
-
-#include <stdbool.h>
-#include <stdint.h>
 
 struct event_base;
 struct zds_server;
@@ -35,12 +33,8 @@ struct error *zds_server_open(struct event_base *loop, const struct zds_options 
 void zds_server_start(struct zds_server *server);
 void zds_server_free(struct zds_server *server); /* Proxies keep their pods. Accepts NULL. */
 
-struct zds_pod {
-    const char *uid, *namespace, *name, *service_account;
-    int netns_fd; /* Borrowed until the next offer, keep or withdrawal of this UID. */
-};
-
-/* Sends the pod even if it has been sent before. Fails if its names do not fit in a message. */
+/* Sends the pod even if it has been sent before. Borrows its namespace until the next offer, keep or withdrawal of this
+ * UID. Fails if its names do not fit in a message. */
 struct error *zds_server_offer(struct zds_server *server, const struct zds_pod *pod) MUST_USE;
 void zds_server_keep(struct zds_server *server, const char *uid);
 void zds_server_withdraw(struct zds_server *server, const char *uid);
