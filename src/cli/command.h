@@ -28,8 +28,16 @@ struct flag {
     const char **text;
     struct text_list *list; /* The flag may be repeated. */
     uint32_t *number;
-    uint32_t min, max;
+    int64_t *duration_ms;
+    uint32_t min, max;   /* Of a number. A duration has only the first, in seconds. */
+    const char *choices; /* If set, the text must be one of these words. */
+    const char
+        *istio_name; /* If set, the flag also goes by this name, as in the part of Istio's that a role replaces. */
 };
+
+/* clang-format off */
+#define OUTPUT_FLAG(target) {"output", 'o', "FORMAT", "text or json", .text = (target), .choices = "text json"}
+/* clang-format on */
 
 struct usage {
     const char *name;     /* "lateen sandbox up" */
@@ -45,11 +53,17 @@ struct arguments {
     char **operands; /* Borrowed from argv, which is reordered. */
     size_t operand_count;
     char **program; /* Ends with NULL; is NULL if there was no "--". */
+    int exit_code;  /* For a command that ends without having run. */
 };
 
-/* Flags and operands may come in any order. Returns false, with the exit code, when the command should end here:
- * after --help, or after bad usage has been reported. */
-bool command_parse(const struct usage *usage, int argc, char **argv, struct arguments *ret, int *ret_exit_code);
+/* Flags and operands may come in any order. Returns false when the command should end here, with the arguments'
+ * exit_code: after --help, or after bad usage has been reported. */
+bool command_parse(const struct usage *usage, int argc, char **argv, struct arguments *arguments);
+
+static inline const char *operand_or(const struct arguments *arguments, size_t index, const char *fallback)
+{
+    return index < arguments->operand_count ? arguments->operands[index] : fallback;
+}
 
 /* Runs the one of `commands` that argv[1] names. Of `usage`, only the name and the two texts are used. */
 int command_dispatch(const struct usage *usage, const struct command *commands, size_t count, int argc, char **argv);
@@ -58,9 +72,11 @@ int command_dispatch(const struct usage *usage, const struct command *commands, 
 int command_failed(struct error *error); /* EXIT_BAD_INPUT for EINVAL, else EXIT_NEGATIVE. */
 int command_refused_input(struct error *error);
 int command_misused(const struct usage *usage, const char *format, ...) PRINTF_LIKE(2, 3);
-/* To stdout. Takes the reference. */
-void command_print_json(json_t *value);
 void command_warn(const char *format, ...) PRINTF_LIKE(1, 2); /* To stderr; the command goes on. */
+
+/* To stdout, which main checks for failure once. */
+void command_print(const struct buffer *text);
+void command_print_json(const json_t *value);
 
 int command_agent(int argc, char **argv);
 int command_analyze(int argc, char **argv);

@@ -7,7 +7,6 @@
 #include "kube/yaml.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #define ACCOUNT_ANNOTATION "kubernetes.io/service-account.name"
@@ -131,18 +130,19 @@ static struct error *print_secret(const struct options *options)
     json_object_set_new(secret, "data", json_pack("{ss}", options->name, buffer_text(&encoded)));
     AUTO_SECRET_BUFFER struct buffer out = {0};
     yaml_add(&out, secret);
-    fputs(buffer_text(&out), stdout);
+    command_print(&out);
     return NULL;
 }
 
 int command_remote_secret(int argc, char **argv)
 {
-    struct options options = {.account = "lateen-reader", .namespace = "istio-system"};
+    struct options options = {.account = "lateen-reader", .namespace = DEFAULT_SYSTEM_NAMESPACE};
     const struct flag flags[] = {
         {"name", 0, "NAME", "This cluster's name, as in the value clusterName (required)", .text = &options.name},
         {"server", 0, "URL", "Where other clusters reach its API server (default: as you do)", .text = &options.server},
-        {"tls-server-name", 0, "NAME", "Expected in that server's certificate", .text = &options.tls_server_name},
-        {"service-account", 0, "NAME", "As whom they read it (default lateen-reader)", .text = &options.account},
+        {"tls-server-name", 0, "NAME", "The name in that server's certificate", .text = &options.tls_server_name},
+        {"service-account", 0, "NAME", "The account as which they read it (default lateen-reader)",
+         .text = &options.account},
         CLUSTER_FLAGS(&options.cluster),
         SYSTEM_NAMESPACE_FLAG(&options.namespace),
         {0},
@@ -155,9 +155,8 @@ int command_remote_secret(int argc, char **argv)
         .flags = flags,
     };
     struct arguments arguments;
-    int exit_code;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code))
-        return exit_code;
+    if (!command_parse(&usage, argc, argv, &arguments))
+        return arguments.exit_code;
     if (text_is_empty(options.name))
         return command_misused(&usage, "--name is required");
     return command_failed(print_secret(&options));

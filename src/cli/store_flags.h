@@ -6,7 +6,7 @@
 
 /* clang-format off */
 #define CLUSTER_FLAGS(choice)                                                                                          \
-    {"kubeconfig", 0, "FILE", "Default: $KUBECONFIG, ~/.kube/config, or the pod's service account",                    \
+    {"kubeconfig", 0, "FILE", "Names the cluster (default: $KUBECONFIG, ~/.kube/config, or the pod's own)",            \
      .text = &(choice)->kubeconfig},                                                                                   \
     {"context", 0, "NAME", "The kubeconfig's context, if not the current one", .text = &(choice)->context}
 

@@ -1,5 +1,7 @@
 #include "cli/table.h"
 
+#include <stdio.h>
+
 enum { COLUMN_GAP = 3 };
 
 void table_done(struct table *table)
@@ -43,7 +45,7 @@ void table_sort(struct table *table)
         qsort(table->rows.items + 1, table->rows.len - 1, sizeof(*table->rows.items), compare_rows);
 }
 
-void table_write(const struct table *table, struct buffer *out)
+void table_print(const struct table *table)
 {
     size_t columns = 1;
     VECTOR_FOR_EACH (row, &table->rows)
@@ -55,7 +57,15 @@ void table_write(const struct table *table, struct buffer *out)
     }
     VECTOR_FOR_EACH (row, &table->rows) {
         for (size_t i = 0; i < row->len; i++)
-            buffer_printf(out, "%-*s", i + 1 < row->len ? (int)widths[i] + COLUMN_GAP : 0, row->items[i]);
-        buffer_add_byte(out, '\n');
+            printf("%-*s", i + 1 < row->len ? (int)widths[i] + COLUMN_GAP : 0, row->items[i]);
+        putchar('\n');
     }
+}
+
+char *table_join(const json_t *texts)
+{
+    struct buffer cell = {0};
+    JSON_FOR_EACH (text, texts)
+        buffer_printf(&cell, "%s%s", text_index > 0 ? "," : "", json_text(text));
+    return buffer_take_text(&cell);
 }

@@ -1,6 +1,7 @@
 /* Columns for people, aligned as kubectl aligns them. Zeroed is empty. */
 #pragma once
 
+#include "base/json.h"
 #include "base/text.h"
 
 struct table {
@@ -18,4 +19,7 @@ void table_add(struct table *table, const char *const *cells, size_t count);
 void table_add_header(struct table *table, const char *const *cells); /* They end with NULL. */
 
 void table_sort(struct table *table); /* By each column in turn. */
-void table_write(const struct table *table, struct buffer *out);
+void table_print(const struct table *table);
+
+/* For a cell: the strings of an array, with commas between them. The caller frees it. */
+char *table_join(const json_t *texts) ALLOCATES;

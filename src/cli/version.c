@@ -5,25 +5,15 @@
 int command_version(int argc, char **argv)
 {
     const char *output = "text";
-    const struct flag flags[] = {
-        {"output", 'o', "FORMAT", "text or json", .text = &output},
-        {0},
-    };
     const struct usage usage = {
         .name = "lateen version",
         .description = "Prints the version of this program.",
         .example = "lateen version -o json",
-        .flags = flags,
+        .flags = (const struct flag[]){OUTPUT_FLAG(&output), {0}},
     };
     struct arguments arguments;
-    int exit_code;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code))
-        return exit_code;
-    if (text_equal(output, "json"))
-        puts("{\"version\": \"" LATEEN_VERSION "\"}");
-    else if (text_equal(output, "text"))
-        puts("lateen " LATEEN_VERSION);
-    else
-        return command_misused(&usage, "--output takes text or json, not \"%s\"", output);
+    if (!command_parse(&usage, argc, argv, &arguments))
+        return arguments.exit_code;
+    puts(text_equal(output, "json") ? "{\"version\": \"" LATEEN_VERSION "\"}" : "lateen " LATEEN_VERSION);
     return EXIT_OK;
 }

@@ -164,6 +164,5 @@ int main(int argc, char **argv)
     const struct flag flags[] = {STORE_FLAGS(&choice), {0}};
     const struct usage usage = {.name = "store-driver", .description = "", .example = "", .flags = flags};
     struct arguments arguments;
-    int exit_code;
-    return command_parse(&usage, argc, argv, &arguments, &exit_code) ? command_failed(run(&choice)) : exit_code;
+    return command_parse(&usage, argc, argv, &arguments) ? command_failed(run(&choice)) : arguments.exit_code;
 }

@@ -135,6 +135,13 @@ def test_an_object_with_no_name_is_shown_by_its_place():
     assert "(Service default/ <stdin>:3) metadata.name" in result.stdout
 
 
+def test_an_empty_or_unknown_namespace_does_not_pass_for_a_sound_one():
+    text = yaml.safe_dump_all([*SOUND, policy("p", app="sever")])
+    assert "IST0127" in lateen("analyze", "-", "-n", "", input=text, check=False).stdout
+    assert "there is no namespace defualt" in lateen("analyze", "-", "-n", "defualt", input=text).stderr
+    assert lateen("analyze", "-", "-n", "default", input=text, check=False).stderr == ""
+
+
 def test_every_code_is_in_the_manual():
     def codes(*paths):
         return {code for path in paths for code in re.findall(r"\b(?:IST|LAT)\d{4}\b", path.read_text())}

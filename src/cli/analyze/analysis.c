@@ -112,6 +112,8 @@ struct error *analyze(const struct site_flags *flags, const struct text_list *su
     quiet.is_for_analysis = true;
     __attribute__((cleanup(analysis_done))) struct analysis analysis = {0};
     TRY(load(&analysis, &quiet));
+    if (flags->namespace && !JSON_AT(analysis.namespaces_by_name, flags->namespace))
+        command_warn("there is no namespace %s", flags->namespace);
     check_what_is_ignored(&analysis, flags->namespace);
     check_policies(&analysis);
     check_network_policies(&analysis);

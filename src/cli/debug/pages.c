@@ -3,8 +3,6 @@
 
 #include "kube/api/access/url.h"
 
-#include <stdio.h>
-
 enum { PROXY_METRICS_PORT = 15020 };
 
 enum manner { FIRST_ANSWER, ALL_AS_JSON, ALL_AS_LINES };
@@ -58,7 +56,7 @@ static struct error *run(const struct site_flags *flags, struct errand *errand)
     for (size_t i = 0; errand->manner == FIRST_ANSWER && errand->out.len == 0 && i < whom.len; i++)
         parts_ask(&parts, &(struct part_list){.items = whom.items + i, .len = 1}, &errand->question);
     buffer_add_text(&errand->out, errand->manner == ALL_AS_JSON && errand->out.len > 0 ? "\n}\n" : "");
-    fputs(buffer_text(&errand->out), stdout);
+    command_print(&errand->out);
     buffer_done(&errand->out);
     return errand->failure;
 }
@@ -77,7 +75,7 @@ static int print_direct(const struct usage *usage, const struct direct_access *a
         return command_misused(usage, "--token-file needs --root-ca, so that no stranger gets the token");
     AUTO_BUFFER struct buffer out = {0};
     struct error *error = direct_fetch(access, page, &out);
-    fputs(buffer_text(&out), stdout);
+    command_print(&out);
     return command_failed(error);
 }
 
@@ -93,9 +91,11 @@ int debug_command_control(int argc, char **argv)
         {"all", 0, NULL, "Ask every replica, and print their answers by name", .boolean = &all},
         {"address", 0, "HOST:PORT", "Ask at this xDS address, with no kubeconfig", .text = &direct.address},
         {"token-file", 0, "FILE", "With --address: a token for the audience istio-ca", .text = &direct.token_file},
-        {"cert-dir", 0, "DIR", "Or cert-chain.pem, key.pem and root-cert.pem", .text = &direct.certificate_directory},
+        {"cert-dir", 0, "DIR", "With --address: holds cert-chain.pem, key.pem and root-cert.pem",
+         .text = &direct.certificate_directory},
         {"root-ca", 0, "FILE", "The mesh's roots, if not those of --cert-dir", .text = &direct.roots_file},
-        {"server-name", 0, "NAME", "In its certificate (istiod.NAMESPACE.svc)", .text = &direct.server_name},
+        {"server-name", 0, "NAME", "The name in its certificate (default istiod.NAMESPACE.svc)",
+         .text = &direct.server_name},
         {0},
     };
     const struct usage usage = {
@@ -107,16 +107,14 @@ int debug_command_control(int argc, char **argv)
         .max_operands = 1,
     };
     struct arguments arguments;
-    int exit_code;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code) ||
-        (exit_code = site_flags_check(&site, &usage)) != EXIT_OK)
-        return exit_code;
-    const char *name = arguments.operand_count > 0 ? arguments.operands[0] : "list";
+    if (!site_command_parse(&usage, argc, argv, &site, &arguments))
+        return arguments.exit_code;
+    const char *name = operand_or(&arguments, 0, "list");
     if (!is_page(name))
         return command_misused(&usage, "\"%s\" is not the name of a page", name);
     AUTO_FREE char *page = xasprintf("%s%cpretty", name, strchr(name, '?') ? '&' : '?');
     AUTO_FREE char *path = xasprintf("/debug/%s", page);
-    direct.system_namespace = text_or(site.system_namespace, "istio-system");
+    direct.system_namespace = site.system_namespace;
     if (direct.address)
         return print_direct(&usage, &direct, page);
     if (direct.token_file || direct.certificate_directory || direct.roots_file || direct.server_name)
@@ -140,11 +138,9 @@ int debug_command_proxy(int argc, char **argv)
         .max_operands = 2,
     };
     struct arguments arguments;
-    int exit_code;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code) ||
-        (exit_code = site_flags_check(&site, &usage)) != EXIT_OK)
-        return exit_code;
-    const char *page = arguments.operand_count > 1 ? arguments.operands[1] : "config_dump";
+    if (!site_command_parse(&usage, argc, argv, &site, &arguments))
+        return arguments.exit_code;
+    const char *page = operand_or(&arguments, 1, "config_dump");
     if (!is_page(page))
         return command_misused(&usage, "\"%s\" is not the name of a page", page);
     AUTO_FREE char *path = xasprintf("/%s", page);
@@ -174,12 +170,9 @@ int debug_command_log(int argc, char **argv)
         .max_operands = 2,
     };
     struct arguments arguments;
-    int exit_code;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code) ||
-        (exit_code = site_flags_check(&site, &usage)) != EXIT_OK)
-        return exit_code;
-    struct errand errand = {.which = arguments.operand_count > 1 ? arguments.operands[1] : NULL,
-                            .manner = ALL_AS_LINES};
+    if (!site_command_parse(&usage, argc, argv, &site, &arguments))
+        return arguments.exit_code;
+    struct errand errand = {.which = operand_or(&arguments, 1, NULL), .manner = ALL_AS_LINES};
     if (!part_role_parse(arguments.operands[0], &errand.role))
         return command_misused(&usage, "expected control, agent or proxy, not \"%s\"", arguments.operands[0]);
     AUTO_BUFFER struct buffer path = {0};

@@ -188,7 +188,7 @@ int debug_command_report(int argc, char **argv)
     AUTO_TEXT_LIST struct text_list nodes = {0};
     const struct flag flags[] = {
         LIVE_SITE_FLAGS(&site),
-        {"node", 0, "NODE", "Take only these nodes' agents and proxies", .list = &nodes},
+        {"node", 0, "NODE", "Take only this node's agent and proxy; repeatable", .list = &nodes},
         {0},
     };
     const struct usage usage = {
@@ -201,9 +201,7 @@ int debug_command_report(int argc, char **argv)
         .max_operands = 1,
     };
     struct arguments arguments;
-    int exit_code;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code) ||
-        (exit_code = site_flags_check(&site, &usage)) != EXIT_OK)
-        return exit_code;
-    return command_failed(write_report(&site, &nodes, arguments.operand_count ? arguments.operands[0] : TOP ".tar"));
+    if (!site_command_parse(&usage, argc, argv, &site, &arguments))
+        return arguments.exit_code;
+    return command_failed(write_report(&site, &nodes, operand_or(&arguments, 0, TOP ".tar")));
 }

@@ -3,8 +3,6 @@
 #include "cli/table.h"
 #include "cli/view/parts.h"
 
-#include <stdio.h>
-
 /* Each replica reads the remotes by itself. Of their reports on one, the row has the first that is not "synced". */
 static void add_report(json_t *rows, const char *replica, json_t *report)
 {
@@ -59,15 +57,11 @@ static void print_table(const json_t *rows)
             command_warn("cluster %s is on another network, and no east-west Gateway of that network has an address",
                          JSON_TEXT(row, "id"));
     }
-    AUTO_BUFFER struct buffer out = {0};
-    table_write(&table, &out);
-    fputs(buffer_text(&out), stdout);
+    table_print(&table);
 }
 
-struct error *get_clusters(const struct get_options *options, const char *name)
+struct error *get_clusters(const struct get_options *options)
 {
-    if (!text_equal(name, "clusters") && !text_equal(name, "cluster"))
-        return error_new(ENOSYS, "no such list");
     if (options->node || options->site.namespace)
         return error_new(EINVAL, "--node and --namespace do not apply to clusters");
     AUTO_SITE struct site site = {0};
@@ -81,12 +75,8 @@ struct error *get_clusters(const struct get_options *options, const char *name)
     AUTO_JSON json_t *errors = json_object(), *answers = parts_gather(&parts, &replicas, "/debug/clusters", errors);
     AUTO_JSON json_t *rows = list_clusters(answers);
     if (site_flags_want_json(&options->site))
-        command_print_json(json_incref(rows));
+        command_print_json(rows);
     else if (json_array_size(rows) > 0)
         print_table(rows);
-    const char *part;
-    json_t *text;
-    json_object_foreach (errors, part, text)
-        command_warn("%s", json_text(text));
-    return json_object_size(errors) == 0 ? NULL : error_new(EIO, "the list is incomplete");
+    return get_check_complete(errors);
 }

@@ -1,20 +1,54 @@
 #include "cli/get/get.h"
 
-void get_warn_of_none(const struct get_options *options, const char *name)
+#include "kube/schema/formats.h"
+
+static const struct list_kind {
+    const char *name, *singular;
+    get_fn *print;
+} lists[] = {
+    {"workloads", "workload", get_workloads},
+    {"services", "service", get_services},
+    {"policies", "policy", get_policies},
+    {"proxies", "proxy", get_proxies},
+    {"certificates", "certificate", get_certificates},
+    {"connections", "connection", get_connections},
+    {"denials", "denial", get_denials},
+    {"clusters", "cluster", get_clusters},
+};
+
+void get_warn_of_none(const struct get_options *options)
 {
     const char *namespace = options->site.namespace;
-    command_warn("there are no %s%s%s", name, namespace ? " in namespace " : "", text_or(namespace, ""));
+    command_warn("there are no %s%s%s", options->name, namespace ? " in namespace " : "", text_or(namespace, ""));
+}
+
+struct error *get_check_complete(json_t *errors)
+{
+    const char *part;
+    json_t *text;
+    json_object_foreach (errors, part, text)
+        command_warn("%s", json_text(text));
+    return json_object_size(errors) == 0 ? NULL : error_new(EIO, "the list is incomplete");
+}
+
+static const struct list_kind *find_list(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
+        if (text_equal(name, lists[i].name) || text_equal(name, lists[i].singular))
+            return &lists[i];
+    }
+    return NULL;
 }
 
 int command_get(int argc, char **argv)
 {
-    struct get_options options = {0};
     AUTO_SITE_FLAGS struct site_flags site = {0};
+    const char *node = NULL;
     const struct flag flags[] = {
         SITE_FLAGS(&site),
         {"output", 'o', "FORMAT", "text or json; for connections, also dot", .text = &site.output},
         {"namespace", 'n', "NAME", "List only this namespace, not all", .text = &site.namespace},
-        {"node", 0, "NODE", "Ask only this node's proxy", .text = &options.node},
+        {"node", 0, "NODE", "Ask only this node's proxy", .text = &node},
         {0},
     };
     const struct usage usage = {
@@ -29,23 +63,13 @@ int command_get(int argc, char **argv)
         .max_operands = 1,
     };
     struct arguments arguments;
-    int exit_code;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code))
-        return exit_code;
-    const char *name = arguments.operands[0];
-    options.wants_dot = text_equal(site.output, "dot") && slice_starts_with(slice_of_text(name), "connection");
-    site.output = options.wants_dot ? NULL : site.output;
-    site.namespace = text_or(site.namespace, NULL);
-    options.site = site;
-    if ((exit_code = site_flags_check(&site, &usage)) != EXIT_OK)
-        return exit_code;
-    struct error *(*const sorts[])(const struct get_options *, const char *) = {get_resources, get_reports,
-                                                                                get_clusters};
-    for (size_t i = 0; i < ARRAY_LEN(sorts); i++) {
-        struct error *error = sorts[i](&options, name);
-        if (!error || error->code != ENOSYS)
-            return command_failed(error);
-        error_free(error);
-    }
-    return command_misused(&usage, "expected %s, not \"%s\"", usage.operands, name);
+    if (!site_command_parse(&usage, argc, argv, &site, &arguments))
+        return arguments.exit_code;
+    const struct list_kind *list = find_list(arguments.operands[0]);
+    if (!list)
+        return command_misused(&usage, "expected %s, not \"%s\"", usage.operands, arguments.operands[0]);
+    if (site.output && !words_include(list->print == get_connections ? "text json dot" : "text json", site.output))
+        return command_misused(&usage, "--output takes text or json, and for connections also dot; not \"%s\"",
+                               site.output);
+    return command_failed(list->print(&(struct get_options){site, node, list->name}));
 }

@@ -4,8 +4,6 @@
 #include "cli/table.h"
 #include "cli/view/sync.h"
 
-#include <stdio.h>
-
 struct inquiry {
     const struct get_options *options;
     struct view view; /* Only its site is open, unless the report needs the mesh. */
@@ -14,7 +12,6 @@ struct inquiry {
 };
 
 struct report {
-    const char *name, *singular;
     const char *path; /* Of each proxy's answer. If NULL, the control planes are asked. */
     bool needs_mesh;
     void (*add_rows)(struct inquiry *inquiry, const struct part *proxy, json_t *answer);
@@ -151,31 +148,6 @@ static void write_denial(struct table *table, const json_t *row)
               time_from_now(JSON_TEXT(row, "lastSeen")).text, JSON_TEXT(row, "reason"));
 }
 
-static const struct report reports[] = {
-    {"proxies", "proxy", NULL, false, add_proxy, {"NODE", "NAME", "VERSION", "READY", "SYNC", "CONTROL"}, write_proxy},
-    {"certificates",
-     "certificate",
-     "/config_dump?only=certificates",
-     false,
-     add_certificates,
-     {"NODE", "IDENTITY", "EXPIRES", "STATE"},
-     write_certificate},
-    {"connections",
-     "connection",
-     "/config_dump?only=workloadState",
-     true,
-     add_connections,
-     {"POD", "DIRECTION", "PEER", "FROM", "TO", "PROTOCOL", "AGE"},
-     write_connection},
-    {"denials",
-     "denial",
-     "/denials",
-     false,
-     add_denials,
-     {"CLIENT", "SERVER", "ADDRESS", "COUNT", "LAST", "REASON"},
-     write_denial},
-};
-
 static struct error *collect_rows(struct inquiry *inquiry, const struct report *report)
 {
     const struct site_flags *flags = &inquiry->options->site;
@@ -196,22 +168,23 @@ static struct error *collect_rows(struct inquiry *inquiry, const struct report *
 
 static void print_rows(const struct inquiry *inquiry, const struct report *report)
 {
-    AUTO_BUFFER struct buffer out = {0};
-    AUTO_TABLE struct table table = {0};
-    if (inquiry->options->wants_dot) {
-        graph_write(inquiry->rows, &out);
-    } else if (site_flags_want_json(&inquiry->options->site)) {
-        command_print_json(json_incref(inquiry->rows));
+    const struct site_flags *flags = &inquiry->options->site;
+    if (text_equal(flags->output, "dot")) {
+        AUTO_BUFFER struct buffer graph = {0};
+        graph_write(inquiry->rows, &graph);
+        command_print(&graph);
+    } else if (site_flags_want_json(flags)) {
+        command_print_json(inquiry->rows);
     } else if (json_array_size(inquiry->rows) > 0) {
+        AUTO_TABLE struct table table = {0};
         table_add_header(&table, report->header);
-        for (size_t i = 0; i < json_array_size(inquiry->rows); i++)
-            report->write_row(&table, json_array_get(inquiry->rows, i));
+        JSON_FOR_EACH (row, inquiry->rows)
+            report->write_row(&table, row);
         table_sort(&table);
-        table_write(&table, &out);
+        table_print(&table);
     } else if (json_object_size(inquiry->errors) == 0) {
-        get_warn_of_none(inquiry->options, report->name);
+        get_warn_of_none(inquiry->options);
     }
-    fputs(buffer_text(&out), stdout);
 }
 
 static void inquiry_done(struct inquiry *inquiry)
@@ -222,20 +195,55 @@ static void inquiry_done(struct inquiry *inquiry)
     view_done(&inquiry->view);
 }
 
-struct error *get_reports(const struct get_options *options, const char *name)
+static struct error *print_report(const struct get_options *options, const struct report *report)
 {
-    const struct report *report = reports;
-    while (!text_equal(name, report->name) && !text_equal(name, report->singular)) {
-        if (++report == reports + ARRAY_LEN(reports))
-            return error_new(ENOSYS, "no such report");
-    }
     __attribute__((cleanup(inquiry_done))) struct inquiry inquiry = {options, .rows = json_array(),
                                                                      .errors = json_object()};
     TRY(collect_rows(&inquiry, report));
     print_rows(&inquiry, report);
-    const char *part;
-    json_t *text;
-    json_object_foreach (inquiry.errors, part, text)
-        command_warn("%s", json_text(text));
-    return json_object_size(inquiry.errors) == 0 ? NULL : error_new(EIO, "the list is incomplete");
+    return get_check_complete(inquiry.errors);
+}
+
+struct error *get_proxies(const struct get_options *options)
+{
+    static const struct report report = {
+        .add_rows = add_proxy,
+        .header = {"NODE", "NAME", "VERSION", "READY", "SYNC", "CONTROL"},
+        .write_row = write_proxy,
+    };
+    return print_report(options, &report);
+}
+
+struct error *get_certificates(const struct get_options *options)
+{
+    static const struct report report = {
+        .path = "/config_dump?only=certificates",
+        .add_rows = add_certificates,
+        .header = {"NODE", "IDENTITY", "EXPIRES", "STATE"},
+        .write_row = write_certificate,
+    };
+    return print_report(options, &report);
+}
+
+struct error *get_connections(const struct get_options *options)
+{
+    static const struct report report = {
+        .path = "/config_dump?only=workloadState",
+        .needs_mesh = true,
+        .add_rows = add_connections,
+        .header = {"POD", "DIRECTION", "PEER", "FROM", "TO", "PROTOCOL", "AGE"},
+        .write_row = write_connection,
+    };
+    return print_report(options, &report);
+}
+
+struct error *get_denials(const struct get_options *options)
+{
+    static const struct report report = {
+        .path = "/denials",
+        .add_rows = add_denials,
+        .header = {"CLIENT", "SERVER", "ADDRESS", "COUNT", "LAST", "REASON"},
+        .write_row = write_denial,
+    };
+    return print_report(options, &report);
 }

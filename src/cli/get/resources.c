@@ -4,11 +4,7 @@
 #include "cli/view/exclusions.h"
 #include "mesh/dump.h"
 
-#include <stdio.h>
-
 struct listing {
-    const char *name;
-    const char *singular;
     enum mesh_collection collection;
     const char *header[8];
     void (*add_row)(struct table *table, const struct view *view, const void *resource);
@@ -80,35 +76,11 @@ static void add_policy(struct table *table, const struct view *view, const void 
               translator_is_waypoint_denial(policy->key) ? "strictPolicy" : kind_info(origin.object.kind)->name);
 }
 
-static const struct listing listings[] = {
-    {"workloads",
-     "workload",
-     MESH_WORKLOADS,
-     {"NAMESPACE", "NAME", "ADDRESSES", "NODE", "ACCOUNT", "PROTOCOL", "STATUS"},
-     add_workload},
-    {"services",
-     "service",
-     MESH_SERVICES,
-     {"NAMESPACE", "NAME", "ADDRESSES", "PORTS", "HEALTHY", "WAYPOINT", "HOST"},
-     add_service},
-    {"policies", "policy", MESH_POLICIES, {"NAMESPACE", "NAME", "ACTION", "SCOPE", "RULES", "FROM"}, add_policy},
-};
-
-static const struct listing *find_listing(const char *name)
-{
-    for (size_t i = 0; i < ARRAY_LEN(listings); i++) {
-        if (text_equal(name, listings[i].name) || text_equal(name, listings[i].singular))
-            return &listings[i];
-    }
-    return NULL;
-}
-
-static void write_table(const struct view *view, const struct listing *listing, const struct get_options *options,
-                        struct buffer *out)
+static void print_table(const struct view *view, const struct listing *listing, const struct get_options *options)
 {
     AUTO_VECTOR struct resource_list resources = mesh_list(view->mesh, listing->collection, options->site.namespace);
     if (resources.len == 0) {
-        get_warn_of_none(options, listing->name);
+        get_warn_of_none(options);
         return;
     }
     AUTO_TABLE struct table table = {0};
@@ -116,7 +88,7 @@ static void write_table(const struct view *view, const struct listing *listing, 
     VECTOR_FOR_EACH (resource, &resources)
         listing->add_row(&table, view, *resource);
     table_sort(&table);
-    table_write(&table, out);
+    table_print(&table);
 }
 
 struct warning_filter {
@@ -152,13 +124,10 @@ static void warn_of_bad_annotations(const struct view *view, const char *namespa
     }
 }
 
-struct error *get_resources(const struct get_options *options, const char *name)
+static struct error *print_listing(const struct get_options *options, const struct listing *listing)
 {
-    const struct listing *listing = find_listing(name);
-    if (!listing)
-        return error_new(ENOSYS, "no such resource");
     if (options->node)
-        return error_new(EINVAL, "--node does not apply to %s, which every proxy holds", listing->name);
+        return error_new(EINVAL, "--node does not apply to %s, which every proxy holds", options->name);
     const struct site_flags *source = &options->site;
     const char *namespace = source->namespace;
     AUTO_VIEW struct view view = {0};
@@ -166,13 +135,34 @@ struct error *get_resources(const struct get_options *options, const char *name)
     translator_all_notices(view.translator, warn_of_notice, &(struct warning_filter){listing->collection, namespace});
     if (listing->collection == MESH_WORKLOADS)
         warn_of_bad_annotations(&view, namespace);
-    AUTO_BUFFER struct buffer out = {0};
-    if (site_flags_want_json(source)) {
-        mesh_dump(view.mesh, listing->collection, namespace, JSON_INDENT(2), &out);
-        buffer_add_byte(&out, '\n');
-    } else {
-        write_table(&view, listing, options, &out);
+    if (!site_flags_want_json(source)) {
+        print_table(&view, listing, options);
+        return NULL;
     }
-    fputs(buffer_text(&out), stdout);
+    AUTO_BUFFER struct buffer out = {0};
+    mesh_dump(view.mesh, listing->collection, namespace, JSON_INDENT(2), &out);
+    buffer_add_byte(&out, '\n');
+    command_print(&out);
     return NULL;
+}
+
+struct error *get_workloads(const struct get_options *options)
+{
+    static const struct listing listing = {
+        MESH_WORKLOADS, {"NAMESPACE", "NAME", "ADDRESSES", "NODE", "ACCOUNT", "PROTOCOL", "STATUS"}, add_workload};
+    return print_listing(options, &listing);
+}
+
+struct error *get_services(const struct get_options *options)
+{
+    static const struct listing listing = {
+        MESH_SERVICES, {"NAMESPACE", "NAME", "ADDRESSES", "PORTS", "HEALTHY", "WAYPOINT", "HOST"}, add_service};
+    return print_listing(options, &listing);
+}
+
+struct error *get_policies(const struct get_options *options)
+{
+    static const struct listing listing = {
+        MESH_POLICIES, {"NAMESPACE", "NAME", "ACTION", "SCOPE", "RULES", "FROM"}, add_policy};
+    return print_listing(options, &listing);
 }

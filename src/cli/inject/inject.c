@@ -1,15 +1,13 @@
 #include "base/file.h"
 #include "cli/inject/documents.h"
+#include "cli/manifests.h"
 #include "cli/view/site.h"
-#include "control/settings.h"
 #include "kube/reading/paths.h"
 #include "kube/schema/formats.h"
 #include "kube/yaml.h"
 #include "translate/inject/settings.h"
 
-#include <stdio.h>
-
-#define LOCAL_IMAGE "localhost/lateen:" LATEEN_VERSION
+#define DEFAULT_IMAGE LOCAL_IMAGE ":" LATEEN_VERSION
 #define MAX_SETTINGS_BYTES MIB
 
 struct wishes {
@@ -18,6 +16,11 @@ struct wishes {
     bool reads_cluster;
     struct store_choice cluster;
 };
+
+static void wishes_done(struct wishes *wishes)
+{
+    text_list_done(&wishes->files);
+}
 
 static struct error *note_node(void *context, enum kind kind UNUSED, json_t *node)
 {
@@ -54,8 +57,8 @@ static void apply_flags(const struct wishes *wishes, json_t *settings)
             json_object_set_new(settings, chosen[i][0], json_printable(chosen[i][1]));
     }
     if (!*JSON_TEXT(settings, "image")) {
-        command_warn("the image is " LOCAL_IMAGE "; choose another with --image or --from-cluster");
-        json_object_set_new(settings, "image", json_string(LOCAL_IMAGE));
+        command_warn("the image is " DEFAULT_IMAGE "; choose another with --image or --from-cluster");
+        json_object_set_new(settings, "image", json_string(DEFAULT_IMAGE));
     }
     AUTO_FREE char *service = name_for_revision("lateen-control", JSON_TEXT(settings, "revision"));
     AUTO_FREE char *address = xasprintf("%s.%s.svc:15012", service, wishes->system_namespace);
@@ -63,20 +66,20 @@ static void apply_flags(const struct wishes *wishes, json_t *settings)
                                    json_pack("{ss ss}", "XDS_ADDRESS", address, "CA_ADDRESS", address));
 }
 
-static void print_documents(json_t *documents, bool as_json)
+static void print_json(json_t *documents)
 {
-    if (as_json) {
-        command_print_json(json_array_size(documents) == 1
-                               ? json_incref(json_array_get(documents, 0))
-                               : json_pack("{ss ss sO}", "apiVersion", "v1", "kind", "List", "items", documents));
-        return;
-    }
+    AUTO_JSON json_t *list = json_pack("{ss ss sO}", "apiVersion", "v1", "kind", "List", "items", documents);
+    command_print_json(json_array_size(documents) == 1 ? json_array_get(documents, 0) : list);
+}
+
+static void print_yaml(const json_t *documents)
+{
     AUTO_BUFFER struct buffer text = {0};
-    for (size_t i = 0; i < json_array_size(documents); i++) {
-        buffer_add_text(&text, i > 0 ? "---\n" : "");
-        yaml_add(&text, json_array_get(documents, i));
+    JSON_FOR_EACH (document, documents) {
+        buffer_add_text(&text, document_index > 0 ? "---\n" : "");
+        yaml_add(&text, document);
     }
-    fputs(buffer_text(&text), stdout);
+    command_print(&text);
 }
 
 static struct error *inject(const struct wishes *wishes)
@@ -98,7 +101,10 @@ static struct error *inject(const struct wishes *wishes)
     TRY(manifest_files_read(&wishes->files, documents_inject, &documents));
     if (json_array_size(output) == 0)
         return error_new(EINVAL, "no objects found");
-    print_documents(output, text_equal(wishes->output, "json"));
+    if (text_equal(wishes->output, "json"))
+        print_json(output);
+    else
+        print_yaml(output);
     return NULL;
 }
 
@@ -110,31 +116,29 @@ static const char *find_misuse(const struct wishes *wishes)
         return "--from-cluster and --settings cannot be used together";
     if (!wishes->reads_cluster && (wishes->cluster.kubeconfig || wishes->cluster.context))
         return "--kubeconfig and --context need --from-cluster";
-    if (wishes->capture && !words_include("cni init", wishes->capture))
-        return "--capture must be cni or init";
-    if (wishes->native && !words_include("always never", wishes->native))
-        return "--native must be always or never";
     if (format_dns_label(wishes->system_namespace) || (wishes->revision && format_dns_label(wishes->revision)))
         return "--system-namespace and --revision take names of lower-case letters, digits and '-'";
-    return words_include("yaml json", wishes->output) ? NULL : "--output must be yaml or json";
+    return NULL;
 }
 
 int command_inject(int argc, char **argv)
 {
-    struct wishes wishes = {.system_namespace = "istio-system", .output = "yaml", .cluster.is_for_command = true};
+    __attribute__((cleanup(wishes_done))) struct wishes wishes = {.system_namespace = DEFAULT_SYSTEM_NAMESPACE,
+                                                                  .output = "yaml"};
     const struct flag flags[] = {
-        {"filename", 'f', "PATH", "The manifests: a file, a directory or -", .list = &wishes.files},
+        FILENAME_FLAG(&wishes.files),
         {"image", 0, "IMAGE", "The sidecar's image", .text = &wishes.image},
-        {"capture", 0, "HOW", "cni, by the agent; or init, by a privileged container (default)",
-         .text = &wishes.capture},
-        {"native", 0, "WHEN", "always or never (default) make it a native sidecar", .text = &wishes.native},
-        {"revision", 'r', "NAME", "Of the control plane that it uses", .text = &wishes.revision},
+        {"capture", 0, "HOW", "Who writes the rules: cni, the agent; or init, a privileged container (default)",
+         .text = &wishes.capture, .choices = "cni init"},
+        {"native", 0, "WHEN", "Make it a native sidecar: always, or never (default)", .text = &wishes.native,
+         .choices = "always never"},
+        {"revision", 'r', "NAME", "The revision of the control plane that it uses", .text = &wishes.revision},
         SYSTEM_NAMESPACE_FLAG(&wishes.system_namespace),
         {"settings", 0, "FILE", "Take the defaults from the injector's settings in this file",
          .text = &wishes.settings_file},
-        {"from-cluster", 0, NULL, "Take them from the cluster", .boolean = &wishes.reads_cluster},
+        {"from-cluster", 0, NULL, "Take the defaults from the cluster's injector", .boolean = &wishes.reads_cluster},
         CLUSTER_FLAGS(&wishes.cluster),
-        {"output", 'o', "FORMAT", "yaml or json", .text = &wishes.output},
+        {"output", 'o', "FORMAT", "yaml or json", .text = &wishes.output, .choices = "yaml json"},
         {0},
     };
     const struct usage usage = {
@@ -146,11 +150,8 @@ int command_inject(int argc, char **argv)
         .flags = flags,
     };
     struct arguments arguments;
-    int exit_code;
-    if (command_parse(&usage, argc, argv, &arguments, &exit_code)) {
-        const char *misuse = find_misuse(&wishes);
-        exit_code = misuse ? command_misused(&usage, "%s", misuse) : command_failed(inject(&wishes));
-    }
-    text_list_done(&wishes.files);
-    return exit_code;
+    if (!command_parse(&usage, argc, argv, &arguments))
+        return arguments.exit_code;
+    const char *misuse = find_misuse(&wishes);
+    return misuse ? command_misused(&usage, "%s", misuse) : command_failed(inject(&wishes));
 }

@@ -6,14 +6,6 @@
 
 #include <stdio.h>
 
-static char *joined(const json_t *names)
-{
-    AUTO_BUFFER struct buffer text = {0};
-    for (size_t i = 0; i < json_array_size(names); i++)
-        buffer_printf(&text, "%s%s", i > 0 ? "," : "", json_text(json_array_get(names, i)));
-    return buffer_take_text(&text);
-}
-
 static struct error *set(const struct store_choice *choice, const struct tag *tag, bool overwrites)
 {
     AUTO(cluster_free) struct cluster *cluster = NULL;
@@ -26,8 +18,8 @@ static struct error *set(const struct store_choice *choice, const struct tag *ta
 
 static int command_set(int argc, char **argv)
 {
-    struct store_choice choice = {.is_for_command = true};
-    struct tag tag = {.system_namespace = "istio-system"};
+    struct store_choice choice = {0};
+    struct tag tag = {.system_namespace = DEFAULT_SYSTEM_NAMESPACE};
     bool overwrites = false;
     const struct flag flags[] = {
         {"revision", 'r', "NAME", "The revision that the tag is to name", .text = &tag.revision},
@@ -46,9 +38,8 @@ static int command_set(int argc, char **argv)
         .max_operands = 1,
     };
     struct arguments arguments;
-    int exit_code;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code))
-        return exit_code;
+    if (!command_parse(&usage, argc, argv, &arguments))
+        return arguments.exit_code;
     tag.name = arguments.operands[0];
     if (!tag.revision)
         return command_misused(&usage, "say which revision, with --revision");
@@ -58,40 +49,40 @@ static int command_set(int argc, char **argv)
     return command_failed(set(&choice, &tag, overwrites));
 }
 
-static struct error *list(const struct store_choice *choice, bool as_json)
+static void print_table(const json_t *rows)
+{
+    AUTO_TABLE struct table table = {0};
+    TABLE_ADD(&table, "TAG", "REVISION", "NAMESPACES");
+    JSON_FOR_EACH (row, rows) {
+        AUTO_FREE char *namespaces = table_join(JSON_AT(row, "namespaces"));
+        TABLE_ADD(&table, JSON_TEXT(row, "tag"), JSON_TEXT(row, "revision"), namespaces);
+    }
+    table_sort(&table);
+    table_print(&table);
+}
+
+static struct error *list(const struct store_choice *choice, void (*print)(const json_t *rows))
 {
     AUTO(cluster_free) struct cluster *cluster = NULL;
     AUTO_JSON json_t *tags = NULL, *rows = json_array();
-    AUTO_TABLE struct table table = {0};
     TRY(cluster_open(choice, &cluster));
     TRY(tags_list(cluster, &tags));
-    TABLE_ADD(&table, "TAG", "REVISION", "NAMESPACES");
-    for (size_t i = 0; i < json_array_size(tags); i++) {
-        const char *name = object_label(json_array_get(tags, i), TAG_KEY);
-        const char *revision = object_label(json_array_get(tags, i), REVISION_KEY);
-        AUTO_JSON json_t *namespaces = NULL;
+    JSON_FOR_EACH (tag, tags) {
+        const char *name = object_label(tag, TAG_KEY);
+        json_t *namespaces = NULL;
         TRY(tag_list_namespaces(cluster, name, &namespaces));
-        AUTO_FREE char *cell = joined(namespaces);
-        TABLE_ADD(&table, name, revision, cell);
-        json_array_append_new(rows,
-                              json_pack("{ss ss sO}", "tag", name, "revision", revision, "namespaces", namespaces));
+        json_array_append_new(rows, json_pack("{ss ss so}", "tag", name, "revision", object_label(tag, REVISION_KEY),
+                                              "namespaces", namespaces));
     }
-    AUTO_BUFFER struct buffer text = {0};
-    table_sort(&table);
-    table_write(&table, &text);
-    if (as_json)
-        command_print_json(TAKE_PTR(rows));
-    else
-        fputs(buffer_text(&text), stdout);
+    print(rows);
     return NULL;
 }
 
 static int command_list(int argc, char **argv)
 {
-    struct store_choice choice = {.is_for_command = true};
+    struct store_choice choice = {0};
     const char *output = "text";
-    const struct flag flags[] = {
-        CLUSTER_FLAGS(&choice), {"output", 'o', "FORMAT", "text or json", .text = &output}, {0}};
+    const struct flag flags[] = {CLUSTER_FLAGS(&choice), OUTPUT_FLAG(&output), {0}};
     const struct usage usage = {
         .name = "lateen tag list",
         .description = "Lists the tags, with the revision that each names and the namespaces that use it.",
@@ -99,12 +90,9 @@ static int command_list(int argc, char **argv)
         .flags = flags,
     };
     struct arguments arguments;
-    int exit_code;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code))
-        return exit_code;
-    if (!words_include("text json", output))
-        return command_misused(&usage, "--output must be text or json");
-    return command_failed(list(&choice, text_equal(output, "json")));
+    if (!command_parse(&usage, argc, argv, &arguments))
+        return arguments.exit_code;
+    return command_failed(list(&choice, text_equal(output, "json") ? command_print_json : print_table));
 }
 
 static struct error *remove_unless_used(const struct store_choice *choice, const char *name, bool is_confirmed)
@@ -113,7 +101,7 @@ static struct error *remove_unless_used(const struct store_choice *choice, const
     AUTO_JSON json_t *namespaces = NULL;
     TRY(cluster_open(choice, &cluster));
     TRY(tag_list_namespaces(cluster, name, &namespaces));
-    AUTO_FREE char *users = joined(namespaces);
+    AUTO_FREE char *users = table_join(namespaces);
     if (*users && !is_confirmed)
         return error_new(EBUSY, "new pods in %s would start with no sidecar; relabel them, or give --yes", users);
     TRY(tag_remove(cluster, name));
@@ -123,10 +111,10 @@ static struct error *remove_unless_used(const struct store_choice *choice, const
 
 static int command_remove(int argc, char **argv)
 {
-    struct store_choice choice = {.is_for_command = true};
+    struct store_choice choice = {0};
     bool is_confirmed = false;
     const struct flag flags[] = {
-        {"yes", 'y', NULL, "Even if namespaces are labelled with it", .boolean = &is_confirmed},
+        {"yes", 'y', NULL, "Remove it even if namespaces are labelled with it", .boolean = &is_confirmed},
         CLUSTER_FLAGS(&choice),
         {0},
     };
@@ -140,9 +128,8 @@ static int command_remove(int argc, char **argv)
         .max_operands = 1,
     };
     struct arguments arguments;
-    int exit_code;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code))
-        return exit_code;
+    if (!command_parse(&usage, argc, argv, &arguments))
+        return arguments.exit_code;
     if (format_dns_label(arguments.operands[0]))
         return command_misused(&usage, "a tag has up to 63 lower-case letters, digits and '-'");
     return command_failed(remove_unless_used(&choice, arguments.operands[0], is_confirmed));

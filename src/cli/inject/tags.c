@@ -1,14 +1,12 @@
 #include "cli/inject/tags.h"
 
-#include "control/settings.h"
-#include "kube/conventions/injectors.h"
+#include "cli/names.h"
 #include "kube/conventions/sidecar.h"
 #include "translate/inject/settings.h"
 
 #define CONFIGURATIONS_PATH "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 #define RBAC_GROUP "rbac.authorization.k8s.io"
 #define RBAC_PATH "/apis/" RBAC_GROUP "/v1/"
-#define INJECTION_KEY "istio-injection"
 #define DEFAULT_INJECTOR "lateen-injector"
 #define CHART_DECIDES                                                                                                  \
     "the tag default belongs to the chart, and follows 'lateen install --revision NAME --activate'; to manage it "     \

@@ -1,4 +1,3 @@
-#include "base/clock.h"
 #include "cli/install/checks.h"
 #include "cli/install/helm.h"
 #include "cli/install/progress.h"
@@ -8,9 +7,6 @@
 #include "kube/validate.h"
 
 #include <stdio.h>
-
-/* The name that `make image` gives it. */
-#define LOCAL_IMAGE "localhost/lateen"
 
 struct options {
     struct store_choice cluster;
@@ -127,7 +123,7 @@ static struct error *install(const struct options *options)
     AUTO_JSON json_t *fallbacks =
         json_pack("{s{ss} s{sb}}", "image", "repository", LOCAL_IMAGE, "crds", "install", true);
     TRY(read_values(options, values));
-    AUTO_FREE char *namespace = xstrdup(text_or(JSON_TEXT(values, "namespace"), "istio-system"));
+    AUTO_FREE char *namespace = xstrdup(text_or(JSON_TEXT(values, "namespace"), DEFAULT_SYSTEM_NAMESPACE));
     values_set(values, "namespace", NULL);
     AUTO(cluster_free) struct cluster *cluster = NULL;
     TRY(find_cluster(options, fallbacks, &cluster));
@@ -145,7 +141,7 @@ static struct error *install(const struct options *options)
         TRY(check(cluster, options, namespace, steps));
     TRY(TAKE_PTR(unlisted));
     if (options->is_dry_run) {
-        fputs(buffer_text(&manifests), stdout);
+        command_print(&manifests);
         return NULL;
     }
     TRY(apply(cluster, &helm, steps, options->patience_ms));
@@ -155,20 +151,22 @@ static struct error *install(const struct options *options)
 
 int command_install(int argc, char **argv)
 {
-    __attribute__((cleanup(options_done))) struct options options = {0};
-    const char *timeout = "5m";
+    __attribute__((cleanup(options_done))) struct options options = {.patience_ms = DEFAULT_PATIENCE_MS};
     const struct flag flags[] = {
         CLUSTER_FLAGS(&options.cluster),
         SYSTEM_NAMESPACE_FLAG(&options.namespace),
-        {"image", 0, "REFERENCE", "Where `make push` put the image", .text = &options.image},
-        {"filename", 'f', "FILE", "Helm values or an IstioOperator; - for stdin", .list = &options.files},
-        {"set", 's', "PATH=VALUE", "One value, which wins over the files", .list = &options.settings},
+        {"image", 0, "REFERENCE", "The image, as REPOSITORY[:TAG][@DIGEST] (default " LOCAL_IMAGE ")",
+         .text = &options.image},
+        {"filename", 'f', "FILE", "Helm values or an IstioOperator; - for standard input; repeatable",
+         .list = &options.files},
+        {"set", 's', "PATH=VALUE", "One value, which wins over the files; repeatable", .list = &options.settings},
         {"reset-values", 0, NULL, "Forget the values of earlier runs", .boolean = &options.resets_values},
         {"revision", 'r', "NAME", "Install this revision of the control plane", .text = &options.revision},
-        {"activate", 0, NULL, "Then move the agents and proxies to it", .boolean = &options.activates},
+        {"activate", 0, NULL, "Move the agents and proxies to that revision, once it is ready",
+         .boolean = &options.activates},
         {"dry-run", 0, NULL, "Print the manifests, and change nothing", .boolean = &options.is_dry_run},
         {"force", 0, NULL, "Go on even if a check fails", .boolean = &options.is_forced},
-        {"timeout", 0, "DURATION", "Give up after this long with no progress (default 5m)", .text = &timeout},
+        PATIENCE_FLAG(&options.patience_ms),
         {0},
     };
     const struct usage usage = {
@@ -180,10 +178,7 @@ int command_install(int argc, char **argv)
         .flags = flags,
     };
     struct arguments arguments;
-    int exit_code;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code))
-        return exit_code;
-    if (!duration_parse(slice_of_text(timeout), &options.patience_ms))
-        return command_misused(&usage, "--timeout must be a duration, such as 90s");
+    if (!command_parse(&usage, argc, argv, &arguments))
+        return arguments.exit_code;
     return command_failed(install(&options));
 }

@@ -2,7 +2,14 @@
  * progress. */
 #pragma once
 
+#include "base/clock.h"
 #include "cli/view/cluster.h"
+
+#define DEFAULT_PATIENCE_MS MINUTES(5)
+/* clang-format off */
+#define PATIENCE_FLAG(target)                                                                                          \
+    {"timeout", 0, "DURATION", "Give up after this long with no progress (default 5m)", .duration_ms = (target)}
+/* clang-format on */
 
 struct error *progress_await_ready(struct cluster *cluster, const char *namespace, const json_t *release,
                                    int64_t patience_ms) MUST_USE;

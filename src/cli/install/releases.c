@@ -2,10 +2,10 @@
 
 #include "base/text.h"
 #include "cli/install/values.h"
+#include "cli/names.h"
 #include "kube/schema/formats.h"
 
 #define MAIN_NAME "lateen"
-#define DEFAULT_REVISION "default"
 
 static const char *const node_parts[] = {"agent", "proxy"};
 

@@ -1,4 +1,3 @@
-#include "base/clock.h"
 #include "cli/inject/tags.h"
 #include "cli/install/checks.h"
 #include "cli/install/helm.h"
@@ -205,8 +204,7 @@ static struct error *uninstall(struct removal *removal)
     AUTO_JSON json_t *releases = NULL;
     TRY(cluster_open(&removal->flags.cluster, &cluster));
     removal->cluster = cluster;
-    removal->helm =
-        (struct helm){&removal->flags.cluster, .namespace = text_or(removal->flags.system_namespace, "istio-system")};
+    removal->helm = (struct helm){&removal->flags.cluster, .namespace = removal->flags.system_namespace};
     struct error *error = helm_list(&removal->helm, &releases);
     if (!error)
         error = removal->revision ? remove_revision(removal, releases) : remove_all(removal, releases);
@@ -216,8 +214,7 @@ static struct error *uninstall(struct removal *removal)
 
 int command_uninstall(int argc, char **argv)
 {
-    struct removal removal = {0};
-    const char *timeout = "5m";
+    struct removal removal = {.patience_ms = DEFAULT_PATIENCE_MS};
     const struct flag flags[] = {
         CLUSTER_FLAGS(&removal.flags.cluster),
         SYSTEM_NAMESPACE_FLAG(&removal.flags.system_namespace),
@@ -225,7 +222,7 @@ int command_uninstall(int argc, char **argv)
         {"purge", 0, NULL, "Also delete the policies, the entries and the CA", .boolean = &removal.purges},
         {"dry-run", 0, NULL, "Say what would be removed", .boolean = &removal.is_dry_run},
         {"yes", 'y', NULL, "Do not ask, even at a terminal", .boolean = &removal.is_confirmed},
-        {"timeout", 0, "DURATION", "Give up after this long with no progress (default 5m)", .text = &timeout},
+        PATIENCE_FLAG(&removal.patience_ms),
         {0},
     };
     const struct usage usage = {
@@ -235,12 +232,8 @@ int command_uninstall(int argc, char **argv)
         .flags = flags,
     };
     struct arguments arguments;
-    int exit_code;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code) ||
-        (exit_code = site_flags_check(&removal.flags, &usage)) != EXIT_OK)
-        return exit_code;
-    if (!duration_parse(slice_of_text(timeout), &removal.patience_ms))
-        return command_misused(&usage, "--timeout must be a duration, such as 90s");
+    if (!site_command_parse(&usage, argc, argv, &removal.flags, &arguments))
+        return arguments.exit_code;
     if (removal.revision && (removal.purges || !*removal.revision))
         return command_misused(&usage, "--revision needs a name, and cannot be used together with --purge");
     return command_failed(uninstall(&removal));

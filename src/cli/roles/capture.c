@@ -67,9 +67,8 @@ int command_capture(int argc, char **argv)
         .max_operands = SIZE_MAX,
     };
     struct arguments arguments;
-    int exit_code;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code))
-        return exit_code;
+    if (!command_parse(&usage, argc, argv, &arguments))
+        return arguments.exit_code;
     if (validates && arguments.operand_count > 0)
         return command_misused(&usage, "--validate takes no settings");
     if (!validates && !getenv("KUBERNETES_SERVICE_HOST"))

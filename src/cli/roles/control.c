@@ -3,10 +3,11 @@
 #include "base/arena.h"
 #include "base/clock.h"
 #include "base/environment.h"
-#include "base/log.h"
 #include "base/random.h"
 #include "base/spiffe.h"
+#include "cli/names.h"
 #include "cli/roles/harden.h"
+#include "cli/roles/log_flags.h"
 #include "cli/store_flags.h"
 #include "kube/validate.h"
 #include "mesh/route/claim.h"
@@ -14,12 +15,11 @@
 
 #include <inttypes.h>
 
-/* What is text on the command line and something else in the settings. */
+/* What has another form in the settings. */
 struct options {
     const char *trusted_node_accounts, *token_audiences, *extra_hosts, *debug_namespaces;
-    const char *max_stream_age, *stall_timeout, *serving_certificate_ttl, *lease_duration;
-    const char *log_filter;
-    bool log_as_json;
+    int64_t lease_ms;
+    struct log_flags log;
 };
 
 static struct control_settings default_settings(void)
@@ -31,13 +31,16 @@ static struct control_settings default_settings(void)
         .mesh = {.cluster_id = "Kubernetes",
                  .cluster_domain = "cluster.local",
                  .trust_domain = "cluster.local",
-                 .system_namespace = "istio-system",
+                 .system_namespace = DEFAULT_SYSTEM_NAMESPACE,
                  .revision = "default"},
         .remote_timeout_ms = SECONDS(30),
         .max_request_bytes = 4 * MIB,
+        .max_stream_age_ms = MINUTES(30),
+        .stall_limit_ms = MINUTES(1),
         .root_config_map = ROOT_CONFIG_MAP_OF_ISTIO,
         .default_certificate_ms = HOURS(24),
         .max_certificate_ms = HOURS(90 * 24),
+        .serving_certificate_ms = HOURS(24),
         .webhook_address = ":15017",
         .elects_leader = true,
         .startup_taint = "cni.istio.io/not-ready",
@@ -127,14 +130,6 @@ static struct error *read_other_variables(struct control_settings *settings)
     return NULL;
 }
 
-static struct error *read_duration(const char *flag, const char *text, int64_t min_seconds, int64_t *ret_ms)
-{
-    if (!duration_parse(slice_of_text(text), ret_ms) || *ret_ms < SECONDS(min_seconds))
-        return error_new(EINVAL, "--%s takes a duration of at least %ds, such as 30m, not \"%s\"", flag,
-                         (int)min_seconds, text);
-    return NULL;
-}
-
 static struct error *check_names(const struct translator_settings *mesh)
 {
     if (text_is_empty(mesh->cluster_id) || text_is_empty(mesh->cluster_domain))
@@ -170,17 +165,6 @@ static void list_serving_hosts(struct control_settings *settings, const char *ex
     if (!text_is_empty(mesh->revision) && !text_equal(mesh->revision, "default"))
         VECTOR_PUSH(hosts, xasprintf("istiod-%s.%s.svc", mesh->revision, mesh->system_namespace));
     text_list_add_fields(hosts, slice_of_text(extra), ',');
-}
-
-static struct error *read_durations(struct control_settings *settings, const struct options *options)
-{
-    int64_t lease_ms;
-    TRY(read_duration("max-stream-age", options->max_stream_age, 0, &settings->max_stream_age_ms));
-    TRY(read_duration("stall-timeout", options->stall_timeout, 1, &settings->stall_limit_ms));
-    TRY(read_duration("serving-cert-ttl", options->serving_certificate_ttl, 2, &settings->serving_certificate_ms));
-    TRY(read_duration("lease-duration", options->lease_duration, 2, &lease_ms));
-    settings->lease_seconds = (uint32_t)(lease_ms / 1000);
-    return lease_ms <= HOURS(1) ? NULL : error_new(EINVAL, "--lease-duration must be at most 1h");
 }
 
 static struct error *name_objects(struct control_settings *settings, struct arena *arena)
@@ -228,13 +212,14 @@ static struct error *read_injector(struct control_settings *settings)
 static struct error *complete_settings(struct control_settings *settings, const struct options *options,
                                        struct arena *arena)
 {
-    log_set_style(options->log_as_json ? LOG_STYLE_JSON : LOG_STYLE_TEXT);
-    TRY(error_wrap(log_filter_start(options->log_filter), "--log-level"));
+    TRY(log_flags_apply(&options->log));
     TRY(read_other_variables(settings));
     warn_of_unsupported_variables();
     TRY(check_names(&settings->mesh));
     TRY(name_objects(settings, arena));
-    TRY(read_durations(settings, options));
+    if (options->lease_ms > HOURS(1))
+        return error_new(EINVAL, "--lease-duration must be at most 1h");
+    settings->lease_seconds = (uint32_t)(options->lease_ms / 1000);
     TRY(read_injector(settings));
     TRY(read_trusted_accounts(settings, options->trusted_node_accounts));
     list_serving_hosts(settings, options->extra_hosts);
@@ -243,81 +228,70 @@ static struct error *complete_settings(struct control_settings *settings, const 
     return settings->token_audiences.len > 0 ? NULL : error_new(EINVAL, "--token-audiences must not be empty");
 }
 
+static const struct usage usage = {
+    .name = "lateen control",
+    .operands = "[discovery]",
+    .description = "Runs the control plane: tells the proxies about the mesh, and signs their certificates.",
+    .example = "lateen control --context staging",
+    .max_operands = 1,
+};
+
 static bool read_arguments(int argc, char **argv, struct control_settings *settings, struct options *options,
-                           int *ret_exit_code)
+                           struct arguments *arguments)
 {
     struct translator_settings *mesh = &settings->mesh;
     const struct flag flags[] = {
         STORE_FLAGS(&settings->store),
-        {"grpc-address", 0, "ADDRESS", "for xDS and the CA (:15012)", .text = &settings->grpc_address},
-        {"readiness-address", 0, "ADDRESS", "for HTTP (:8080)", .text = &settings->readiness_address},
-        {"monitoring-address", 0, "ADDRESS", "for HTTP too (:15014)", .text = &settings->monitoring_address},
-        {"webhook-address", 0, "ADDRESS", "for the webhook, over HTTPS (:15017)", .text = &settings->webhook_address},
-        {"webhook-config", 0, "NAME", "serve this ValidatingWebhookConfiguration", .text = &settings->webhook_config},
-        {"mesh-config-map", 0, "NAME", "has the mesh configuration (istio)", .text = &settings->mesh_config_map},
-        {"agent-namespace", 0, "NAME", "where the agents run (--namespace)", .text = &settings->agent_namespace},
-        {"namespace", 'n', "NAME", "where the CA is kept (istio-system)", .text = &mesh->system_namespace},
-        {"root-namespace", 0, "NAME", "whose policies apply to the whole mesh (--namespace)",
+        {"grpc-address", 0, "ADDRESS", "Serves xDS and the CA (default :15012)", .text = &settings->grpc_address,
+         .istio_name = "secureGRPCAddr"},
+        {"readiness-address", 0, "ADDRESS", "Serves /ready, /metrics and /debug (default :8080)",
+         .text = &settings->readiness_address, .istio_name = "httpAddr"},
+        {"monitoring-address", 0, "ADDRESS", "Serves the same routes (default :15014)",
+         .text = &settings->monitoring_address, .istio_name = "monitoringAddr"},
+        {"webhook-address", 0, "ADDRESS", "Serves the webhooks (default :15017)", .text = &settings->webhook_address,
+         .istio_name = "httpsAddr"},
+        {"webhook-config", 0, "NAME", "Serve this ValidatingWebhookConfiguration", .text = &settings->webhook_config},
+        {"mesh-config-map", 0, "NAME", "Has the mesh's settings (default istio)", .text = &settings->mesh_config_map},
+        {"agent-namespace", 0, "NAME", "Where the agents run (default: as --namespace)",
+         .text = &settings->agent_namespace, .istio_name = "cniNamespace"},
+        {"namespace", 'n', "NAME", "Where the CA is kept (default istio-system)", .text = &mesh->system_namespace},
+        {"root-namespace", 0, "NAME", "Its policies apply to the whole mesh (default: as --namespace)",
          .text = &mesh->root_namespace},
-        {"cluster-id", 0, "ID", "the name of this cluster (Kubernetes)", .text = &mesh->cluster_id},
-        {"domain", 0, "DOMAIN", "the cluster's DNS suffix (cluster.local)", .text = &mesh->cluster_domain},
-        {"trust-domain", 0, "DOMAIN", "of workload identities (cluster.local)", .text = &mesh->trust_domain},
-        {"revision", 0, "NAME", "ignore policies labelled for another (default)", .text = &mesh->revision},
-        {"trusted-node-accounts", 0, "LIST", "the NAMESPACE/NAME of node proxies",
+        {"cluster-id", 0, "ID", "The name of this cluster (default Kubernetes)", .text = &mesh->cluster_id,
+         .istio_name = "clusterID"},
+        {"domain", 0, "DOMAIN", "The cluster's DNS suffix (default cluster.local)", .text = &mesh->cluster_domain},
+        {"trust-domain", 0, "DOMAIN", "The domain of identities (default cluster.local)", .text = &mesh->trust_domain},
+        {"revision", 0, "NAME", "Ignore policies that are labelled for another revision", .text = &mesh->revision},
+        {"trusted-node-accounts", 0, "LIST", "The service accounts of node proxies, as NAMESPACE/NAME",
          .text = &options->trusted_node_accounts},
-        {"token-audiences", 0, "LIST", "accepted in callers' tokens (istio-ca)", .text = &options->token_audiences},
-        {"serving-hosts", 0, "LIST", "more names and IPs for the serving certificate", .text = &options->extra_hosts},
-        {"serving-cert-ttl", 0, "DURATION", "its lifetime (24h)", .text = &options->serving_certificate_ttl},
-        {"max-stream-age", 0, "DURATION", "of an xDS stream; 0 for none (30m)", .text = &options->max_stream_age},
-        {"stall-timeout", 0, "DURATION", "for a proxy that reads nothing (1m)", .text = &options->stall_timeout},
-        {"lease-duration", 0, "DURATION", "the wait for a silent leader (30s)", .text = &options->lease_duration},
-        {"log-level", 0, "FILTER", "such as info,xds=debug (info)", .text = &options->log_filter},
-        {"log-json", 0, NULL, "write the log as JSON", .boolean = &options->log_as_json},
-        {"secureGRPCAddr", 0, "ADDRESS", "istiod's --grpc-address", .text = &settings->grpc_address},
-        {"httpAddr", 0, "ADDRESS", "istiod's --readiness-address", .text = &settings->readiness_address},
-        {"monitoringAddr", 0, "ADDRESS", "istiod's --monitoring-address", .text = &settings->monitoring_address},
-        {"httpsAddr", 0, "ADDRESS", "istiod's --webhook-address", .text = &settings->webhook_address},
-        {"cniNamespace", 0, "NAME", "istiod's --agent-namespace", .text = &settings->agent_namespace},
-        {"clusterID", 0, "ID", "istiod's --cluster-id", .text = &mesh->cluster_id},
-        {"keepaliveMaxServerConnectionAge", 0, "DURATION", "istiod's --max-stream-age",
-         .text = &options->max_stream_age},
-        {"log_output_level", 0, "FILTER", "istiod's --log-level", .text = &options->log_filter},
-        {"log_as_json", 0, NULL, "istiod's --log-json", .boolean = &options->log_as_json},
+        {"token-audiences", 0, "LIST", "Accept tokens for these (default istio-ca)", .text = &options->token_audiences},
+        {"serving-hosts", 0, "LIST", "More names and IPs for the serving certificate", .text = &options->extra_hosts},
+        {"serving-cert-ttl", 0, "DURATION", "The lifetime of the serving certificate (default 24h)",
+         .duration_ms = &settings->serving_certificate_ms, .min = 2},
+        {"max-stream-age", 0, "DURATION", "End each xDS stream after about this long (default 30m; 0 for never)",
+         .duration_ms = &settings->max_stream_age_ms, .istio_name = "keepaliveMaxServerConnectionAge"},
+        {"stall-timeout", 0, "DURATION", "Drop a proxy that reads nothing for this long (default 1m)",
+         .duration_ms = &settings->stall_limit_ms, .min = 1},
+        {"lease-duration", 0, "DURATION", "Replace a leader that is silent for this long (default 30s)",
+         .duration_ms = &options->lease_ms, .min = 2},
+        LOG_FLAGS(&options->log),
         {0},
     };
-    const struct usage usage = {
-        .name = "lateen control",
-        .operands = "[discovery]",
-        .description = "Runs the control plane: tells the proxies about the mesh, and signs their certificates.",
-        .example = "lateen control --context staging",
-        .flags = flags,
-        .max_operands = 1,
-    };
-    struct arguments arguments;
-    if (!command_parse(&usage, argc, argv, &arguments, ret_exit_code))
-        return false;
-    if (arguments.operand_count > 0 && !text_equal(arguments.operands[0], "discovery"))
-        *ret_exit_code = command_misused(&usage, "unexpected argument \"%s\"", arguments.operands[0]);
-    else
-        return true;
-    return false;
+    struct usage with_flags = usage;
+    with_flags.flags = flags;
+    return command_parse(&with_flags, argc, argv, arguments);
 }
 
 int command_control(int argc, char **argv)
 {
     __attribute__((cleanup(settings_done))) struct control_settings settings = default_settings();
-    struct options options = {
-        .token_audiences = "istio-ca",
-        .max_stream_age = "30m",
-        .stall_timeout = "1m",
-        .serving_certificate_ttl = "24h",
-        .lease_duration = "30s",
-        .log_filter = "info",
-    };
+    struct options options = {.token_audiences = "istio-ca", .lease_ms = SECONDS(30)};
     read_text_variables(&settings, &options);
-    int exit_code;
-    if (!read_arguments(argc, argv, &settings, &options, &exit_code))
-        return exit_code;
+    struct arguments arguments;
+    if (!read_arguments(argc, argv, &settings, &options, &arguments))
+        return arguments.exit_code;
+    if (!text_equal(operand_or(&arguments, 0, "discovery"), "discovery")) /* istiod's subcommand. */
+        return command_misused(&usage, "unexpected argument \"%s\"", arguments.operands[0]);
     AUTO_ARENA struct arena arena = {0};
     struct error *error = complete_settings(&settings, &options, &arena);
     harden(HARDENED_CONTROL);

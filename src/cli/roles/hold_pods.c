@@ -14,7 +14,8 @@ int command_hold_pods(int argc, char **argv)
     const struct flag flags[] = {
         {"plugin", 0, "PATH", "The program to install (default /opt/cni/bin/" PLUGIN_NAME ")",
          .text = &settings.install.program},
-        {"cni-bin-dir", 0, "DIR", "Where it goes (default /opt/cni/bin)", .text = &settings.install.bin_directory},
+        {"cni-bin-dir", 0, "DIR", "Where the plugin goes (default /opt/cni/bin)",
+         .text = &settings.install.bin_directory},
         {"cni-conf-dir", 0, "DIR", "The runtime's configurations (default /etc/cni/net.d)",
          .text = &settings.install.placement.directory},
         {"health-address", 0, "ADDRESS", "Serves /readyz (default :8000)", .text = &settings.health_address},
@@ -29,9 +30,8 @@ int command_hold_pods(int argc, char **argv)
         .flags = flags,
     };
     struct arguments arguments;
-    int exit_code;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code))
-        return exit_code;
+    if (!command_parse(&usage, argc, argv, &arguments))
+        return arguments.exit_code;
     if (bad_environment)
         return command_refused_input(TAKE_PTR(bad_environment));
     agent_settings_complete(&settings);

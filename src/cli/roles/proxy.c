@@ -1,8 +1,26 @@
-#include "proxy/proxy.h"
 #include "cli/command.h"
+
 #include "cli/roles/harden.h"
+#include "proxy/proxy.h"
 #include "proxy/settings/workers.h"
 #include "proxy/sidecar/hooks.h"
+
+static int run(const struct usage *usage, const char *role, struct proxy_flags given)
+{
+    if (text_equal(role, "wait"))
+        return command_failed(hook_wait_until_ready());
+    if (text_equal(role, "drain"))
+        return command_failed(hook_announce_drain());
+    given.is_sidecar = text_equal(role, "sidecar");
+    given.is_gateway = text_equal(role, "gateway");
+    if (!given.is_sidecar && !given.is_gateway && !text_equal(role, "ztunnel"))
+        return command_misused(usage, "unexpected argument \"%s\"", role);
+
+    AUTO_PROXY_SETTINGS struct proxy_settings settings = {0};
+    struct error *error = proxy_settings_read(&given, &settings);
+    harden(settings.sidecar.enabled ? HARDENED_SIDECAR : HARDENED_PROXY);
+    return error ? command_refused_input(error) : command_failed(proxy_run(&settings));
+}
 
 int command_proxy(int argc, char **argv)
 {
@@ -16,9 +34,10 @@ int command_proxy(int argc, char **argv)
         {"agent-socket", 0, "PATH", "Where the node agent announces pods (INPOD_UDS)", .text = &given.agent_socket},
         {"workers", 0, "N", "Threads that carry traffic (ZTUNNEL_WORKER_THREADS)", .number = &given.workers, .min = 1,
          .max = MAX_WORKERS},
-        {"admin-address", 0, "ADDRESS", "Default localhost:15000", .text = &given.admin_address},
-        {"metrics-address", 0, "ADDRESS", "Default :15020", .text = &given.metrics_address},
-        {"readiness-address", 0, "ADDRESS", "Default :15021", .text = &given.readiness_address},
+        {"admin-address", 0, "ADDRESS", "Serves /config_dump and /logging (default localhost:15000)",
+         .text = &given.admin_address},
+        {"metrics-address", 0, "ADDRESS", "Serves /metrics (default :15020)", .text = &given.metrics_address},
+        {"readiness-address", 0, "ADDRESS", "Serves /healthz/ready (default :15021)", .text = &given.readiness_address},
         {"log-level", 0, "LIST", "Such as debug or info,access=off (RUST_LOG)", .text = &given.log_level},
         {"log-format", 0, "FORMAT", "text or json (LOG_FORMAT)", .text = &given.log_format},
         {0},
@@ -36,21 +55,7 @@ int command_proxy(int argc, char **argv)
         .max_operands = 1,
     };
     struct arguments arguments;
-    int exit_code;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code))
-        return exit_code;
-    const char *role = arguments.operand_count > 0 ? arguments.operands[0] : "ztunnel";
-    if (text_equal(role, "wait"))
-        return command_failed(hook_wait_until_ready());
-    if (text_equal(role, "drain"))
-        return command_failed(hook_announce_drain());
-    given.is_sidecar = text_equal(role, "sidecar");
-    given.is_gateway = text_equal(role, "gateway");
-    if (!given.is_sidecar && !given.is_gateway && !text_equal(role, "ztunnel"))
-        return command_misused(&usage, "unexpected argument \"%s\"", role);
-
-    AUTO_PROXY_SETTINGS struct proxy_settings settings = {0};
-    struct error *error = proxy_settings_read(&given, &settings);
-    harden(settings.sidecar.enabled ? HARDENED_SIDECAR : HARDENED_PROXY);
-    return error ? command_refused_input(error) : command_failed(proxy_run(&settings));
+    if (!command_parse(&usage, argc, argv, &arguments))
+        return arguments.exit_code;
+    return run(&usage, operand_or(&arguments, 0, "ztunnel"), given);
 }

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/environment.h"
+#include "cli/names.h"
 #include "net/loop.h"
 
 #include <stdio.h>
@@ -70,14 +71,14 @@ static struct error *retire(const struct store_choice *choice, struct object_ref
 int command_retire_agents(int argc, char **argv)
 {
     struct store_choice store = {.is_for_command = true};
-    struct object_ref daemon_set = {KIND_DAEMON_SET, "istio-system", "lateen-agent"};
-    const char *timeout = "2m";
+    struct object_ref daemon_set = {KIND_DAEMON_SET, DEFAULT_SYSTEM_NAMESPACE, AGENT_NAME};
+    int64_t limit_ms = MINUTES(2);
     environment_text("POD_NAMESPACE", &daemon_set.namespace);
     const struct flag flags[] = {
         {"daemonset", 0, "NAME", "The agents' DaemonSet (default lateen-agent)", .text = &daemon_set.name},
         {"namespace", 'n', "NAME", "Its namespace (default $POD_NAMESPACE, or istio-system)",
          .text = &daemon_set.namespace},
-        {"timeout", 0, "DURATION", "How long to wait for the agents (default 2m)", .text = &timeout},
+        {"timeout", 0, "DURATION", "How long to wait for the agents (default 2m)", .duration_ms = &limit_ms},
         STORE_FLAGS(&store),
         {0},
     };
@@ -89,11 +90,7 @@ int command_retire_agents(int argc, char **argv)
         .flags = flags,
     };
     struct arguments arguments;
-    int exit_code;
-    int64_t limit_ms = 0;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code))
-        return exit_code;
-    if (!duration_parse(slice_of_text(timeout), &limit_ms))
-        return command_misused(&usage, "--timeout must be a duration, such as 90s");
+    if (!command_parse(&usage, argc, argv, &arguments))
+        return arguments.exit_code;
     return command_failed(retire(&store, daemon_set, limit_ms));
 }

@@ -26,9 +26,8 @@ struct error *send_manifests(const char *command, const struct manifest_set *man
         return JSON_AT(reply.body, "fault") ? blame(manifests, JSON_AT(reply.body, "fault"), error->text)
                                             : TAKE_PTR(error);
     AUTO_BUFFER struct buffer missing = {0};
-    for (size_t i = 0; i < json_array_size(JSON_AT(reply.body, "missing")); i++)
-        buffer_printf(&missing, "%s%s was not found", i ? "\n" : "",
-                      json_text(json_array_get(JSON_AT(reply.body, "missing"), i)));
+    JSON_FOR_EACH (name, JSON_AT(reply.body, "missing"))
+        buffer_printf(&missing, "%s%s was not found", name_index > 0 ? "\n" : "", json_text(name));
     return missing.len > 0 ? error_new(ENOENT, "%s", buffer_text(&missing)) : NULL;
 }
 
@@ -37,9 +36,8 @@ static int change(struct usage usage, const char *command, const char *done, int
     AUTO_TEXT_LIST struct text_list paths = {0};
     usage.flags = (const struct flag[]){FILENAME_FLAG(&paths), {0}};
     struct arguments arguments;
-    int exit_code;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code))
-        return exit_code;
+    if (!command_parse(&usage, argc, argv, &arguments))
+        return arguments.exit_code;
     if (paths.len == 0)
         return command_misused(&usage, "expected -f PATH");
     AUTO_MANIFEST_SET struct manifest_set manifests = {0};

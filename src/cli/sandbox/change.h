@@ -3,11 +3,5 @@
 
 #include "cli/manifests.h"
 
-#define FILENAME_FLAG(paths)                                                                                           \
-    {                                                                                                                  \
-        "filename", 'f', "PATH", "A manifest, a directory of them, or - for standard input; repeatable",               \
-            .list = (paths)                                                                                            \
-    }
-
 /* `command` is "apply" or "delete". Returns once the mesh has settled. A refusal names the file and the line. */
 struct error *send_manifests(const char *command, const struct manifest_set *manifests) MUST_USE;

@@ -39,9 +39,8 @@ int sandbox_command_exec(int argc, char **argv)
         .takes_program = true,
     };
     struct arguments arguments;
-    int exit_code;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code))
-        return exit_code;
+    if (!command_parse(&usage, argc, argv, &arguments))
+        return arguments.exit_code;
     if ((arguments.operand_count == 1) == (place.node != NULL))
         return command_misused(&usage, "expected either NAMESPACE/NAME or --node NODE");
     if (!arguments.program || !arguments.program[0])

@@ -66,9 +66,8 @@ int sandbox_command_logs(int argc, char **argv)
         .max_operands = 1,
     };
     struct arguments arguments;
-    int exit_code;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code))
-        return exit_code;
+    if (!command_parse(&usage, argc, argv, &arguments))
+        return arguments.exit_code;
     const char *role = arguments.operands[0];
     bool per_node = text_equal(role, "agent") || text_equal(role, "proxy");
     if (!per_node && !text_equal(role, "control") && !text_equal(role, "supervisor"))

@@ -33,10 +33,9 @@ int sandbox_command_restart(int argc, char **argv)
         .max_operands = 1,
     };
     struct arguments arguments;
-    int exit_code;
     enum role_kind kind;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code))
-        return exit_code;
+    if (!command_parse(&usage, argc, argv, &arguments))
+        return arguments.exit_code;
     if (!role_kind_parse(arguments.operands[0], &kind))
         return command_misused(&usage, "expected control, agent or proxy, not \"%s\"", arguments.operands[0]);
     if (proxy && kind != ROLE_PROXY)

@@ -41,9 +41,8 @@ int sandbox_command_up(int argc, char **argv)
         .flags = flags,
     };
     struct arguments arguments;
-    int exit_code;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code))
-        return exit_code;
+    if (!command_parse(&usage, argc, argv, &arguments))
+        return arguments.exit_code;
     struct error *error = up(plan, &paths, proxy);
     if (!error)
         fputs("The sandbox is up. 'lateen sandbox status' lists its pods.\n", stderr);
@@ -58,9 +57,8 @@ int sandbox_command_down(int argc, char **argv)
         .example = "lateen sandbox down",
     };
     struct arguments arguments;
-    int exit_code;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code))
-        return exit_code;
+    if (!command_parse(&usage, argc, argv, &arguments))
+        return arguments.exit_code;
     bool found = false;
     struct error *error = sandbox_end(&found);
     if (!error)

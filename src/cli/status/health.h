@@ -6,7 +6,6 @@
 #include "cli/view/parts.h"
 
 struct error *health_examine(const struct parts *parts, json_t **ret) MUST_USE;
-void health_write(const json_t *health, struct buffer *out);
 
 /* Sets "captured" in each node's entry, finds the pods that are labelled for the mesh and not in it, and counts both.
  */

@@ -16,19 +16,18 @@ static char *describe_part(const json_t *part)
                      json_is_true(JSON_AT(part, "lateen")) ? "" : "Istio ", version);
 }
 
-static void write_control(const json_t *replicas, struct buffer *out)
+static void print_control(const json_t *replicas)
 {
     AUTO_TABLE struct table table = {0};
     TABLE_ADD(&table, "CONTROL PLANE", "REVISION", "STATE", "LEADER", "CA EXPIRES");
-    for (size_t i = 0; i < json_array_size(replicas); i++) {
-        const json_t *replica = json_array_get(replicas, i);
+    JSON_FOR_EACH (replica, replicas) {
         AUTO_FREE char *state = describe_part(replica);
         TABLE_ADD(&table, JSON_TEXT(replica, "name"), JSON_TEXT(replica, "revision"), state,
                   json_is_true(JSON_AT(replica, "leader")) ? "yes" : "",
                   time_from_now(JSON_TEXT(replica, "caExpiry")).text);
     }
     table_sort(&table);
-    table_write(&table, out);
+    table_print(&table);
 }
 
 static bool is_well(const json_t *node)
@@ -37,11 +36,16 @@ static bool is_well(const json_t *node)
            text_equal(JSON_TEXT(node, "proxy", "sync"), "Synced");
 }
 
-static void add_nodes(struct table *table, const json_t *nodes, bool well)
+static bool is_troubled(const json_t *node)
+{
+    return !is_well(node);
+}
+
+static void add_nodes(struct table *table, const json_t *nodes, bool (*is_wanted)(const json_t *node))
 {
     for (size_t i = 0; i < json_array_size(nodes) && table->rows.len <= NODES_SHOWN; i++) {
         const json_t *node = json_array_get(nodes, i), *proxy = JSON_AT(node, "proxy");
-        if (is_well(node) != well)
+        if (!is_wanted(node))
             continue;
         AUTO_FREE char *agent_state = describe_part(JSON_AT(node, "agent")), *proxy_state = describe_part(proxy);
         AUTO_FREE char *pods = xasprintf("%lld", (long long)json_integer_value(JSON_AT(node, "captured")));
@@ -50,23 +54,34 @@ static void add_nodes(struct table *table, const json_t *nodes, bool well)
     }
 }
 
-void health_write(const json_t *health, struct buffer *out)
+static void print_nodes(const json_t *nodes)
 {
-    const json_t *nodes = JSON_AT(health, "nodes"), *findings = JSON_AT(health, "findings");
-    write_control(JSON_AT(health, "control"), out);
-    buffer_add_byte(out, '\n');
     AUTO_TABLE struct table table = {0};
     TABLE_ADD(&table, "NODE", "AGENT", "PROXY", "SYNC", "PODS", "FIRST CERTIFICATE EXPIRES");
-    add_nodes(&table, nodes, false);
-    add_nodes(&table, nodes, true);
-    table_write(&table, out);
+    add_nodes(&table, nodes, is_troubled);
+    add_nodes(&table, nodes, is_well);
+    table_print(&table);
     if (json_array_size(nodes) > NODES_SHOWN)
-        buffer_printf(out, "... and %zu more; -o json lists all.\n", json_array_size(nodes) - NODES_SHOWN);
-    buffer_printf(out, "\nPods: %lld captured, %lld labelled but not captured.\n",
-                  (long long)json_integer_value(JSON_AT(health, "pods", "captured")),
-                  (long long)json_integer_value(JSON_AT(health, "pods", "uncaptured")));
-    findings_write(findings, FINDINGS_SHOWN, out);
-    buffer_add_text(out, json_is_true(JSON_AT(health, "healthy")) ? "The mesh is healthy.\n" : "");
+        printf("... and %zu more; -o json lists all.\n", json_array_size(nodes) - NODES_SHOWN);
+}
+
+static long long count_of(const json_t *health, const char *group, const char *key)
+{
+    return json_integer_value(JSON_AT(health, group, key));
+}
+
+static void print_text(const json_t *health)
+{
+    print_control(JSON_AT(health, "control"));
+    putchar('\n');
+    print_nodes(JSON_AT(health, "nodes"));
+    printf("\nPods: %lld captured, %lld labelled but not captured.\n", count_of(health, "pods", "captured"),
+           count_of(health, "pods", "uncaptured"));
+    AUTO_BUFFER struct buffer findings = {0};
+    findings_write(JSON_AT(health, "findings"), FINDINGS_SHOWN, &findings);
+    command_print(&findings);
+    if (json_is_true(JSON_AT(health, "healthy")))
+        puts("The mesh is healthy.");
 }
 
 static struct error *print_health(const struct site_flags *flags, bool *ret_healthy)
@@ -77,12 +92,10 @@ static struct error *print_health(const struct site_flags *flags, bool *ret_heal
     TRY(site_open(&site, flags));
     TRY(parts_find(&parts, &site));
     TRY(health_examine(&parts, &health));
-    AUTO_BUFFER struct buffer out = {0};
     if (site_flags_want_json(flags))
-        command_print_json(json_incref(health));
+        command_print_json(health);
     else
-        health_write(health, &out);
-    fputs(buffer_text(&out), stdout);
+        print_text(health);
     *ret_healthy = json_is_true(JSON_AT(health, "healthy"));
     return NULL;
 }
@@ -90,7 +103,7 @@ static struct error *print_health(const struct site_flags *flags, bool *ret_heal
 int command_status(int argc, char **argv)
 {
     AUTO_SITE_FLAGS struct site_flags site = {0};
-    const struct flag flags[] = {LIVE_SITE_FLAGS(&site), OUTPUT_FLAG(&site), {0}};
+    const struct flag flags[] = {LIVE_SITE_FLAGS(&site), OUTPUT_FLAG(&site.output), {0}};
     const struct usage usage = {
         .name = "lateen status",
         .description = "Shows the control plane, each node's agent and proxy, and what is wrong with them.\n"
@@ -99,11 +112,11 @@ int command_status(int argc, char **argv)
         .flags = flags,
     };
     struct arguments arguments;
-    int exit_code;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code) ||
-        (exit_code = site_flags_check(&site, &usage)) != EXIT_OK)
-        return exit_code;
+    if (!site_command_parse(&usage, argc, argv, &site, &arguments))
+        return arguments.exit_code;
     bool healthy = false;
-    exit_code = command_failed(print_health(&site, &healthy));
-    return exit_code != EXIT_OK || healthy ? exit_code : EXIT_NEGATIVE;
+    struct error *error = print_health(&site, &healthy);
+    if (error)
+        return command_failed(error);
+    return healthy ? EXIT_OK : EXIT_NEGATIVE;
 }

@@ -4,8 +4,6 @@
 
 #include "cli/view/site.h"
 
-#define PART_OF_LATEEN "app.kubernetes.io/part-of=lateen"
-
 enum part_role { PART_CONTROL, PART_AGENT, PART_PROXY };
 
 /* No string is NULL. */

@@ -5,21 +5,32 @@
 #include "kube/selector.h"
 #include "kube/validate.h"
 #include "sandbox/location.h"
-#include "sandbox/plan/layout.h"
 #include "sandbox/plan/plan.h"
 
-int site_flags_check(const struct site_flags *flags, const struct usage *usage)
+static struct error *check_flags(const struct site_flags *flags)
 {
-    if (flags->output && !text_equal(flags->output, "text") && !site_flags_want_json(flags))
-        return command_misused(usage, "--output takes text or json, not \"%s\"", flags->output);
     if (flags->sandbox && flags->files.len > 0)
-        return command_misused(usage, "give -f or --sandbox, not both");
+        return error_new(EINVAL, "give -f or --sandbox, not both");
     if ((flags->sandbox || flags->files.len > 0) && (flags->cluster.kubeconfig || flags->cluster.context))
-        return command_misused(usage, "--kubeconfig and --context cannot be used together with -f or --sandbox");
-    if (flags->system_namespace &&
-        !object_ref_is_valid((struct object_ref){KIND_NAMESPACE, NULL, flags->system_namespace}))
-        return command_misused(usage, "--system-namespace: \"%s\" is not a valid name", flags->system_namespace);
-    return EXIT_OK;
+        return error_new(EINVAL, "--kubeconfig and --context cannot be used together with -f or --sandbox");
+    if (!object_ref_is_valid((struct object_ref){KIND_NAMESPACE, NULL, flags->system_namespace}))
+        return error_new(EINVAL, "--system-namespace: \"%s\" is not a valid name", flags->system_namespace);
+    return NULL;
+}
+
+bool site_command_parse(const struct usage *usage, int argc, char **argv, struct site_flags *flags,
+                        struct arguments *arguments)
+{
+    flags->system_namespace = DEFAULT_SYSTEM_NAMESPACE;
+    if (!command_parse(usage, argc, argv, arguments))
+        return false;
+    for (size_t i = 0; flags->takes_paths && i < arguments->operand_count; i++)
+        text_list_add(&flags->files, slice_of_text(arguments->operands[i]));
+    flags->namespace = text_or(flags->namespace, NULL);
+    AUTO_ERROR struct error *error = check_flags(flags);
+    if (error)
+        arguments->exit_code = command_misused(usage, "%s", error->text);
+    return !error;
 }
 
 bool site_flags_want_json(const struct site_flags *flags)
@@ -51,7 +62,7 @@ static struct error *open_files(struct site *site, const struct site_flags *flag
 
 struct error *site_open(struct site *site, const struct site_flags *flags)
 {
-    site->system_namespace = text_or(flags->system_namespace, SYSTEM_NAMESPACE);
+    site->system_namespace = flags->system_namespace;
     if (flags->files.len > 0)
         return open_files(site, flags);
     if (flags->sandbox) {

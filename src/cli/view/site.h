@@ -1,6 +1,7 @@
 /* Where a command finds the mesh: in files, in the sandbox, or on a cluster. */
 #pragma once
 
+#include "cli/names.h"
 #include "cli/store_flags.h"
 #include "cli/view/cluster.h"
 #include "kube/manifest.h"
@@ -14,12 +15,13 @@ struct site_flags {
     const char *mesh_config_map;
     const char *output;
     const char *namespace; /* If set, a cluster's ignored objects are looked for only there. */
+    bool takes_paths;      /* Each operand is one more of `files`. */
     bool is_for_analysis;  /* What is invalid or ignored is left for the command to report. */
 };
 
 /* clang-format off */
 #define SYSTEM_NAMESPACE_FLAG(target)                                                                                  \
-    {"system-namespace", 'i', "NAME", "Where Lateen runs (default istio-system)", .text = (target)}
+    {"system-namespace", 'i', "NAME", "Where Lateen runs (default " DEFAULT_SYSTEM_NAMESPACE ")", .text = (target)}
 
 #define LIVE_SITE_FLAGS(flags)                                                                                         \
     CLUSTER_FLAGS(&(flags)->cluster),                                                                                  \
@@ -29,14 +31,14 @@ struct site_flags {
 #define SITE_FLAGS(flags)                                                                                              \
     LIVE_SITE_FLAGS(flags),                                                                                            \
     {"filename", 'f', "PATH", "Read only these manifests: a file, a directory or -", .list = &(flags)->files},         \
-    {"mesh-config-map", 0, "NAMESPACE/NAME", "Default: that of the revision which the proxies use",                    \
+    {"mesh-config-map", 0, "NAMESPACE/NAME", "The mesh configuration (default: that of the active revision)",                   \
      .text = &(flags)->mesh_config_map}
-
-#define OUTPUT_FLAG(flags) {"output", 'o', "FORMAT", "text or json", .text = &(flags)->output}
 /* clang-format on */
 
-/* Returns EXIT_OK, or else reports the misuse. */
-int site_flags_check(const struct site_flags *flags, const struct usage *usage);
+/* As command_parse, and refuses what cannot go together. It leaves `system_namespace` set, and `namespace` not empty.
+ */
+bool site_command_parse(const struct usage *usage, int argc, char **argv, struct site_flags *flags,
+                        struct arguments *arguments);
 bool site_flags_want_json(const struct site_flags *flags);
 void site_flags_done(struct site_flags *flags);
 #define AUTO_SITE_FLAGS __attribute__((cleanup(site_flags_done)))

@@ -1,7 +1,5 @@
 #include "cli/why/explanation.h"
 
-#include <stdio.h>
-
 static struct error *answer(const struct site_flags *source, char *const *operands, bool *ret_allowed)
 {
     AUTO_QUESTION struct question question = {0};
@@ -13,11 +11,11 @@ static struct error *answer(const struct site_flags *source, char *const *operan
 
     AUTO_JSON json_t *explanation = explain(&view, &question);
     if (site_flags_want_json(source)) {
-        command_print_json(json_incref(explanation));
+        command_print_json(explanation);
     } else {
         AUTO_BUFFER struct buffer out = {0};
         explanation_write(explanation, &out);
-        fputs(buffer_text(&out), stdout);
+        command_print(&out);
     }
     *ret_allowed = json_is_true(JSON_AT(explanation, "allowed"));
     return NULL;
@@ -26,7 +24,7 @@ static struct error *answer(const struct site_flags *source, char *const *operan
 int command_why(int argc, char **argv)
 {
     AUTO_SITE_FLAGS struct site_flags source = {0};
-    const struct flag flags[] = {SITE_FLAGS(&source), OUTPUT_FLAG(&source), {0}};
+    const struct flag flags[] = {SITE_FLAGS(&source), OUTPUT_FLAG(&source.output), {0}};
     const struct usage usage = {
         .name = "lateen why",
         .operands = "NAMESPACE/NAME DESTINATION:PORT",
@@ -41,12 +39,8 @@ int command_why(int argc, char **argv)
         .max_operands = 2,
     };
     struct arguments arguments;
-    int exit_code;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code))
-        return exit_code;
-    exit_code = site_flags_check(&source, &usage);
-    if (exit_code != EXIT_OK)
-        return exit_code;
+    if (!site_command_parse(&usage, argc, argv, &source, &arguments))
+        return arguments.exit_code;
     bool allowed = false;
     struct error *error = answer(&source, arguments.operands, &allowed);
     if (error) /* A script must not take a failure for a refusal. */

@@ -1,4 +1,4 @@
-#include "../unit.h"
+#include "tests/unit/unit.h"
 
 #include "base/fd.h"
 #include "base/file.h"
@@ -13,21 +13,25 @@ static int run_up(int argc, char **argv)
     bool wait = false;
     const char *output = "table";
     uint32_t nodes = 2;
+    int64_t age_ms = 0;
     AUTO_TEXT_LIST struct text_list files = {0};
     const struct flag flags[] = {
         {"wait", 'w', NULL, "Wait.", .boolean = &wait},
         {"output", 'o', "FORMAT", "Format.", .text = &output},
         {"filename", 'f', "PATH", "Files.", .list = &files},
         {"nodes", 0, "N", "Nodes.", .number = &nodes, .min = 1, .max = 9},
+        {"age", 0, "TIME", "Age.", .duration_ms = &age_ms, .min = 2, .istio_name = "maxAge"},
+        {"shape", 0, "WORD", "Shape.", .text = &output, .choices = "flat round tall"},
         {0},
     };
     const struct usage usage = {
         "tool up", "NAME [OTHER]", "Starts.", "tool up a", flags, 1, 2, text_equal(argv[0], "exec")};
     struct arguments arguments;
-    int exit_code;
-    if (!command_parse(&usage, argc, argv, &arguments, &exit_code))
-        return exit_code;
+    if (!command_parse(&usage, argc, argv, &arguments))
+        return arguments.exit_code;
     printf("wait=%d output=%s nodes=%u", wait, output, nodes);
+    if (age_ms > 0)
+        printf(" age=%lld", (long long)age_ms);
     VECTOR_FOR_EACH (file, &files)
         printf(" file=%s", *file);
     for (size_t i = 0; i < arguments.operand_count; i++)
@@ -82,6 +86,7 @@ TEST(test_every_spelling_of_a_flag)
     expect("up -w a --nodes 9 b -o json", EXIT_OK, "wait=1 output=json nodes=9 operand=a operand=b.");
     expect("up a --wait --wait=false --output= --nodes=1", EXIT_OK, "wait=0 output= nodes=1 operand=a.");
     expect("up a -f1 -f=2 -f - --filename=x=y", EXIT_OK, "file=1 file=2 file=- file=x=y operand=a.");
+    expect("up a --maxAge 1m --shape round", EXIT_OK, "output=round nodes=2 age=60000 operand=a.");
 }
 
 TEST(test_two_dashes_end_the_flags)
@@ -100,6 +105,9 @@ TEST(test_bad_usage_says_what_is_wrong)
     expect("up a --nodes 0", EXIT_BAD_INPUT, "from 1 to 9, not \"0\"");
     expect("up a --nodes 10", EXIT_BAD_INPUT, "from 1 to 9");
     expect("up a --wait=maybe", EXIT_BAD_INPUT, "true or false");
+    expect("up a --age 5", EXIT_BAD_INPUT, "--age takes a duration, such as");
+    expect("up a --age 1s", EXIT_BAD_INPUT, "at least 2s, not \"1s\"");
+    expect("up a --shape=", EXIT_BAD_INPUT, "--shape takes flat, round or tall, not \"\"");
     expect("down", EXIT_BAD_INPUT, "unknown command \"down\"");
     expect("", EXIT_BAD_INPUT, "Usage: tool COMMAND");
 }
@@ -107,8 +115,8 @@ TEST(test_bad_usage_says_what_is_wrong)
 TEST(test_help_wins_over_bad_usage)
 {
     expect("up --bogus -h", EXIT_OK, "Usage: tool up [FLAGS] NAME [OTHER]");
-    expect("up --help", EXIT_OK,
-           "  -f, --filename PATH  Files.\n      --nodes N        Nodes.\n\nExample:\n  tool up a\n");
+    expect("up --help", EXIT_OK, "  -f, --filename PATH  Files.\n      --nodes N        Nodes.\n");
+    expect("help up", EXIT_OK, "Shape.\n      --maxAge TIME    Istio's name for --age\n\nExample:\n  tool up a\n");
     expect("help", EXIT_OK, "  up    Starts.\n  exec  Runs.\n");
 }
 
