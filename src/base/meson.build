@@ -20,7 +20,6 @@ base_sources = files(
   'protobuf_field.c',
   'random.c',
   'sealed.c',
-  'shared_text.c',
   'slice.c',
   'spiffe.c',
   'text.c',

@@ -50,6 +50,14 @@ const void *sealed_new(sealed_copy_fn *copy, const void *draft)
     return sealed_new_like(copy, draft, NULL);
 }
 
+const char *sealed_new_text(const char *text)
+{
+    size_t size = strlen(text) + 1;
+    struct header *header = xmalloc(sizeof(*header) + size);
+    *header = (struct header){.references = 1};
+    return memcpy(header + 1, text, size);
+}
+
 const void *sealed_hold(const void *root)
 {
     if (root)

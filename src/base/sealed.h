@@ -14,6 +14,8 @@ const void *sealed_new(sealed_copy_fn *copy, const void *draft) ALLOCATES;
 /* The same, but the copy points to the texts that it has in common with `relative`, or with whatever that one borrows
  * from, and holds that lender. A lender never borrows, so a copy keeps at most one other alive. */
 const void *sealed_new_like(sealed_copy_fn *copy, const void *draft, const void *relative) ALLOCATES;
+/* A root that is just a text. */
+const char *sealed_new_text(const char *text) ALLOCATES;
 const void *sealed_hold(const void *root); /* Both accept NULL. */
 void sealed_release(const void *root);
 

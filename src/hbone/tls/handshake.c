@@ -1,7 +1,7 @@
 #include "hbone/tls/handshake.h"
 
 #include "base/clock.h"
-#include "base/shared_text.h"
+#include "base/sealed.h"
 #include "base/text.h"
 #include "hbone/revocations.h"
 
@@ -102,7 +102,7 @@ static int verify_peer(X509_STORE_CTX *path, void *unused UNUSED)
     const X509 *leaf = X509_STORE_CTX_get0_cert(path);
     note_chain(X509_STORE_CTX_get0_chain(path), &handshake->peer);
     AUTO_FREE char *accepted = certificate_find_identity(leaf, handshake->accepts, handshake->context);
-    handshake->peer.identity = accepted ? shared_text_new(accepted) : NULL;
+    handshake->peer.identity = accepted ? sealed_new_text(accepted) : NULL;
     if (handshake->peer.identity)
         return 1;
     AUTO_FREE char *presented = certificate_find_identity(leaf, NULL, NULL);
@@ -249,6 +249,6 @@ struct error *handshake_take_result(struct handshake *handshake, struct records 
 
 void handshake_peer_done(struct handshake_peer *peer)
 {
-    shared_text_release(peer->identity);
+    sealed_release(peer->identity);
     buffer_done(&peer->chain);
 }

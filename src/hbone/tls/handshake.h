@@ -21,7 +21,7 @@ struct error *handshake_advance(struct handshake *handshake, struct slice *in, s
 bool handshake_is_done(const struct handshake *handshake);
 
 struct handshake_peer {
-    const char *identity; /* A SPIFFE URI, as a shared_text. */
+    const char *identity; /* A SPIFFE URI, as a sealed text. */
     struct buffer chain;  /* The marks of its certificates; see revocations.h. */
     int64_t expires_ms;   /* When the first of them expires, by the wall clock. */
 };

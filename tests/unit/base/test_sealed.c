@@ -38,10 +38,21 @@ TEST(test_a_copy_is_deep_and_counted)
     sealed_release(note);
 }
 
+TEST(test_a_text_lasts_until_its_last_release)
+{
+    char draft[] = "cart";
+    const char *first = sealed_new_text(draft), *second = sealed_hold(first);
+    draft[0] = 'x';
+    sealed_release(first);
+    assert_string_equal(second, "cart");
+    sealed_release(second);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_copy_is_deep_and_counted),
+        cmocka_unit_test(test_a_text_lasts_until_its_last_release),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,7 +1,7 @@
 #include "proxy/path/connection/inbound.h"
 
 #include "base/random.h"
-#include "base/shared_text.h"
+#include "base/sealed.h"
 #include "base/text.h"
 #include "mesh/authorize.h"
 #include "mesh/inbound.h"
@@ -50,7 +50,7 @@ void inbound_start_stream(struct tunnel *tunnel, const struct h2_headers *header
     stream_join(connection, tunnel);
     connection->peer.drained = connection->peer.ended = ended;
     connection->traffic.tunnelled = true;
-    connection->traffic.peer_identity = shared_text_hold(tunnel->peer.identity);
+    connection->traffic.peer_identity = sealed_hold(tunnel->peer.identity);
 
     struct slice authority = h2_header(headers, H2_FIELD_AUTHORITY), baggage = h2_header(headers, H2_FIELD_BAGGAGE);
     connection->traffic.authority = slice_dup(slice_take_at_most(&authority, MAX_AUTHORITY_LEN));

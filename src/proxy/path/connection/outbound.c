@@ -1,7 +1,7 @@
 #include "proxy/path/connection/outbound.h"
 
 #include "base/random.h"
-#include "base/shared_text.h"
+#include "base/sealed.h"
 #include "base/text.h"
 #include "mesh/ports.h"
 #include "mesh/route.h"
@@ -335,7 +335,7 @@ static void learn_destination(struct connection *connection)
 void outbound_answered(struct connection *connection, unsigned status)
 {
     if (status == 200) {
-        connection->traffic.peer_identity = shared_text_hold(connection->stream.tunnel->peer.identity);
+        connection->traffic.peer_identity = sealed_hold(connection->stream.tunnel->peer.identity);
         if (connection->layer == LAYER_INNER)
             learn_destination(connection);
         connection_open(connection);

@@ -1,6 +1,6 @@
 #include "proxy/path/telemetry/traffic.h"
 
-#include "base/shared_text.h"
+#include "base/sealed.h"
 
 static void release_route(struct traffic *traffic)
 {
@@ -23,7 +23,7 @@ void traffic_set_route(struct traffic *traffic, const struct workload *source, c
 void traffic_done(struct traffic *traffic)
 {
     release_route(traffic);
-    shared_text_release(traffic->peer_identity);
+    sealed_release(traffic->peer_identity);
     free(traffic->authority);
 }
 

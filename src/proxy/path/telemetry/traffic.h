@@ -21,7 +21,7 @@ struct traffic {
     const struct workload *source;
     const struct workload *destination;
     const struct service *service;
-    const char *peer_identity; /* A shared_text, from the other proxy's certificate. */
+    const char *peer_identity; /* A sealed text, from the other proxy's certificate. */
     char *authority;
     struct ip_port source_address;
     struct ip_port next_hop;

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/shared_text.h"
+#include "base/sealed.h"
 #include "base/text.h"
 #include "hbone/saved.h"
 #include "proxy/path/connection/inbound.h"
@@ -83,7 +83,7 @@ static bool load_traffic(const struct loading *loading, const Handover__Traffic 
     traffic_set_route(traffic, resource_at(loading, saved->source).workload,
                       resource_at(loading, saved->destination).workload, resource_at(loading, saved->service).service);
     traffic->routed = saved->routed;
-    traffic->peer_identity = text_is_empty(saved->peer_identity) ? NULL : shared_text_new(saved->peer_identity);
+    traffic->peer_identity = text_is_empty(saved->peer_identity) ? NULL : sealed_new_text(saved->peer_identity);
     traffic->authority = load_text(saved->authority);
     return load_address(saved->next_hop, &traffic->next_hop) &&
            (!traffic->routed || (traffic->inbound ? traffic->destination : traffic->source)) &&
@@ -183,7 +183,7 @@ static struct error *load_open_tunnel(struct tunnel *tunnel, struct loading *loa
     if (!spiffe_parse(slice_of_text(saved->peer_identity), &identity) ||
         saved->partial_record.len >= RECORD_MAX_WIRE_LEN)
         return saved_damaged("tunnel");
-    tunnel->peer.identity = shared_text_new(saved->peer_identity);
+    tunnel->peer.identity = sealed_new_text(saved->peer_identity);
     buffer_add(&tunnel->peer.chain, message_slice(saved->peer_chain));
     tunnel->peer.expires_ms = saved->peer_expires_ms;
     TRY(records_restore(&tunnel->records, !tunnel->inbound, saved->records));
