@@ -25,4 +25,5 @@ base_sources = files(
   'text.c',
   'thread.c',
 )
-library_sources += base_sources + files('crash.c')
+# The plugin links only those above.
+library_sources += base_sources + files('crash.c', 'trust.c')

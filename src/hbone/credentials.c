@@ -2,7 +2,6 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
-#include <openssl/x509v3.h>
 #include <stdatomic.h>
 
 struct hbone_credentials {
@@ -14,24 +13,6 @@ struct hbone_credentials {
     X509_STORE *roots;
 };
 
-char *certificate_find_identity(const X509 *certificate, identity_filter *accepts, const void *context)
-{
-    char *found = NULL;
-    GENERAL_NAMES *names = X509_get_ext_d2i(certificate, NID_subject_alt_name, NULL, NULL);
-    for (int i = 0; !found && i < sk_GENERAL_NAME_num(names); i++) {
-        const GENERAL_NAME *name = sk_GENERAL_NAME_value(names, i);
-        if (name->type != GEN_URI)
-            continue;
-        const ASN1_IA5STRING *text = name->d.uniformResourceIdentifier;
-        struct slice uri = slice_of(ASN1_STRING_get0_data(text), (size_t)ASN1_STRING_length(text));
-        struct spiffe_id identity;
-        if (spiffe_parse(uri, &identity) && (!accepts || accepts(context, &identity)))
-            found = slice_dup(uri);
-    }
-    GENERAL_NAMES_free(names);
-    return found;
-}
-
 struct error *hbone_credentials_new(EVP_PKEY *key, X509 *leaf, STACK_OF(X509) *intermediates, STACK_OF(X509) *roots,
                                     struct hbone_credentials **ret)
 {
@@ -39,7 +20,7 @@ struct error *hbone_credentials_new(EVP_PKEY *key, X509 *leaf, STACK_OF(X509) *i
         ERR_clear_error();
         return error_new(EINVAL, "the certificate is for another key");
     }
-    AUTO_FREE char *identity = certificate_find_identity(leaf, NULL, NULL);
+    AUTO_FREE char *identity = x509_identity(leaf);
     if (!identity)
         return error_new(EINVAL, "the certificate holds no SPIFFE identity");
     if (sk_X509_num(roots) <= 0)
@@ -53,11 +34,7 @@ struct error *hbone_credentials_new(EVP_PKEY *key, X509 *leaf, STACK_OF(X509) *i
     credentials->leaf = leaf;
     X509_up_ref(leaf);
     credentials->intermediates = intermediates ? must_allocate(X509_chain_up_ref(intermediates)) : NULL;
-    credentials->roots = must_allocate(X509_STORE_new());
-    /* A trusted certificate need not be self-signed: a CA may hand out an intermediate as its root. */
-    X509_STORE_set_flags(credentials->roots, X509_V_FLAG_PARTIAL_CHAIN);
-    for (int i = 0; i < sk_X509_num(roots); i++)
-        X509_STORE_add_cert(credentials->roots, sk_X509_value(roots, i));
+    credentials->roots = x509_store_new(roots);
     *ret = credentials;
     return NULL;
 }

@@ -3,9 +3,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/spiffe.h"
-
-#include <openssl/x509.h>
+#include "base/trust.h"
 
 struct hbone_credentials;
 
@@ -20,7 +18,3 @@ DEFINE_AUTO(struct hbone_credentials *, hbone_credentials_unref)
 const char *hbone_credentials_identity(const struct hbone_credentials *credentials);
 /* Makes `ssl` present the chain and trust the roots. */
 bool hbone_credentials_apply(const struct hbone_credentials *credentials, SSL *ssl) MUST_USE;
-
-typedef bool identity_filter(const void *context, const struct spiffe_id *identity);
-/* The first SPIFFE identity in the certificate that `accepts` does, or any if that is NULL. The caller frees it. */
-char *certificate_find_identity(const X509 *certificate, identity_filter *accepts, const void *context) MUST_USE;

@@ -2,7 +2,6 @@
 
 #include "base/address.h"
 #include "base/random.h"
-#include "base/spiffe.h"
 
 #include <limits.h>
 #include <openssl/err.h>
@@ -190,16 +189,6 @@ void x509_add_pem(struct buffer *out, const X509 *certificate)
     add_written(out, writer);
 }
 
-X509_STORE *x509_store_new(x509_list *roots)
-{
-    X509_STORE *store = must_allocate(X509_STORE_new());
-    for (int i = 0; i < sk_X509_num(roots); i++)
-        X509_STORE_add_cert(store, sk_X509_value(roots, i));
-    /* Whatever is listed is an anchor, self-signed or not, as it is for Go and rustls. */
-    X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
-    return store;
-}
-
 struct error *x509_verify(X509 *certificate, x509_list *intermediates, x509_list *roots)
 {
     AUTO(X509_STORE_free) X509_STORE *store = x509_store_new(roots);
@@ -207,45 +196,6 @@ struct error *x509_verify(X509 *certificate, x509_list *intermediates, x509_list
     bool is_valid = X509_STORE_CTX_init(check, store, certificate, intermediates) && X509_verify_cert(check) == 1;
     ERR_clear_error();
     return is_valid ? NULL : error_new(EINVAL, "%s", X509_verify_cert_error_string(X509_STORE_CTX_get_error(check)));
-}
-
-static int64_t wall_ms_of(const ASN1_TIME *time)
-{
-    struct tm parts;
-    return time && ASN1_TIME_to_tm(time, &parts) ? (int64_t)timegm(&parts) * 1000 : 0;
-}
-
-int64_t x509_not_before_ms(const X509 *certificate)
-{
-    return wall_ms_of(X509_get0_notBefore(certificate));
-}
-
-int64_t x509_not_after_ms(const X509 *certificate)
-{
-    return wall_ms_of(X509_get0_notAfter(certificate));
-}
-
-static struct slice slice_of_asn1(const ASN1_STRING *string)
-{
-    return slice_of(ASN1_STRING_get0_data(string), (size_t)ASN1_STRING_length(string));
-}
-
-void x509_add_serial(struct buffer *out, const X509 *certificate)
-{
-    text_add_hex(out, slice_of_asn1(X509_get0_serialNumber(certificate)));
-}
-
-char *x509_identity(const X509 *certificate)
-{
-    AUTO(GENERAL_NAMES_free) GENERAL_NAMES *names = X509_get_ext_d2i(certificate, NID_subject_alt_name, NULL, NULL);
-    ERR_clear_error();
-    for (int i = 0; i < sk_GENERAL_NAME_num(names); i++) {
-        const GENERAL_NAME *name = sk_GENERAL_NAME_value(names, i);
-        struct spiffe_id id;
-        if (name->type == GEN_URI && spiffe_parse(slice_of_asn1(name->d.uniformResourceIdentifier), &id))
-            return slice_dup(slice_of_asn1(name->d.uniformResourceIdentifier));
-    }
-    return NULL;
 }
 
 static bool set_serial(X509 *certificate)

@@ -4,8 +4,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/text.h"
-
-#include <openssl/x509.h>
+#include "base/trust.h"
 
 typedef STACK_OF(X509) x509_list;
 
@@ -33,18 +32,8 @@ struct error *x509_request_parse(struct slice pem, X509_REQ **ret) MUST_USE;
  * none or one is damaged. */
 struct error *x509_list_parse(struct slice pem, x509_list **list) MUST_USE;
 void x509_add_pem(struct buffer *out, const X509 *certificate);
-/* A store that trusts `roots`, which the caller frees. */
-X509_STORE *x509_store_new(x509_list *roots) ALLOCATES;
 /* Checks the path and its dates. `intermediates` may be NULL. */
 struct error *x509_verify(X509 *certificate, x509_list *intermediates, x509_list *roots) MUST_USE;
-
-/* Wall-clock times; zero if unreadable. */
-int64_t x509_not_before_ms(const X509 *certificate);
-int64_t x509_not_after_ms(const X509 *certificate);
-/* Appends the serial number in lower-case hexadecimal. */
-void x509_add_serial(struct buffer *out, const X509 *certificate);
-/* The first URI name that is a SPIFFE identity, which the caller frees, or NULL. */
-char *x509_identity(const X509 *certificate) MUST_USE;
 
 struct x509_profile {
     bool is_authority;        /* Otherwise a leaf, for TLS clients and servers. */

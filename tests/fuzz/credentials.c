@@ -45,8 +45,6 @@ static void read_pem(struct slice text)
         AUTO_FREE char *identity = x509_identity(sk_X509_value(list, i));
         struct spiffe_id id;
         CHECK(!identity || (strlen(identity) <= SPIFFE_MAX_LEN && spiffe_parse(slice_of_text(identity), &id)));
-        AUTO_BUFFER struct buffer serial = {0};
-        x509_add_serial(&serial, sk_X509_value(list, i));
     }
 }
 

@@ -1,6 +1,5 @@
 #include "hbone/tls/handshake.h"
 
-#include "base/clock.h"
 #include "base/sealed.h"
 #include "base/text.h"
 #include "hbone/revocations.h"
@@ -71,9 +70,11 @@ static void keep_secret(const SSL *ssl, const char *line)
     struct slice hex = slice_of_text(line), label, client_random;
     if (!slice_take_until(&hex, ' ', &label) || !slice_take_until(&hex, ' ', &client_random))
         return;
-    struct secret *secret = slice_is(label, "CLIENT_TRAFFIC_SECRET_0")   ? &handshake->client_secret
-                            : slice_is(label, "SERVER_TRAFFIC_SECRET_0") ? &handshake->server_secret
-                                                                         : NULL;
+    struct secret *secret = NULL;
+    if (slice_is(label, "CLIENT_TRAFFIC_SECRET_0"))
+        secret = &handshake->client_secret;
+    else if (slice_is(label, "SERVER_TRAFFIC_SECRET_0"))
+        secret = &handshake->server_secret;
     if (secret && hex.len / 2 <= sizeof(secret->bytes) && text_parse_hex(hex, secret->bytes, hex.len / 2))
         secret->len = hex.len / 2;
 }
@@ -84,10 +85,18 @@ static void note_chain(const STACK_OF(X509) *chain, struct handshake_peer *peer)
     for (int i = 0; i < sk_X509_num(chain); i++) {
         const X509 *certificate = sk_X509_value(chain, i);
         revocations_add_mark(certificate, &peer->chain);
-        struct tm end;
-        if (ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &end) && SECONDS(timegm(&end)) < peer->expires_ms)
-            peer->expires_ms = SECONDS(timegm(&end));
+        int64_t expires_ms = x509_not_after_ms(certificate);
+        if (expires_ms < peer->expires_ms)
+            peer->expires_ms = expires_ms;
     }
+}
+
+static struct error *refuse_identity(const SSL *ssl, const X509 *leaf)
+{
+    AUTO_FREE char *presented = x509_identity(leaf);
+    if (!presented)
+        return error_new(EACCES, "the peer's certificate holds no SPIFFE identity");
+    return error_new(EACCES, "the peer is %s%s", presented, SSL_is_server(ssl) ? ", of another trust domain" : "");
 }
 
 static int verify_peer(X509_STORE_CTX *path, void *unused UNUSED)
@@ -101,14 +110,12 @@ static int verify_peer(X509_STORE_CTX *path, void *unused UNUSED)
     }
     const X509 *leaf = X509_STORE_CTX_get0_cert(path);
     note_chain(X509_STORE_CTX_get0_chain(path), &handshake->peer);
-    AUTO_FREE char *accepted = certificate_find_identity(leaf, handshake->accepts, handshake->context);
-    handshake->peer.identity = accepted ? sealed_new_text(accepted) : NULL;
-    if (handshake->peer.identity)
+    AUTO_FREE char *accepted = x509_find_identity(leaf, handshake->accepts, handshake->context);
+    if (accepted) {
+        handshake->peer.identity = sealed_new_text(accepted);
         return 1;
-    AUTO_FREE char *presented = certificate_find_identity(leaf, NULL, NULL);
-    handshake->refusal = !presented           ? error_new(EACCES, "the peer's certificate holds no SPIFFE identity")
-                         : SSL_is_server(ssl) ? error_new(EACCES, "the peer is %s, of another trust domain", presented)
-                                              : error_new(EACCES, "the peer is %s", presented);
+    }
+    handshake->refusal = refuse_identity(ssl, leaf);
     X509_STORE_CTX_set_error(path, X509_V_ERR_APPLICATION_VERIFICATION);
     return 0;
 }
