@@ -44,9 +44,8 @@ struct error *packet_listener_open(struct event_base *loop, const char *path, pa
     TRY(unix_socket_listen(path, SOCK_SEQPACKET | SOCK_NONBLOCK, 0600, UNIX_REPLACE_STALE, &fd));
     struct packet_listener *listener = NEW(struct packet_listener);
     *listener = (struct packet_listener){.path = xstrdup(path), .accepted = accepted, .context = context};
-    listener->acceptor = must_allocate(evconnlistener_new(
-        loop, on_accept, listener, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_DISABLED, 0, fd));
-    listener_shed_when_exhausted(listener->acceptor);
+    listener->acceptor = listener_new(loop, fd, on_accept, listener);
+    evconnlistener_disable(listener->acceptor);
     *ret = listener;
     return NULL;
 }

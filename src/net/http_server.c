@@ -16,7 +16,6 @@
 #include <event2/bufferevent_ssl.h>
 #include <event2/http.h>
 #include <event2/keyvalq_struct.h>
-#include <event2/listener.h>
 
 enum {
     MAX_CONNECTIONS = 256,
@@ -235,9 +234,7 @@ struct error *http_server_listen(struct http_server *server, const char *address
 void http_server_adopt(struct http_server *server, int fd)
 {
     evutil_make_socket_nonblocking(fd);
-    struct evconnlistener *listener = must_allocate(
-        evconnlistener_new(server->loop, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd));
-    listener_shed_when_exhausted(listener);
+    struct evconnlistener *listener = listener_new(server->loop, fd, NULL, NULL);
     struct evhttp_bound_socket *bound UNUSED = must_allocate(evhttp_bind_listener(server->http, listener));
 }
 

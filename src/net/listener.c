@@ -4,12 +4,9 @@
 #include "base/fd.h"
 #include "base/log.h"
 
-#include <event2/listener.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
-
-#include <linux/netfilter_ipv4.h>
 
 enum { SHED_LOG_INTERVAL_MS = 10000, STUCK_PAUSE_MS = 20 };
 
@@ -49,17 +46,15 @@ static void shed_connection(struct evconnlistener *listener, void *unused UNUSED
         poll(NULL, 0, STUCK_PAUSE_MS);
 }
 
-void listener_shed_when_exhausted(struct evconnlistener *listener)
+struct evconnlistener *listener_new(struct event_base *loop, int fd, evconnlistener_cb on_accept, void *context)
 {
     pthread_mutex_lock(&spare.lock);
     keep_spare_locked();
     pthread_mutex_unlock(&spare.lock);
+    struct evconnlistener *listener = must_allocate(
+        evconnlistener_new(loop, on_accept, context, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd));
     evconnlistener_set_error_cb(listener, shed_connection);
-}
-
-bool socket_set_option(int fd, int level, int name, int value)
-{
-    return setsockopt(fd, level, name, &value, sizeof(value)) == 0;
+    return listener;
 }
 
 struct error *listen_tcp_on(const struct ip_port *address, int *ret_fd)
@@ -96,52 +91,4 @@ struct error *listen_tcp(const char *address, int *ret_fd)
         return error_new(EINVAL, "\"%s\" is not an address to listen on, such as :8080 or 127.0.0.1:8080", address);
     }
     return listen_tcp_on(&local, ret_fd);
-}
-
-static struct ip_port socket_end(int fd, bool peer)
-{
-    union socket_address address = {0};
-    socklen_t len = sizeof(address);
-    struct ip_port end;
-    if ((peer ? getpeername(fd, &address.any, &len) : getsockname(fd, &address.any, &len)) < 0 ||
-        !ip_port_from_socket(&address, &end))
-        return (struct ip_port){0};
-    return end;
-}
-
-struct ip_port socket_local_address(int fd)
-{
-    return socket_end(fd, false);
-}
-
-struct ip_port socket_peer_address(int fd)
-{
-    return socket_end(fd, true);
-}
-
-/* The option has one number in both families. */
-struct ip_port socket_original_destination(int fd, int family)
-{
-    union socket_address raw = {0};
-    struct ip_port dialled = {0};
-    if (getsockopt(fd, family == AF_INET6 ? SOL_IPV6 : SOL_IP, SO_ORIGINAL_DST, &raw, &(socklen_t){sizeof(raw)}) == 0)
-        ip_port_from_socket(&raw, &dialled);
-    return dialled;
-}
-
-struct error *connect_tcp(const struct ip_addr *from, const struct ip_port *to, int *ret_fd)
-{
-    union socket_address local, remote;
-    socklen_t len = ip_port_to_socket(to, &remote);
-    AUTO_CLOSE int fd = socket(ip_addr_family(&to->ip), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || (from && bind(fd, &local.any, ip_port_to_socket(&(struct ip_port){.ip = *from}, &local)) < 0) ||
-        (connect(fd, &remote.any, len) < 0 && errno != EINPROGRESS))
-        return error_from_errno(errno, "TCP");
-    *ret_fd = take_fd(&fd);
-    return NULL;
-}
-
-bool socket_set_mark(int fd, uint32_t mark)
-{
-    return mark == 0 || socket_set_option(fd, SOL_SOCKET, SO_MARK, (int)mark);
 }

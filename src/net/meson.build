@@ -18,6 +18,7 @@ library_sources += files(
   'log_route.c',
   'loop.c',
   'resolver.c',
+  'socket.c',
   'tls.c',
   'tls_socket.c',
   'websocket.c',

@@ -2,9 +2,9 @@
 
 #include "base/fd.h"
 #include "base/file.h"
-#include "net/listener.h"
 #include "net/loop.h"
 #include "net/resolver.h"
+#include "net/socket.h"
 
 #include <netinet/tcp.h>
 #include <openssl/err.h>

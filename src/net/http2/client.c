@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "net/http2/connection.h"
-#include "net/listener.h"
+#include "net/socket.h"
 #include "net/tls_socket.h"
 
 enum { DEFAULT_CONNECT_TIMEOUT_MS = SECONDS(5), DEFAULT_PING_AFTER_MS = SECONDS(30) };

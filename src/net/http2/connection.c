@@ -1,7 +1,7 @@
 #include "net/http2/connection.h"
 
 #include "base/clock.h"
-#include "net/listener.h"
+#include "net/socket.h"
 #include "net/tls_socket.h"
 
 #include <unistd.h>

@@ -7,8 +7,6 @@
 #include "net/listener.h"
 #include "net/tls_socket.h"
 
-#include <event2/listener.h>
-
 /* Small, because this much can be held for a caller who is not yet authenticated. */
 enum { STREAM_WINDOW = 128 * KIB };
 
@@ -133,9 +131,7 @@ struct http2_server *http2_server_new(struct event_base *loop, int listening_fd,
     };
     list_init(&server->idle_clients);
     list_init(&server->busy_clients);
-    server->listener = must_allocate(
-        evconnlistener_new(loop, on_accepted, server, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, listening_fd));
-    listener_shed_when_exhausted(server->listener);
+    server->listener = listener_new(loop, listening_fd, on_accepted, server);
     return server;
 }
 

@@ -5,7 +5,7 @@
 #include "mesh/ports.h"
 #include "mesh/resolve.h"
 #include "net/kernel/netns.h"
-#include "net/listener.h"
+#include "net/socket.h"
 
 #include <time.h>
 

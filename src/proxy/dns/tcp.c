@@ -241,9 +241,7 @@ struct error *dns_tcp_new(struct dns_pod *pod, int family, struct dns_tcp **ret)
     struct dns_tcp *tcp = NEW(struct dns_tcp);
     tcp->pod = pod;
     list_init(&tcp->connections);
-    tcp->listener = must_allocate(
-        evconnlistener_new(pod->shared->loop, on_accept, tcp, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd));
-    listener_shed_when_exhausted(tcp->listener);
+    tcp->listener = listener_new(pod->shared->loop, fd, on_accept, tcp);
     *ret = tcp;
     return NULL;
 }

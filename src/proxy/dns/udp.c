@@ -6,7 +6,7 @@
 #include "mesh/ports.h"
 #include "net/kernel/conntrack.h"
 #include "net/kernel/netns.h"
-#include "net/listener.h"
+#include "net/socket.h"
 
 #include <linux/netlink.h>
 

@@ -1,6 +1,6 @@
 #include "proxy/path/acceptor.h"
 
-#include "net/listener.h"
+#include "net/socket.h"
 #include "proxy/path/connection/inbound.h"
 #include "proxy/path/connection/outbound.h"
 #include "proxy/path/loop/socket.h"

@@ -4,7 +4,7 @@
 #include "mesh/index.h"
 #include "mesh/ports.h"
 #include "net/kernel/netns.h"
-#include "net/listener.h"
+#include "net/socket.h"
 #include "proxy/path/loop/socket.h"
 
 #include <fcntl.h>

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "mesh/ports.h"
 #include "net/grpc/client.h"
-#include "net/listener.h"
+#include "net/socket.h"
 #include "proxy/sidecar/app_call.h"
 
 enum {

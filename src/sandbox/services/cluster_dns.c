@@ -148,9 +148,7 @@ struct error *cluster_dns_new(struct event_base *loop, struct ip_addr ip, struct
     server->udp_fd = take_fd(&udp_fd);
     server->udp = must_allocate(event_new(loop, server->udp_fd, EV_READ | EV_PERSIST, on_datagram, server));
     event_add(server->udp, NULL);
-    server->tcp = must_allocate(
-        evconnlistener_new(loop, on_connection, server, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, tcp_fd));
-    listener_shed_when_exhausted(server->tcp);
+    server->tcp = listener_new(loop, tcp_fd, on_connection, server);
     return NULL;
 }
 

@@ -130,9 +130,7 @@ struct error *port_forward_new(struct event_base *loop, int netns_fd, uint16_t p
     struct port_forward *forward = *ret = NEW(struct port_forward);
     *forward = (struct port_forward){.port = port, .target = target, .context = context};
     list_init(&forward->relays);
-    forward->listener = must_allocate(
-        evconnlistener_new(loop, on_connection, forward, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd));
-    listener_shed_when_exhausted(forward->listener);
+    forward->listener = listener_new(loop, fd, on_connection, forward);
     return NULL;
 }
 

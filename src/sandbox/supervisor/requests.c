@@ -337,9 +337,7 @@ struct error *requests_listen(struct supervisor *supervisor)
     AUTO_FREE char *path = xasprintf("%s/" SANDBOX_SOCKET, supervisor->cluster.directory);
     int fd = -1;
     TRY(unix_socket_listen(path, SOCK_SEQPACKET | SOCK_NONBLOCK, 0600, UNIX_REPLACE_STALE, &fd));
-    supervisor->listener = must_allocate(evconnlistener_new(supervisor->cluster.loop, on_connection, supervisor,
-                                                            LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd));
-    listener_shed_when_exhausted(supervisor->listener);
+    supervisor->listener = listener_new(supervisor->cluster.loop, fd, on_connection, supervisor);
     return NULL;
 }
 

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "mesh/ports.h"
 #include "mesh/route.h"
-#include "net/listener.h"
+#include "net/socket.h"
 #include "proxy/path/connection/suspects.h"
 #include "proxy/path/lookups.h"
 #include "proxy/path/telemetry/baggage.h"
