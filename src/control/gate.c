@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "base/map.h"
 #include "base/spiffe.h"
-#include "net/tls.h"
+#include "net/tls/context.h"
 
 enum {
     MAX_TOKEN_BYTES = 16 * KIB,

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "net/listener.h"
 #include "net/loop.h"
-#include "net/tls.h"
+#include "net/tls/context.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>

@@ -19,8 +19,9 @@ library_sources += files(
   'loop.c',
   'resolver.c',
   'socket.c',
-  'tls.c',
-  'tls_socket.c',
+  'tls/context.c',
+  'tls/dial.c',
+  'tls/socket.c',
   'websocket.c',
   'x509.c',
 )

@@ -4,7 +4,7 @@
 
 #include "control/ca/authority.h"
 #include "control/settings.h"
-#include "net/tls.h"
+#include "net/tls/context.h"
 
 struct keeper;
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "control/source/source.h"
-#include "net/tls.h"
+#include "net/tls/context.h"
 
 struct webhook;
 

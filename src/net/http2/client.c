@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "net/http2/connection.h"
 #include "net/socket.h"
-#include "net/tls_socket.h"
+#include "net/tls/dial.h"
 
 enum { DEFAULT_CONNECT_TIMEOUT_MS = SECONDS(5), DEFAULT_PING_AFTER_MS = SECONDS(30) };
 

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "net/socket.h"
-#include "net/tls_socket.h"
+#include "net/tls/socket.h"
 
 #include <unistd.h>
 

@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "net/http2/connection.h"
 #include "net/listener.h"
-#include "net/tls_socket.h"
+#include "net/tls/socket.h"
 
 /* Small, because this much can be held for a caller who is not yet authenticated. */
 enum { STREAM_WINDOW = 128 * KIB };

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "net/http_response.h"
 #include "net/loop.h"
-#include "net/tls.h"
+#include "net/tls/context.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent_ssl.h>

@@ -4,7 +4,7 @@
 #include "net/http2/client.h"
 #include "net/http2/server.h"
 #include "net/loop.h"
-#include "net/tls.h"
+#include "net/tls/context.h"
 
 /* Runs the loop until `condition` holds, and fails the test if that takes too long. */
 #define RUN_UNTIL(loop, condition)                                                                                     \

@@ -1,7 +1,7 @@
 #include "../unit.h"
 
 #include "base/fd.h"
-#include "net/tls_socket.h"
+#include "net/tls/dial.h"
 #include "support.h"
 
 /* One end of a stream, and all that has happened to it. */

@@ -6,7 +6,7 @@
 #include "kube/api/access/credentials.h"
 #include "kube/api/forward/conversation.h"
 #include "net/loop.h"
-#include "net/tls_socket.h"
+#include "net/tls/dial.h"
 
 #define SILENCE_LIMIT_MS SECONDS(15)
 

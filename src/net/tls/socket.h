@@ -1,9 +1,7 @@
 /* TLS on non-blocking TCP sockets. An SSL object from here owns its socket, which SSL_free closes. */
 #pragma once
 
-#include "base/address.h"
-#include "net/http_proxy.h"
-#include "net/tls.h"
+#include "net/tls/context.h"
 
 #include <event2/event.h>
 
@@ -17,27 +15,6 @@ struct tls_handshake;
 struct tls_handshake *tls_handshake_start(struct event_base *loop, SSL *tls, int fd, int64_t timeout_ms,
                                           tls_ready_callback *on_ready, void *context) ALLOCATES;
 void tls_handshake_cancel(struct tls_handshake *handshake); /* Accepts NULL. */
-
-/* Borrowed until the dial ends. */
-struct tls_target {
-    const char *host;
-    uint16_t port;
-    const char *expected_host;
-    const char *roots_file; /* With neither this nor `roots_pem`, the system's roots are used. */
-    const char *roots_pem;
-    bool trusts_anyone;
-    bool speaks_http1;
-    const char *identity_pem; /* A client certificate and its key, or NULL. */
-    struct http_proxy proxy;
-    int64_t timeout_ms; /* For the look-up, and for each address. */
-};
-
-struct tls_dial;
-
-/* Tries each address of the host, or of the proxy, in turn. */
-struct tls_dial *tls_dial_start(struct event_base *loop, const struct tls_target *target, tls_ready_callback *on_ready,
-                                void *context) ALLOCATES;
-void tls_dial_cancel(struct tls_dial *dial); /* Accepts NULL. */
 
 /* Call before each SSL_read, SSL_write or handshake step: they report through state that they do not clear. */
 void tls_socket_begin(void);

@@ -1,4 +1,4 @@
-#include "net/tls.h"
+#include "net/tls/context.h"
 
 #include "base/address.h"
 
