@@ -153,11 +153,26 @@ static struct http_request *request_new(struct http_server *server, struct evhtt
         if (connection->inner == evhttp_request_get_connection(inner)) {
             request->connection = connection;
             connection->request = request;
+            request->peer = socket_peer_address(bufferevent_getfd(connection->stream));
             timer_stop(connection->deadline);
         }
     }
-    request->peer = socket_peer_address(http_request_fd(request));
     return request;
+}
+
+/* Zero for one that no route can take. */
+static unsigned method_of(const struct http_request *request)
+{
+    enum evhttp_cmd_type command = evhttp_request_get_command(request->inner);
+    if (command == EVHTTP_REQ_GET || command == EVHTTP_REQ_HEAD)
+        return HTTP_METHOD_GET;
+    return command == EVHTTP_REQ_POST ? HTTP_METHOD_POST : 0;
+}
+
+static bool route_has_path(const struct http_route *route, const char *path)
+{
+    struct slice stem = slice_of_text(route->path);
+    return slice_take_suffix(&stem, "*") ? strncmp(path, route->path, stem.len) == 0 : slice_is(stem, path);
 }
 
 static void refuse_method(struct http_request *request, unsigned methods)
@@ -173,18 +188,16 @@ static void on_request(struct evhttp_request *inner, void *context)
     struct http_server *server = context;
     struct http_request *request = request_new(server, inner);
     const char *path = http_request_path(request);
-    struct ip_port peer = http_request_peer(request);
-    if (server->options.only_loopback && !ip_addr_is_loopback(&peer.ip)) {
+    if (server->options.only_loopback && !ip_addr_is_loopback(&request->peer.ip)) {
         http_reply_text(request, 403, "this port serves only loopback\n");
         return;
     }
     unsigned allowed = 0;
     for (size_t i = 0; i < server->options.route_count; i++) {
         const struct http_route *route = &server->options.routes[i];
-        struct slice stem = slice_of_text(route->path);
-        if (slice_take_suffix(&stem, "*") ? strncmp(path, route->path, stem.len) != 0 : !slice_is(stem, path))
+        if (!route_has_path(route, path))
             continue;
-        if (route->methods & http_request_method(request)) {
+        if (route->methods & method_of(request)) {
             route->handle(server->options.context, request);
             return;
         }
@@ -254,14 +267,6 @@ const char *http_request_path(const struct http_request *request)
     return text_or(evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request->inner)), "");
 }
 
-enum http_method http_request_method(const struct http_request *request)
-{
-    enum evhttp_cmd_type command = evhttp_request_get_command(request->inner);
-    if (command == EVHTTP_REQ_GET || command == EVHTTP_REQ_HEAD)
-        return HTTP_METHOD_GET;
-    return command == EVHTTP_REQ_POST ? HTTP_METHOD_POST : 0;
-}
-
 const char *http_request_header(const struct http_request *request, const char *name)
 {
     return evhttp_find_header(evhttp_request_get_input_headers(request->inner), name);
@@ -303,11 +308,6 @@ struct slice http_request_body(const struct http_request *request)
 struct ip_port http_request_peer(const struct http_request *request)
 {
     return request->peer;
-}
-
-int http_request_fd(const struct http_request *request)
-{
-    return request->connection ? bufferevent_getfd(request->connection->stream) : -1;
 }
 
 void http_reply(struct http_request *request, int status, const char *content_type, struct slice body)

@@ -42,7 +42,6 @@ void http_server_adopt(struct http_server *server, int fd);
 void http_server_set_tls(struct http_server *server, struct ssl_ctx_st *tls);
 
 /* What these return is borrowed until the reply. */
-enum http_method http_request_method(const struct http_request *request);
 const char *http_request_path(const struct http_request *request);
 const char *http_request_header(const struct http_request *request, const char *name); /* NULL if absent. */
 /* Fails past the last one. */
@@ -52,7 +51,6 @@ bool http_request_header_at(const struct http_request *request, size_t index, co
 const char *http_request_query(struct http_request *request, const char *name);
 struct slice http_request_body(const struct http_request *request);
 struct ip_port http_request_peer(const struct http_request *request); /* Zero on a Unix socket. */
-int http_request_fd(const struct http_request *request);              /* For peer checks; -1 if the client has gone. */
 
 void http_reply(struct http_request *request, int status, const char *content_type, struct slice body);
 void http_reply_text(struct http_request *request, int status, const char *format, ...) PRINTF_LIKE(3, 4);

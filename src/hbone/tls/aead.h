@@ -22,7 +22,6 @@ struct aead_message {
 };
 
 struct aead_library {
-    const char *name;
     void *(*cipher_new)(size_t key_len); /* NULL if the library refuses. */
     void (*cipher_free)(void *cipher);
     bool (*set_key)(void *cipher, const struct aead_key *key);

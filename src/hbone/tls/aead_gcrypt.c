@@ -48,4 +48,4 @@ static bool open(void *cipher, const struct aead_message *message)
            !gcry_cipher_checktag(cipher, message->data + message->len, AEAD_TAG_LEN);
 }
 
-const struct aead_library aead_gcrypt = {"libgcrypt", cipher_new, cipher_free, set_key, seal, open};
+const struct aead_library aead_gcrypt = {cipher_new, cipher_free, set_key, seal, open};

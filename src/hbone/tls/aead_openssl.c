@@ -47,4 +47,4 @@ static bool open(void *cipher, const struct aead_message *message)
            EVP_CipherFinal_ex(cipher, tag, &len);
 }
 
-const struct aead_library aead_openssl = {"OpenSSL", cipher_new, cipher_free, set_key, seal, open};
+const struct aead_library aead_openssl = {cipher_new, cipher_free, set_key, seal, open};

@@ -99,45 +99,25 @@ static struct error *find_link(struct netlink *netlink, const char *name, uint32
     return NULL;
 }
 
-static void put_link(struct nlmsghdr *request, const char *name, unsigned flags, uint32_t mtu)
+static void put_link(struct nlmsghdr *request, const char *name, unsigned flags)
 {
     struct ifinfomsg *link = mnl_nlmsg_put_extra_header(request, sizeof(*link));
     link->ifi_flags = link->ifi_change = flags;
     mnl_attr_put_strz(request, IFLA_IFNAME, name);
-    if (mtu)
-        mnl_attr_put_u32(request, IFLA_MTU, mtu);
-}
-
-struct error *netlink_add_bridge(struct netlink *netlink, const char *name)
-{
-    TRY(check_name(name));
-    struct nlmsghdr *request = begin(netlink, RTM_NEWLINK, CREATE);
-    put_link(request, name, IFF_UP, 0);
-    struct nlattr *info = mnl_attr_nest_start(request, IFLA_LINKINFO);
-    mnl_attr_put_strz(request, IFLA_INFO_KIND, "bridge");
-    mnl_attr_nest_end(request, info);
-    int code = commit(netlink, request, 0);
-    return code ? error_from_errno(code, "add bridge %s", name) : NULL;
 }
 
 struct error *netlink_add_veth(struct netlink *netlink, const struct veth *veth)
 {
-    uint32_t bridge = 0;
     TRY(check_name(veth->name));
     TRY(check_name(veth->peer_name));
-    if (veth->bridge)
-        TRY(find_link(netlink, veth->bridge, &bridge));
     struct nlmsghdr *request = begin(netlink, RTM_NEWLINK, CREATE);
-    put_link(request, veth->name, IFF_UP, veth->mtu);
-    if (bridge)
-        mnl_attr_put_u32(request, IFLA_MASTER, bridge);
+    put_link(request, veth->name, IFF_UP);
     struct nlattr *info = mnl_attr_nest_start(request, IFLA_LINKINFO);
     mnl_attr_put_strz(request, IFLA_INFO_KIND, "veth");
     struct nlattr *data = mnl_attr_nest_start(request, IFLA_INFO_DATA);
     struct nlattr *peer = mnl_attr_nest_start(request, VETH_INFO_PEER);
-    put_link(request, veth->peer_name, 0, veth->mtu);
-    if (veth->peer_netns_fd != NETNS_CURRENT)
-        mnl_attr_put_u32(request, IFLA_NET_NS_FD, (uint32_t)veth->peer_netns_fd);
+    put_link(request, veth->peer_name, 0);
+    mnl_attr_put_u32(request, IFLA_NET_NS_FD, (uint32_t)veth->peer_netns_fd);
     mnl_attr_nest_end(request, peer);
     mnl_attr_nest_end(request, data);
     mnl_attr_nest_end(request, info);
@@ -145,24 +125,13 @@ struct error *netlink_add_veth(struct netlink *netlink, const struct veth *veth)
     return code ? error_from_errno(code, "add veth %s", veth->name) : NULL;
 }
 
-static struct error *change_link(struct netlink *netlink, uint16_t type, const char *name, unsigned flags,
-                                 const char *verb)
-{
-    TRY(check_name(name));
-    struct nlmsghdr *request = begin(netlink, type, 0);
-    put_link(request, name, flags, 0);
-    int code = commit(netlink, request, 0);
-    return code ? error_from_errno(code, "%s link %s", verb, name) : NULL;
-}
-
 struct error *netlink_set_link_up(struct netlink *netlink, const char *name)
 {
-    return change_link(netlink, RTM_SETLINK, name, IFF_UP, "bring up");
-}
-
-struct error *netlink_delete_link(struct netlink *netlink, const char *name)
-{
-    return change_link(netlink, RTM_DELLINK, name, 0, "delete");
+    TRY(check_name(name));
+    struct nlmsghdr *request = begin(netlink, RTM_SETLINK, 0);
+    put_link(request, name, IFF_UP);
+    int code = commit(netlink, request, 0);
+    return code ? error_from_errno(code, "bring up link %s", name) : NULL;
 }
 
 static void put_ip(struct nlmsghdr *request, uint16_t type, const struct ip_addr *ip)

@@ -1,5 +1,5 @@
 /* Links, addresses, routes and policy rules of one network namespace. A handle belongs to one thread at a time.
- * Calls wait for the kernel's answer, which takes microseconds, except that deleting a link takes milliseconds.
+ * Calls wait for the kernel's answer, which takes microseconds.
  *
  * An address, route or rule that is already there, or already gone, is a success. */
 #pragma once
@@ -19,19 +19,13 @@ DEFINE_AUTO(struct netlink *, netlink_close)
 /* How many requests on this handle have changed something. */
 unsigned netlink_count_changes(const struct netlink *netlink);
 
-/* The bridge is up on return. */
-struct error *netlink_add_bridge(struct netlink *netlink, const char *name) MUST_USE;
-
 struct veth {
-    const char *name;   /* This end, which is up on return. */
-    const char *bridge; /* For this end to join; may be NULL. */
+    const char *name; /* This end, which is up on return. */
     const char *peer_name;
-    int peer_netns_fd; /* Accepts NETNS_CURRENT, which here means the handle's. That end is left down. */
-    uint32_t mtu;      /* Zero for the default. */
+    int peer_netns_fd; /* That end is left down. */
 };
 struct error *netlink_add_veth(struct netlink *netlink, const struct veth *veth) MUST_USE;
 struct error *netlink_set_link_up(struct netlink *netlink, const char *name) MUST_USE;
-struct error *netlink_delete_link(struct netlink *netlink, const char *name) MUST_USE; /* ENODEV if there is none. */
 
 /* An IPv6 address skips duplicate detection, so that it is usable at once. */
 struct error *netlink_add_address(struct netlink *netlink, const char *link, const struct ip_range *address) MUST_USE;

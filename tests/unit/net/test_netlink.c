@@ -47,8 +47,7 @@ TEST(test_links_addresses_and_routes)
     assert_ok(netns_create(&pod));
     assert_ok(netlink_open(NETNS_CURRENT, &outside));
     assert_ok(netlink_open(pod, &inside));
-    assert_ok(netlink_add_bridge(outside, "bridge"));
-    assert_ok(netlink_add_veth(outside, &(struct veth){"veth", "bridge", "eth0", pod, 1400}));
+    assert_ok(netlink_add_veth(outside, &(struct veth){"veth", "eth0", pod}));
     assert_ok(netlink_set_link_up(inside, "eth0"));
     const struct route route = {.destination = range("10.9.0.7/16"), .gateway = range("10.0.0.1").addr};
     for (int again = 0; again < 2; again++) {
@@ -62,10 +61,8 @@ TEST(test_links_addresses_and_routes)
     for (int again = 0; again < 2; again++)
         assert_ok(netlink_delete_route(inside, &route));
     assert_false(has_route(pod, "10.9.1.1", 0));
-    assert_ok(netlink_delete_link(outside, "veth"));
-    assert_false(has_address(inside, "10.0.0.2"));
-    assert_fails(netlink_delete_link(outside, "veth"), "delete link veth: No such device");
-    assert_fails(netlink_add_bridge(outside, "sixteen-bytes-xx"), "longer than 15 bytes");
+    assert_fails(netlink_set_link_up(outside, "eth0"), "bring up link eth0: No such device");
+    assert_fails(netlink_add_veth(outside, &(struct veth){"sixteen-bytes-xx", "eth1", pod}), "longer than 15 bytes");
 }
 
 TEST(test_a_rule_routes_just_its_mark)
