@@ -2,7 +2,6 @@
 #include "fuzz.h"
 
 #include "net/grpc/private.h"
-#include "net/grpc/server.h"
 
 enum { MAX_MESSAGE_LEN = 300 };
 enum action { RECEIVE, PAUSE, RESUME, FINISH, ACTION_COUNT };

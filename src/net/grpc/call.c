@@ -1,7 +1,6 @@
 #include "net/grpc/private.h"
 
 #include "base/text.h"
-#include "net/grpc/server.h"
 
 #include <event2/http.h>
 
@@ -50,6 +49,7 @@ static void send_status(struct grpc_call *call, enum grpc_code code, const char 
     AUTO_FREE char *number = xasprintf("%d", (int)code);
     AUTO_BUFFER struct buffer text = {0};
     add_percent_encoded(&text, message);
+    enum { OF_RESPONSE = 2 }; /* The rest are the trailers. */
     const struct http2_header all[] = {
         {":status", "200"},
         {"content-type", "application/grpc"},
@@ -58,7 +58,7 @@ static void send_status(struct grpc_call *call, enum grpc_code code, const char 
     };
     size_t count = ARRAY_LEN(all) - (text.len == 0);
     if (call->responded)
-        http2_stream_finish(call->stream, (struct http2_headers){&all[2], count - 2});
+        http2_stream_finish(call->stream, (struct http2_headers){&all[OF_RESPONSE], count - OF_RESPONSE});
     else
         http2_stream_respond(call->stream, (struct http2_headers){all, count}, true);
 }

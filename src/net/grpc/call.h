@@ -46,6 +46,11 @@ struct grpc_handler {
     void (*on_end)(void *context, const struct grpc_status *status);
 };
 
+/* `handler` is borrowed. It may be replaced later. */
+void grpc_call_attach(struct grpc_call *call, const struct grpc_handler *handler, void *context);
+/* Ends the call with DEADLINE_EXCEEDED, and on_end, unless this is called again in time. Zero means never. */
+void grpc_call_set_timeout(struct grpc_call *call, int64_t timeout_ms);
+
 void grpc_call_send(struct grpc_call *call, struct slice message); /* Copies. */
 /* Sends one message that is the pieces end to end, and holds references to them instead of copies. */
 void grpc_call_send_pieces(struct grpc_call *call, struct blob *const *pieces, size_t count);
@@ -53,6 +58,8 @@ void grpc_call_send_pieces(struct grpc_call *call, struct blob *const *pieces, s
 size_t grpc_call_queued_bytes(const struct grpc_call *call);
 /* While paused, no message is delivered, and flow control holds the peer back. */
 void grpc_call_set_paused(struct grpc_call *call, bool paused);
+/* Servers only. Sends the status after whatever is queued, and frees the call. */
+void grpc_call_finish(struct grpc_call *call, enum grpc_code code, const char *message);
 /* Resets and frees the call. Accepts NULL. */
 void grpc_call_cancel(struct grpc_call *call);
 

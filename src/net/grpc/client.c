@@ -2,7 +2,6 @@
 
 #include "base/vector.h"
 #include "net/grpc/private.h"
-#include "net/grpc/server.h"
 
 struct grpc_call *grpc_call_start(struct http2_client *client, const struct grpc_request *request,
                                   const struct grpc_handler *handler, void *context)

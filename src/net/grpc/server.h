@@ -16,10 +16,3 @@ struct grpc_method {
 /* Hands a new request to the method that it names, or refuses it. For use in a server's on_request. */
 void grpc_dispatch(struct event_base *loop, const struct grpc_method *methods, size_t count,
                    struct http2_stream *stream);
-
-/* `handler` is borrowed. It may be replaced later. */
-void grpc_call_attach(struct grpc_call *call, const struct grpc_handler *handler, void *context);
-/* Ends the call with DEADLINE_EXCEEDED, and on_end, unless this is called again in time. Zero means never. */
-void grpc_call_set_timeout(struct grpc_call *call, int64_t timeout_ms);
-/* Sends the status after whatever is queued, and frees the call. */
-void grpc_call_finish(struct grpc_call *call, enum grpc_code code, const char *message);
