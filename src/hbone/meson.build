@@ -1,5 +1,6 @@
 library_sources += files(
   'credentials.c',
+  'h2/control.c',
   'h2/headers.c',
   'h2/receive.c',
   'h2/session.c',

@@ -56,7 +56,8 @@ static bool restore_inflow(struct h2_inflow *inflow, const Handover__Inflow *sav
 static void add_unfinished(const struct h2_reader *reader, struct buffer *out)
 {
     if (reader->block_stream_id != 0)
-        h2_add_block(out, reader->block_stream_id, buffer_slice(&reader->block), reader->block_ends_stream, false);
+        h2_add_block(out, reader->block_stream_id, buffer_slice(&reader->block),
+                     reader->block_ends_stream ? H2_FLAG_END_STREAM : 0);
     if (reader->phase != H2_READING_PAYLOAD) {
         buffer_add(out, slice_of(reader->phase == H2_READING_PREFACE ? (const uint8_t *)H2_PREFACE : reader->header,
                                  reader->gathered));

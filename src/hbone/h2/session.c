@@ -139,13 +139,13 @@ uint32_t h2_stream_capacity(const struct h2_session *session)
     return (uint32_t)min_size(session->limits.streams, session->peer.streams);
 }
 
-void h2_add_block(struct buffer *out, uint32_t stream_id, struct slice block, bool ends_stream, bool complete)
+void h2_add_block(struct buffer *out, uint32_t stream_id, struct slice block, uint8_t flags)
 {
-    struct h2_frame frame = {.type = H2_HEADERS, .flags = ends_stream ? H2_FLAG_END_STREAM : 0, .stream_id = stream_id};
+    struct h2_frame frame = {.type = H2_HEADERS, .flags = flags & H2_FLAG_END_STREAM, .stream_id = stream_id};
     do {
         struct slice fragment = slice_take_at_most(&block, H2_DEFAULT_FRAME_SIZE);
         frame.len = (uint32_t)fragment.len;
-        frame.flags |= complete && block.len == 0 ? H2_FLAG_END_HEADERS : 0;
+        frame.flags |= block.len == 0 ? flags & H2_FLAG_END_HEADERS : 0;
         h2_frame_add(out, frame);
         buffer_add(out, fragment);
         frame = (struct h2_frame){.type = H2_CONTINUATION, .stream_id = stream_id};
@@ -156,7 +156,8 @@ static void queue_headers(struct h2_session *session, uint32_t stream_id, const 
 {
     AUTO_BUFFER struct buffer block = {0};
     h2_fields_encode(fields, &block);
-    h2_add_block(&session->control, stream_id, buffer_slice(&block), last, true);
+    h2_add_block(&session->control, stream_id, buffer_slice(&block),
+                 H2_FLAG_END_HEADERS | (last ? H2_FLAG_END_STREAM : 0));
 }
 
 void h2_request(struct h2_session *session, struct h2_stream *stream, const struct h2_fields *fields)

@@ -120,19 +120,20 @@ void h2_end_stream(struct h2_session *session, struct h2_stream *stream);
 
 /* Lets open streams finish. A server also serves the requests that are already on their way. */
 void h2_go_away(struct h2_session *session);
+/* With no warning: no later request is served. */
+void h2_queue_last_goaway(struct h2_session *session, enum h2_code code);
 
 enum { H2_TICK_MS = 10000 };
 /* Call it every H2_TICK_MS. It pings a silent peer, and returns false once that has gone unanswered for two ticks. */
 bool h2_tick(struct h2_session *session);
 
-/* For receive.c and saved.c. */
+/* The rest is for src/hbone alone. */
 enum { H2_FULL_BUDGET = 2000, H2_FREE_ECHOES = 10000 };
 struct h2_stream *h2_find_stream(const struct h2_session *session, uint32_t id);
 void h2_insert_stream(struct h2_session *session, struct h2_stream *stream);
 void h2_remove_stream(struct h2_session *session, struct h2_stream *stream);
 void h2_queue_frame(struct h2_session *session, struct h2_frame frame, struct slice payload);
-/* As HEADERS and as many CONTINUATION frames as it takes. */
-void h2_add_block(struct buffer *out, uint32_t stream_id, struct slice block, bool ends_stream, bool complete);
+/* As HEADERS and as many CONTINUATION frames as it takes. `flags` may have END_STREAM and END_HEADERS. */
+void h2_add_block(struct buffer *out, uint32_t stream_id, struct slice block, uint8_t flags);
 void h2_queue_reset(struct h2_session *session, uint32_t stream_id, enum h2_code code);
-void h2_queue_last_goaway(struct h2_session *session, enum h2_code code);
 #define H2_GOAWAY_PING "goingawy"
