@@ -1,6 +1,7 @@
 #include "net/kernel/conntrack.h"
 
 #include "base/fd.h"
+#include "net/kernel/attributes.h"
 #include "net/kernel/netns.h"
 
 #include <libmnl/libmnl.h>
@@ -54,21 +55,6 @@ static void put_tuple(struct nlmsghdr *request, uint16_t direction, uint8_t prot
     mnl_attr_nest_end(request, tuple);
 }
 
-/* The payload of the attribute of that type, or nothing. */
-static struct slice find_attribute(struct slice attributes, uint16_t type)
-{
-    for (struct slice header_bytes, payload; slice_take(&attributes, sizeof(struct nlattr), &header_bytes);) {
-        struct nlattr header;
-        memcpy(&header, header_bytes.data, sizeof(header));
-        if (header.nla_len < sizeof(header) || !slice_take(&attributes, header.nla_len - sizeof(header), &payload))
-            break;
-        if ((header.nla_type & NLA_TYPE_MASK) == type)
-            return payload;
-        slice_take_at_most(&attributes, NLA_ALIGN(payload.len) - payload.len);
-    }
-    return (struct slice){0};
-}
-
 struct lookup {
     int family;
     struct ip_port destination;
@@ -79,10 +65,10 @@ static int read_entry(const struct nlmsghdr *entry, void *context)
     struct lookup *lookup = context;
     struct slice attributes = slice_of(mnl_nlmsg_get_payload(entry), mnl_nlmsg_get_payload_len(entry));
     slice_take_at_most(&attributes, sizeof(struct nfgenmsg));
-    struct slice original = find_attribute(attributes, CTA_TUPLE_ORIG);
-    struct slice ip = find_attribute(find_attribute(original, CTA_TUPLE_IP),
-                                     lookup->family == AF_INET ? CTA_IP_V4_DST : CTA_IP_V6_DST);
-    struct slice port = find_attribute(find_attribute(original, CTA_TUPLE_PROTO), CTA_PROTO_DST_PORT);
+    struct slice original = netlink_attribute(attributes, CTA_TUPLE_ORIG);
+    struct slice ip = netlink_attribute(netlink_attribute(original, CTA_TUPLE_IP),
+                                        lookup->family == AF_INET ? CTA_IP_V4_DST : CTA_IP_V6_DST);
+    struct slice port = netlink_attribute(netlink_attribute(original, CTA_TUPLE_PROTO), CTA_PROTO_DST_PORT);
     if (!ip_addr_from_bytes(ip, &lookup->destination.ip) || !slice_take_be16(&port, &lookup->destination.port)) {
         errno = EBADMSG;
         return MNL_CB_ERROR;

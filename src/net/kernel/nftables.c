@@ -4,14 +4,13 @@
 #include "base/buffer.h"
 #include "base/fd.h"
 #include "base/hash.h"
+#include "net/kernel/attributes.h"
 #include "net/kernel/netns.h"
 
 #include <arpa/inet.h>
 
-#include <limits.h>
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
-#include <linux/netlink.h>
 
 enum {
     PACKET_SIZE = 32768, /* The most that the kernel puts in one packet of a dump. */
@@ -93,52 +92,6 @@ static void put_message(struct nftables *nftables, enum nf_tables_msg_types type
     put_text(nftables, NFTA_TABLE_NAME, table.name);
 }
 
-static bool take_struct(struct slice *in, void *out, size_t size)
-{
-    struct slice bytes;
-    if (!slice_take(in, size, &bytes))
-        return false;
-    memcpy(out, bytes.data, size);
-    return true;
-}
-
-static bool take_padded(struct slice *in, size_t len, struct slice *ret)
-{
-    if (!slice_take(in, len, ret))
-        return false;
-    slice_take_at_most(in, NLMSG_ALIGN(len) - len);
-    return true;
-}
-
-/* Takes attributes up to and including the next of that type. */
-static bool take_attribute(struct slice *in, uint16_t type, struct slice *ret)
-{
-    struct nlattr header;
-    while (take_struct(in, &header, sizeof(header)) && take_padded(in, header.nla_len - sizeof(header), ret)) {
-        if ((header.nla_type & NLA_TYPE_MASK) == type)
-            return true;
-    }
-    return false;
-}
-
-/* Empty if there is none. */
-static struct slice attribute(struct slice attributes, uint16_t type)
-{
-    struct slice value;
-    return take_attribute(&attributes, type, &value) ? value : (struct slice){0};
-}
-
-static struct slice text_attribute(struct slice attributes, uint16_t type)
-{
-    struct slice value = attribute(attributes, type), text;
-    return slice_take_until(&value, '\0', &text) ? text : value;
-}
-
-static int errno_of(int negative)
-{
-    return negative > INT_MIN ? -negative : EPROTO;
-}
-
 /* Sends the request and reads up to its acknowledgement or the end of its dump. Returns an errno value, or zero.
  * The kernel answers within the calls themselves, so there is never anything to wait for. */
 static int exchange(struct nftables *nftables, visit_fn *visit, void *context)
@@ -149,12 +102,12 @@ static int exchange(struct nftables *nftables, visit_fn *visit, void *context)
     while (len >= 0 && (len = recv(nftables->fd, nftables->packet, PACKET_SIZE, MSG_DONTWAIT)) >= 0) {
         struct slice rest = slice_of(nftables->packet, (size_t)len), body;
         struct nlmsghdr header;
-        while (take_struct(&rest, &header, sizeof(header)) &&
-               take_padded(&rest, header.nlmsg_len - sizeof(header), &body)) {
+        while (netlink_take_message(&rest, &header, &body)) {
             interrupted = interrupted || (header.nlmsg_flags & NLM_F_DUMP_INTR);
-            int code = 0;
-            if (header.nlmsg_type == NLMSG_ERROR || header.nlmsg_type == NLMSG_DONE)
-                return take_struct(&body, &code, sizeof(code)) && code < 0 ? errno_of(code) : interrupted ? EINTR : 0;
+            if (header.nlmsg_type == NLMSG_ERROR || header.nlmsg_type == NLMSG_DONE) {
+                int code = netlink_error_code(body);
+                return code == 0 && interrupted ? EINTR : code;
+            }
             if (visit && slice_skip(&body, sizeof(struct nfgenmsg)))
                 visit(context, body);
         }
@@ -202,13 +155,13 @@ static void add_hash(void *sum, struct slice bytes)
 
 static void add_table_flags(void *sum, struct slice table)
 {
-    add_hash(sum, attribute(table, NFTA_TABLE_FLAGS));
+    add_hash(sum, netlink_attribute(table, NFTA_TABLE_FLAGS));
 }
 
 static void add_members(void *sum, struct slice set)
 {
-    struct slice members = attribute(set, NFTA_SET_ELEM_LIST_ELEMENTS), member;
-    while (take_attribute(&members, NFTA_LIST_ELEM, &member))
+    struct slice members = netlink_attribute(set, NFTA_SET_ELEM_LIST_ELEMENTS), member;
+    while (netlink_take_attribute(&members, NFTA_LIST_ELEM, &member))
         add_hash(sum, member);
 }
 
@@ -270,11 +223,12 @@ struct jump_search {
 static void find_jump(void *context, struct slice rule)
 {
     struct jump_search *search = context;
-    struct slice expressions = attribute(rule, NFTA_RULE_EXPRESSIONS), expression;
-    while (search->rule.len == 0 && take_attribute(&expressions, NFTA_LIST_ELEM, &expression)) {
-        struct slice data = attribute(attribute(expression, NFTA_EXPR_DATA), NFTA_IMMEDIATE_DATA);
-        if (slice_is(text_attribute(expression, NFTA_EXPR_NAME), "immediate") &&
-            slice_is(text_attribute(attribute(data, NFTA_DATA_VERDICT), NFTA_VERDICT_CHAIN), search->target))
+    struct slice expressions = netlink_attribute(rule, NFTA_RULE_EXPRESSIONS), expression;
+    while (search->rule.len == 0 && netlink_take_attribute(&expressions, NFTA_LIST_ELEM, &expression)) {
+        struct slice data = netlink_attribute(netlink_attribute(expression, NFTA_EXPR_DATA), NFTA_IMMEDIATE_DATA);
+        if (slice_is(netlink_text_attribute(expression, NFTA_EXPR_NAME), "immediate") &&
+            slice_is(netlink_text_attribute(netlink_attribute(data, NFTA_DATA_VERDICT), NFTA_VERDICT_CHAIN),
+                     search->target))
             buffer_add(&search->rule, rule);
     }
 }
@@ -289,8 +243,8 @@ static int delete_one_jump(struct nftables *nftables, struct nft_table table, co
     if (code || rule.len == 0)
         return code ? code : ESRCH;
     begin_change(nftables, NFT_MSG_DELRULE, table);
-    put_attribute(nftables, NFTA_RULE_CHAIN, attribute(buffer_slice(&rule), NFTA_RULE_CHAIN));
-    put_attribute(nftables, NFTA_RULE_HANDLE, attribute(buffer_slice(&rule), NFTA_RULE_HANDLE));
+    put_attribute(nftables, NFTA_RULE_CHAIN, netlink_attribute(buffer_slice(&rule), NFTA_RULE_CHAIN));
+    put_attribute(nftables, NFTA_RULE_HANDLE, netlink_attribute(buffer_slice(&rule), NFTA_RULE_HANDLE));
     return commit(nftables);
 }
 
