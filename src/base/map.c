@@ -52,7 +52,8 @@ void *map_get(const struct map *map, struct slice key)
 
 void *map_put(struct map *map, struct slice key, void *value)
 {
-    if (map->len >= map->capacity - max_size(map->capacity / 5, 1) || map->capacity == 0)
+    /* A fifth of the slots, and at least one, stay free: that is what ends a probe. */
+    if (map->capacity - map->len <= max_size(map->capacity / 5, 1))
         resize(map, map->capacity ? map->capacity * 2 : MAP_FIRST_CAPACITY);
     uint32_t hash = (uint32_t)hash_for_table(key);
     struct map_slot *slot = probe(map, key, hash);

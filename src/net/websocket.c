@@ -29,12 +29,23 @@ struct error *websocket_take_frame(struct slice *in, struct websocket_frame *ret
     return NULL;
 }
 
+static void add_masked_length(struct buffer *out, size_t len)
+{
+    if (len < LENGTH_IN_TWO) {
+        buffer_add_byte(out, MASKED | len);
+    } else if (len <= UINT16_MAX) {
+        buffer_add_byte(out, MASKED | LENGTH_IN_TWO);
+        buffer_add_be(out, 2, len);
+    } else {
+        buffer_add_byte(out, MASKED | LENGTH_IN_EIGHT);
+        buffer_add_be(out, 8, len);
+    }
+}
+
 void websocket_add_frame(struct buffer *out, enum websocket_opcode opcode, struct slice payload)
 {
-    size_t width = payload.len > UINT16_MAX ? 8 : payload.len >= LENGTH_IN_TWO ? 2 : 0;
     buffer_add_byte(out, FINAL | opcode);
-    buffer_add_byte(out, MASKED | (width == 8 ? LENGTH_IN_EIGHT : width == 2 ? LENGTH_IN_TWO : payload.len));
-    buffer_add_be(out, width, payload.len);
+    add_masked_length(out, payload.len);
     uint8_t mask[4];
     random_secret(mask, sizeof(mask));
     buffer_add(out, slice_of(mask, sizeof(mask)));

@@ -5,7 +5,12 @@
 #include "net/socket.h"
 #include "net/tls/dial.h"
 
-enum { DEFAULT_CONNECT_TIMEOUT_MS = SECONDS(5), DEFAULT_PING_AFTER_MS = SECONDS(30) };
+enum {
+    STREAM_WINDOW = 4 * MIB,
+    HEADER_TIMEOUT_MS = SECONDS(10),
+    DEFAULT_CONNECT_TIMEOUT_MS = SECONDS(5),
+    DEFAULT_PING_AFTER_MS = SECONDS(30),
+};
 
 struct http2_client {
     struct event_base *loop;
@@ -118,8 +123,8 @@ struct http2_client *http2_client_new(struct event_base *loop, const struct http
         .timeout_ms = options->connect_timeout_ms ? options->connect_timeout_ms : DEFAULT_CONNECT_TIMEOUT_MS,
     };
     client->connection_options = (struct http2_connection_options){
-        .stream_window = 4 * MIB,
-        .header_timeout_ms = SECONDS(10),
+        .stream_window = STREAM_WINDOW,
+        .header_timeout_ms = HEADER_TIMEOUT_MS,
         .ping_after_ms = options->ping_after_ms ? options->ping_after_ms : DEFAULT_PING_AFTER_MS,
         .on_closed = channel_free,
     };
@@ -138,7 +143,7 @@ void http2_client_free(struct http2_client *client)
     }
     buffer_wipe(&client->identity);
     free(client->authority);
-    arena_done(&client->arena);
+    arena_wipe(&client->arena); /* It may hold a proxy's password. */
     free(client);
 }
 

@@ -83,20 +83,24 @@ static struct error *receive(struct http2_connection *connection)
     return NULL;
 }
 
+static struct error *fill_output(struct http2_connection *connection)
+{
+    while (connection->output.len < TLS_RECORD_BYTES) {
+        const uint8_t *frame;
+        ssize_t len = nghttp2_session_mem_send(connection->session, &frame);
+        if (len <= 0)
+            return len == 0 ? NULL : error_new(EPROTO, "HTTP/2: %s", nghttp2_strerror((int)len));
+        buffer_add(&connection->output, slice_of(frame, (size_t)len));
+    }
+    return NULL;
+}
+
 /* Frames are taken from the session only as the socket accepts them, which is what holds senders back. */
 static struct error *transmit(struct http2_connection *connection)
 {
     struct buffer *output = &connection->output;
     for (int i = 0; i < RECORDS_PER_PASS; i++) {
-        while (output->len < TLS_RECORD_BYTES) {
-            const uint8_t *frame;
-            ssize_t len = nghttp2_session_mem_send(connection->session, &frame);
-            if (len < 0)
-                return error_new(EPROTO, "HTTP/2: %s", nghttp2_strerror((int)len));
-            if (len == 0)
-                break;
-            buffer_add(output, slice_of(frame, (size_t)len));
-        }
+        TRY(fill_output(connection));
         if (output->len == 0) {
             buffer_done(output);
             return NULL;

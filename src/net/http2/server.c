@@ -7,8 +7,15 @@
 #include "net/listener.h"
 #include "net/tls/socket.h"
 
-/* Small, because this much can be held for a caller who is not yet authenticated. */
-enum { STREAM_WINDOW = 128 * KIB };
+enum {
+    /* Small, because this much can be held for a caller who is not yet authenticated. */
+    STREAM_WINDOW = 128 * KIB,
+    DEFAULT_MAX_CONNECTIONS = 20000,
+    DEFAULT_MAX_STREAMS = 256,
+    DEFAULT_HANDSHAKE_TIMEOUT_MS = SECONDS(10),
+    DEFAULT_IDLE_TIMEOUT_MS = MINUTES(30),
+    DEFAULT_PING_AFTER_MS = SECONDS(30),
+};
 
 struct http2_server {
     struct event_base *loop;
@@ -100,11 +107,12 @@ static void on_accepted(struct evconnlistener *listener UNUSED, evutil_socket_t 
 static struct http2_server_limits with_defaults(const struct http2_server_limits *given)
 {
     return (struct http2_server_limits){
-        .max_connections = given->max_connections ? given->max_connections : 20000,
-        .max_streams = given->max_streams ? given->max_streams : 256,
-        .handshake_timeout_ms = given->handshake_timeout_ms ? given->handshake_timeout_ms : SECONDS(10),
-        .idle_timeout_ms = given->idle_timeout_ms ? given->idle_timeout_ms : MINUTES(30),
-        .ping_after_ms = given->ping_after_ms ? given->ping_after_ms : SECONDS(30),
+        .max_connections = given->max_connections ? given->max_connections : DEFAULT_MAX_CONNECTIONS,
+        .max_streams = given->max_streams ? given->max_streams : DEFAULT_MAX_STREAMS,
+        .handshake_timeout_ms =
+            given->handshake_timeout_ms ? given->handshake_timeout_ms : DEFAULT_HANDSHAKE_TIMEOUT_MS,
+        .idle_timeout_ms = given->idle_timeout_ms ? given->idle_timeout_ms : DEFAULT_IDLE_TIMEOUT_MS,
+        .ping_after_ms = given->ping_after_ms ? given->ping_after_ms : DEFAULT_PING_AFTER_MS,
     };
 }
 

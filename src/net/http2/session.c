@@ -120,10 +120,9 @@ static int on_stream_closed(nghttp2_session *session, int32_t id, uint32_t code,
     end_header_block(stream);
     bool complete = code == NGHTTP2_NO_ERROR && stream->peer_finished &&
                     (stream->sent_end || !stream->connection->options->is_server);
-    http2_stream_leave_session(stream, complete
-                                           ? NULL
-                                           : error_new(code == NGHTTP2_CANCEL ? ECANCELED : ECONNRESET,
-                                                       "the stream was reset with %s", nghttp2_http2_strerror(code)));
+    int cause = code == NGHTTP2_CANCEL ? ECANCELED : ECONNRESET;
+    http2_stream_leave_session(
+        stream, complete ? NULL : error_new(cause, "the stream was reset with %s", nghttp2_http2_strerror(code)));
     return 0;
 }
 
