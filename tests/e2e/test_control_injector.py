@@ -95,6 +95,19 @@ def test_the_path_sets_variables(control):
     assert "/inject/KEY/VALUE" in review(control, pod(), path="/inject/cluster")["status"]["message"]
 
 
+def test_a_sidecar_takes_its_network_from_the_control_plane(tmp_path):
+    """On any other network it would know no address, and send everything in plaintext."""
+    key, store = "topology.istio.io/network", Store(tmp_path)
+    store.put({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "istio-system", "labels": {key: "near"}}})
+    with injector(store) as control:
+        assert injected(control, pod())["metadata"]["labels"][key] == "near"
+        for item in pod(), pod(labels={key: "far"}), injected(control, pod(), path="/inject/net/far"):
+            assert not variables(injected(control, item)).get("NETWORK")
+        warning, = review(control, pod(labels={key: "far"}))["warnings"]
+        assert f"{key} has no effect" in warning
+        assert review(control, pod(labels={key: "near"}))["warnings"] == []
+
+
 def test_each_outcome_has_its_answer_and_is_counted(tmp_path):
     with injector(Store(tmp_path)) as control:
         warned = review(control, pod(annotations={"sidecar.istio.io/extraStatTags": "a"}))

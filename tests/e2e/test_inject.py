@@ -170,6 +170,13 @@ def test_what_another_webhook_adds_is_kept_and_its_probes_join(inject):
     assert variables(result)["REGION"] == "north"
 
 
+def test_a_copy_without_its_annotations_keeps_its_probes(inject):
+    """As `kubectl debug --copy-to` makes it."""
+    original = inject(pod(app(livenessProbe={"httpGet": {"port": 80}})))
+    copy = inject({**original, "metadata": {"name": "copy"}})
+    assert probers(copy) == probers(original) == {"/app-health/app/livez": {"httpGet": {"port": 80}}}
+
+
 def test_with_no_status_port_nothing_is_sent_there(inject):
     item = pod(app(livenessProbe={"httpGet": {"port": 80}}), annotations={"status.sidecar.istio.io/port": "0"})
     result = inject(item, native="always")
@@ -204,6 +211,12 @@ def test_the_pods_proxy_config_is_laid_over_the_meshs_and_its_text_stays_text(in
     assert names(result) == [[INIT], ["app", PROXY]] and annotations(result)[MODE] == "TPROXY"
 
 
+@pytest.mark.parametrize("given, expected", [("own:1", "own:1"), ("", "mesh:2")])
+def test_the_pods_discovery_address_wins_unless_it_is_empty(inject, given, expected):
+    result = inject(pod(annotations={"sidecar.istio.io/discoveryAddress": given}), env={"XDS_ADDRESS": "mesh:2"})
+    assert variables(result)["XDS_ADDRESS"] == expected
+
+
 def test_volumes_of_the_users_and_for_revocation(inject):
     result = inject(pod(annotations={"sidecar.istio.io/userVolume": '{"v": {"emptyDir": {}}}',
                                      "sidecar.istio.io/userVolumeMount": '{"v": {"mountPath": "/v"}}'}),
@@ -232,6 +245,7 @@ def test_multus_networks_are_kept_and_ours_is_added_once(inject, given, expected
     ("sidecar.istio.io/userVolumeMount", '{"v": {}}', "v: mountPath is required"),
     ("readiness.status.sidecar.istio.io/periodSeconds", "-1", "is not a whole number"),
     ("traffic.sidecar.istio.io/excludeInterfaces", 'eth0" accept', "is not the name of an interface"),
+    ("sidecar.istio.io/discoveryAddress", "istiod.istio-system.svc", "is not HOST:PORT"),
     (MODE, "redirect", "is not REDIRECT, TPROXY or NONE"),
     (CONFIG, "[]", "must be a map"),
     (CONFIG, "terminationDrainDuration: soon", 'terminationDrainDuration: "soon" must be a duration'),

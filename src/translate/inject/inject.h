@@ -11,7 +11,7 @@ struct inject_request {
     bool nodes_run_native;     /* Decides, if the setting is "auto". */
     bool is_istios;            /* Istio's injector is called for this pod too. */
     /* These may be NULL. */
-    const char *network;
+    const char *network;                 /* The cluster's, with "" if it is known to have none. */
     const json_t *variables;             /* More for the proxy, as a map. */
     const json_t *namespace_annotations; /* OpenShift allots IDs in them. */
 };

@@ -37,7 +37,10 @@ static void add_labels(struct injection *injection)
     set_unless_present(
         labels, "service.istio.io/canonical-revision",
         text_or(object_label(pod, "app.kubernetes.io/version"), text_or(object_label(pod, "version"), "latest")));
-    set_unless_present(labels, NETWORK_LABEL, injection->request->network);
+    const char *network = injection->request->network;
+    set_unless_present(labels, NETWORK_LABEL, network);
+    if (network && !text_equal(object_label(pod, NETWORK_LABEL), network))
+        injection_warn(injection, "the label " NETWORK_LABEL " has no effect: a pod is on the network of its cluster");
     if (text_equal(object_label(pod, TLS_MODE_LABEL), "istio")) {
         json_object_del(labels, TLS_MODE_LABEL);
         injection_warn(injection, "the label " TLS_MODE_LABEL " is removed: with it, Envoy would not use HBONE, which "

@@ -83,12 +83,18 @@ static void rewrite(struct rewriting *rewriting, const json_t *container, const 
     json_object_set_new(handler, "httpGet", relayed);
 }
 
+/* In a copy of a pod that has lost its annotations, the injected proxy passes for an override. */
+static const json_t *former_proxy(const struct injection *injection)
+{
+    const json_t *earlier = JSON_AT(injection->earlier, SIDECAR_CONTAINER);
+    return earlier ? earlier : JSON_AT(injection->overrides, SIDECAR_CONTAINER);
+}
+
 struct error *injection_rewrite_probes(struct injection *injection)
 {
     static const char *const lists[] = {"initContainers", "containers"};
     AUTO_JSON json_t *originals = json_object();
-    AUTO_JSON json_t *earlier =
-        container_json_variable(JSON_AT(injection->earlier, SIDECAR_CONTAINER), PROBERS_VARIABLE);
+    AUTO_JSON json_t *earlier = container_json_variable(former_proxy(injection), PROBERS_VARIABLE);
     struct rewriting rewriting = {injection, json_is_true(JSON_AT(injection->settings, "rewriteProbes")), earlier,
                                   originals};
     TRY(injection_switch(injection, SIDECAR_KEY("rewriteAppHTTPProbers"), &rewriting.is_wanted));

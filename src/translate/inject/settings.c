@@ -27,12 +27,13 @@ static const char *format_duration(const char *text)
     return duration_parse(slice_of_text(text), &ms) ? NULL : "must be a duration, such as 30s";
 }
 
-static const char *format_address(const char *text)
+const char *format_discovery_address(const char *text)
 {
     const char *colon = strrchr(text, ':');
-    uint64_t port;
-    return colon && colon > text && slice_parse_uint(slice_of_text(colon + 1), UINT16_MAX, &port) ? NULL
-                                                                                                  : "must be HOST:PORT";
+    struct slice port = slice_of_text(colon && colon > text ? colon + 1 : NULL);
+    slice_take_suffix(&port, "/"); /* The proxy also takes a URL. */
+    uint64_t number;
+    return slice_parse_uint(port, UINT16_MAX, &number) ? NULL : "must be HOST:PORT";
 }
 
 static bool check_is_scalar(struct checker *checker, const json_t *value)
@@ -46,12 +47,13 @@ static const struct schema any_map = {.type = SCHEMA_MAP, .items = &any_schema};
 
 static const struct schema proxy_config = {
     .type = SCHEMA_RECORD,
-    .fields = FIELDS(OPTIONAL("concurrency", SCHEMA(.type = SCHEMA_INTEGER, .max = MAX_CONCURRENCY)),
-                     OPTIONAL("terminationDrainDuration", STRING_AS(format_duration)),
-                     OPTIONAL("holdApplicationUntilProxyStarts", &boolean_schema),
-                     OPTIONAL("proxyMetadata", &variables), OPTIONAL("discoveryAddress", STRING_AS(format_address)),
-                     OPTIONAL("interceptionMode", ONE_OF("REDIRECT TPROXY NONE")),
-                     OPTIONAL("statusPort", SCHEMA(.type = SCHEMA_INTEGER, .max = UINT16_MAX))),
+    .fields =
+        FIELDS(OPTIONAL("concurrency", SCHEMA(.type = SCHEMA_INTEGER, .max = MAX_CONCURRENCY)),
+               OPTIONAL("terminationDrainDuration", STRING_AS(format_duration)),
+               OPTIONAL("holdApplicationUntilProxyStarts", &boolean_schema), OPTIONAL("proxyMetadata", &variables),
+               OPTIONAL("discoveryAddress", STRING_AS(format_discovery_address)),
+               OPTIONAL("interceptionMode", ONE_OF("REDIRECT TPROXY NONE")),
+               OPTIONAL("statusPort", SCHEMA(.type = SCHEMA_INTEGER, .max = UINT16_MAX))),
 };
 
 static const struct schema revocation_list = {

@@ -12,3 +12,4 @@ struct error *injector_settings_parse(const char *name, struct slice text, json_
 struct error *proxy_config_check(const json_t *config) MUST_USE;
 /* Whether a sidecar acts on this field of ProxyConfig. */
 bool proxy_config_is_honoured(const char *field);
+const char *format_discovery_address(const char *text); /* As in kube/schema/formats.h. */

@@ -2,6 +2,7 @@
 #include "translate/inject/injection.h"
 
 #include "kube/schema/formats.h"
+#include "translate/inject/settings.h"
 
 json_t *unexpanded_string(const char *text)
 {
@@ -84,23 +85,34 @@ static struct error *read_log_level(const struct injection *injection, json_t *v
     return NULL;
 }
 
+static struct error *read_discovery_address(const struct injection *injection, json_t *values)
+{
+    const char *address = injection_annotation(injection, SIDECAR_KEY("discoveryAddress"));
+    if (text_is_empty(address))
+        return NULL;
+    if (format_discovery_address(address))
+        return annotation_is_not(SIDECAR_KEY("discoveryAddress"), address, "HOST:PORT");
+    json_object_set_new(values, "XDS_ADDRESS", json_string(address));
+    return NULL;
+}
+
 /* From the weakest source to the strongest. */
 static struct error *choose_values(const struct injection *injection, json_t *values)
 {
     const json_t *config = injection->config;
-    const char *network = text_or(object_label(injection->pod, NETWORK_LABEL), injection->request->network);
     json_object_update(values, JSON_AT(injection->settings, "env"));
     if (JSON_AT(injection->settings, "revocationList"))
         json_object_set_new(values, "CRL_PATH", json_string(REVOCATIONS_DIRECTORY "/" REVOCATIONS_FILE));
-    if (!text_is_empty(network))
-        json_object_set_new(values, "NETWORK", json_string(network));
     /* jansson leaves the key alone for a NULL. */
     json_object_set(values, "ZTUNNEL_WORKER_THREADS", JSON_AT(config, "concurrency"));
     json_object_set(values, "CONNECTION_TERMINATION_DEADLINE", JSON_AT(config, "terminationDrainDuration"));
     json_object_set(values, "XDS_ADDRESS", JSON_AT(config, "discoveryAddress"));
-    json_object_set(values, "XDS_ADDRESS", JSON_AT(injection->annotations, SIDECAR_KEY("discoveryAddress")));
+    TRY(read_discovery_address(injection, values));
     json_object_update(values, JSON_AT(config, "proxyMetadata"));
     json_object_update(values, (json_t *)injection->request->variables);
+    /* Only the webhook's path can fix the network. Otherwise the proxy takes it from the control plane: with one that
+     * differs, by a pod's label or a later change, it would know no address and send everything in plaintext. */
+    json_object_set(values, "NETWORK", JSON_AT(injection->request->variables, "ISTIO_META_NETWORK"));
     TRY(read_log_level(injection, values));
     /* These must agree with the capture rules. */
     const char *mode = text_or(injection_annotation(injection, SIDECAR_KEY("interceptionMode")), "REDIRECT");
@@ -118,8 +130,9 @@ struct error *injection_make_variables(const struct injection *injection, json_t
         {"INSTANCE_IP", "status.podIP"},
         {"NODE_NAME", "spec.nodeName"},
     };
-    AUTO_JSON json_t *values = json_pack("{sb si ss}", "ISTIO_META_DNS_CAPTURE", false, "ZTUNNEL_WORKER_THREADS", 1,
-                                         "CONNECTION_TERMINATION_DEADLINE", "5s");
+    /* What is always written cannot linger from an earlier injection, which may have been in another cluster. */
+    AUTO_JSON json_t *values = json_pack("{sb si ss ss}", "ISTIO_META_DNS_CAPTURE", false, "ZTUNNEL_WORKER_THREADS", 1,
+                                         "CONNECTION_TERMINATION_DEADLINE", "5s", "NETWORK", "");
     TRY(choose_values(injection, values));
     json_t *variables = *ret = json_array(), *value;
     for (size_t i = 0; i < ARRAY_LEN(fields); i++) {
