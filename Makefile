@@ -9,17 +9,33 @@ FUZZ_SECONDS := 300
 export PATH := $(PATH):/usr/sbin:/sbin:$(or $(KUBE_LAB_HOME),/var/cache/kube-lab)/tools/bin
 
 VERSION := $(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
+PREFIX := /usr/local
 ARCHIVE := build/lateen-image.tar
 ARCHES := amd64 arm64
 NAMESPACE := istio-system
 RENDER = helm template lateen deploy/chart --namespace $(NAMESPACE) --no-hooks $(HELM_FLAGS) \
 	$(if $(REGISTRY),--set image.repository=$(REGISTRY:/=)/lateen)
 
-.PHONY: all sanitized test test-cluster test-interop test-release test-threads coverage fuzz demo bench soak image shipped push manifests lint format clean
+.PHONY: all install uninstall deb sanitized test test-cluster test-interop test-release test-packages test-arm64
+.PHONY: test-fresh test-threads coverage fuzz demo bench soak image shipped push manifests lint format clean
 .NOTPARALLEL:
 
 all: packages-build build/build.ninja
 	@ninja -C build
+
+# No path is compiled in, so one build with the prefix / serves for every PREFIX. An earlier log may belong to root.
+install: all
+	@meson introspect build --buildoptions | grep -qF '"prefix", "value": "/",' || meson configure build --prefix=/
+	@rm -f build/meson-logs/install-log.txt
+	@meson install -C build --quiet --destdir "$$(realpath -m "$(DESTDIR)$(PREFIX)")"
+	@echo "Lateen is installed in $(DESTDIR)$(PREFIX)"
+
+uninstall:
+	cd "$(DESTDIR)$(PREFIX)" && rm -rf bin/lateen bin/lateen-cni share/lateen share/doc/lateen share/man/man1/lateen.1 \
+		share/man/man1/lateen-*.1 share/bash-completion/completions/lateen share/zsh/site-functions/_lateen
+
+deb: packages-deb all
+	@deploy/make-deb $(VERSION) build
 
 sanitized: packages-build packages-unit build/sanitize/build.ninja
 	@ninja -C build/sanitize
@@ -35,6 +51,16 @@ test-cluster: packages-test packages-image sanitized
 test-release: packages-test all
 	@ninja -C build bench/lateen-load store-driver store-tool libclock-step.so
 	@LATEEN_BUILD=build $(PYTHON) -m pytest -n3 --dist=loadfile $(or $(PYTEST_FLAGS),tests/e2e)
+
+test-packages: packages-test packages-installed deb
+	@$(PYTHON) -m pytest tests/packages $(PYTEST_FLAGS)
+
+test-arm64: packages-image
+	@tests/unit/run-on-arm64
+
+test-fresh:
+	@for suite in bookworm trixie; do for target in demo test; do \
+		echo "$$suite: make $$target"; tests/fresh/in-bare-debian $$suite "make $$target" || exit; done; done
 
 test-threads: packages-test build/threads/build.ninja
 	@ninja -C build/threads
@@ -98,7 +124,7 @@ packages-%:
 	@scripts/install-packages $*
 
 build/build.ninja:
-	meson setup build
+	meson setup build --prefix=/
 
 build/sanitize/build.ninja:
 	meson setup build/sanitize $(SANITIZE)

@@ -104,7 +104,13 @@ lateen = declare_dependency(
 )
 
 # A crash report names the build by its ID, and takes its unwinder from libgcc.
-executable('lateen', cli_main, dependencies: lateen, link_args: ['-Wl,--build-id', '-static-libgcc'], install: true)
+program = executable(
+  'lateen',
+  cli_main,
+  dependencies: lateen,
+  link_args: ['-Wl,--build-id', '-static-libgcc'],
+  install: true,
+)
 
 # The plugin runs on the host, whatever its C library, so it is static. The sanitizers need dynamic linking.
 executable(
@@ -121,6 +127,7 @@ executable(
 )
 
 subdir('bench')
+subdir('deploy')
 
 if get_option('tests')
   subdir('tests/unit')

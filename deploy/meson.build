@@ -1,0 +1,29 @@
+# What `make install` adds to the two programs.
+data = get_option('datadir')
+manual = data / 'doc/lateen'
+
+install_subdir('chart', install_dir: data / 'lateen')
+install_subdir('migration', install_dir: data / 'lateen')
+install_subdir('../examples', install_dir: data / 'lateen')
+install_subdir('../docs', install_dir: manual)
+install_data('../README.md', '../SECURITY.md', '../LICENSE', install_dir: manual)
+
+# They are made from the program's help, so it has to run here. An instrumented build is not for installing.
+if meson.can_run_host_binaries() and not sanitized and not get_option('b_coverage')
+  custom_target(
+    'man-pages',
+    output: 'man1',
+    command: [find_program('manual/man_pages.py'), program, '@OUTPUT@'],
+    depend_files: files('manual/commands.py', 'manual/lateen-cni.1'),
+    install: true,
+    install_dir: get_option('mandir'),
+  )
+  custom_target(
+    'completion',
+    output: ['lateen', '_lateen'],
+    command: [find_program('manual/completion.py'), program, '@OUTPUT@'],
+    depend_files: files('manual/commands.py', 'manual/lateen.bash', 'manual/lateen.zsh'),
+    install: true,
+    install_dir: [data / 'bash-completion/completions', data / 'zsh/site-functions'],
+  )
+endif
