@@ -16,7 +16,8 @@ seLinuxType: ""
 revision: ""
 clusterName: Kubernetes
 clusterDomain: cluster.local
-# Must equal the label topology.istio.io/network of this namespace.
+# Only for the gateway. The cluster's network is the label topology.istio.io/network, which you set on this namespace.
+# The two must be equal.
 network: ""
 rootConfigMap: istio-ca-root-cert
 # Istio's MeshConfig, such as trustDomain and discoverySelectors.

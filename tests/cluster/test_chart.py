@@ -251,7 +251,7 @@ def test_rights_are_narrow(objects):
 
 
 def test_each_privilege_has_its_reason_in_the_guide(objects):
-    guide = (ROOT / "docs/install.md").read_text()
+    guide = (ROOT / "docs/reference/chart.md").read_text()
     for part in pods_of(objects):
         context = container_of(objects, part)["securityContext"]
         assert context["capabilities"]["drop"] == ["ALL"] and context["readOnlyRootFilesystem"]

@@ -1,4 +1,4 @@
-"""The hand-over's conversation, as docs/upgrades.md gives it, for a test to play either part or to stand between."""
+"""The conversation of docs/reference/handover.md, for a test to play either part or to stand between."""
 
 import array
 import os

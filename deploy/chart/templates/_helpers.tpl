@@ -1,4 +1,4 @@
-{{/* Names, and what the three parts share. A helper for a part takes (list $ PART ...), where PART is its key in the values. */}}
+{{/* Names, and what the parts share. A helper for a part takes (list $ PART ...), where PART is its key in the values. */}}
 
 {{- define "lateen.revision" -}}
 {{ .Values.revision | default "default" }}

@@ -1,6 +1,6 @@
 {{- if include "lateen.hasGateway" . }}
 {{- $gateway := .Values.gateway }}
-{{- $network := required "gateway.enabled needs the value network, which names this cluster's" .Values.network }}
+{{- $network := required "gateway.enabled needs the value network, which must equal the label topology.istio.io/network of this namespace" .Values.network }}
 {{- $env := include "lateen.proxyVariables" . | fromYaml }}
 {{- $_ := set $env "TERMINATION_GRACE_PERIOD_SECONDS" (sub $gateway.terminationGracePeriodSeconds 5) }}
 # It has no rights in the API. Its token is only for the control plane.

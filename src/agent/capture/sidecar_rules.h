@@ -1,5 +1,5 @@
 /* The nftables script for a pod that has a sidecar, whose own traffic is known by its user and group. Pure;
- * docs/sidecars.md lists the rules. */
+ * docs/reference/sidecar.md lists the rules. */
 #pragma once
 
 #include "kube/conventions/sidecar.h"

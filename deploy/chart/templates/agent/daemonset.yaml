@@ -55,7 +55,7 @@ spec:
             timeoutSeconds: 10
             failureThreshold: 6
           resources: {{- toYaml ($agent.resources | default dict) | nindent 12 }}
-          # docs/install.md has the reason for each capability and host path.
+          # docs/reference/chart.md has the reason for each capability and host path.
           securityContext:
             {{- include "lateen.confinedRoot" . | nindent 12 }}
             runAsGroup: 0

@@ -39,7 +39,7 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 5
           resources: {{- toYaml ($proxy.resources | default dict) | nindent 12 }}
-          # docs/install.md has the reason for each capability and host path.
+          # docs/reference/chart.md has the reason for each capability and host path.
           securityContext:
             {{- include "lateen.confinedRoot" . | nindent 12 }}
             runAsGroup: 1337
