@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "hbone/revocations.h"
 
+#include <malloc.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <pthread.h>
@@ -35,6 +36,29 @@ struct handshake {
 /* One context serves every identity, because each costs tens of kilobytes. */
 static SSL_CTX *shared_context;
 static BIO_METHOD *bytes_method;
+
+static _Thread_local bool wipes_freed_memory;
+
+static void free_for_openssl(void *memory, const char *file UNUSED, int line UNUSED)
+{
+    if (wipes_freed_memory && memory)
+        explicit_bzero(memory, malloc_usable_size(memory));
+    free(memory);
+}
+
+/* OpenSSL takes this only before its first allocation. */
+__attribute__((constructor)) static void watch_what_openssl_frees(void)
+{
+    CRYPTO_set_mem_functions(NULL, NULL, free_for_openssl);
+}
+
+/* SSL_free alone leaves the whole key schedule of TLS 1.3 in freed memory, and the traffic secrets with it. */
+static void wipe_and_free(SSL *ssl)
+{
+    wipes_freed_memory = true;
+    SSL_free(ssl);
+    wipes_freed_memory = false;
+}
 
 static int read_bytes(BIO *bio, char *out, size_t len, size_t *ret_len)
 {
@@ -213,7 +237,7 @@ void handshake_free(struct handshake *handshake)
 {
     if (!handshake)
         return;
-    SSL_free(handshake->ssl);
+    wipe_and_free(handshake->ssl);
     hbone_credentials_unref(handshake->credentials);
     error_free(handshake->refusal);
     handshake_peer_done(&handshake->peer);

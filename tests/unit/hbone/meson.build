@@ -1,2 +1,2 @@
-programs = ['frames', 'nghttp2', 'revocations', 'saved', 'tls']
+programs = ['frames', 'nghttp2', 'revocations', 'saved', 'tls', 'wiping']
 support = files('rig.c')
