@@ -4,7 +4,7 @@
 
 struct error *thread_start(pthread_t *ret, const char *name, void *(*run)(void *argument), void *argument)
 {
-    static const int faults[] = {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS};
+    static const int faults[] = {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
     sigset_t blocked, before;
     sigfillset(&blocked);
     for (size_t i = 0; i < ARRAY_LEN(faults); i++)

@@ -1,4 +1,5 @@
 #include "base/crash.h"
+#include "base/thread.h"
 #include "tests/unit/child.h"
 
 #include <signal.h>
@@ -21,6 +22,21 @@ static int give_up(void)
 {
     prepare();
     abort();
+}
+
+/* On arm64, a trap instruction gives this signal. */
+static void *trap(void *argument UNUSED)
+{
+    raise(SIGTRAP);
+    return NULL;
+}
+
+static int trap_on_a_thread(void)
+{
+    prepare();
+    pthread_t thread;
+    AUTO_ERROR struct error *error = thread_start(&thread, "trap", trap, NULL);
+    return error ? EXIT_FAILURE : pthread_join(thread, NULL);
 }
 
 static void assert_reported(int (*crash)(void), int signal_number, const char *heading)
@@ -47,11 +63,20 @@ TEST(test_an_abort_is_reported_and_still_fatal)
     assert_reported(give_up, SIGABRT, "lateen " LATEEN_VERSION " crashed with SIGABRT, build ID ");
 }
 
+TEST(test_a_trap_on_another_thread_is_reported)
+{
+    AUTO_BUFFER struct buffer output = {0};
+    int status = run_in_child(trap_on_a_thread, &output);
+    assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGTRAP);
+    assert_non_null(strstr(buffer_text(&output), "crashed with SIGTRAP"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_fault_is_reported_and_still_fatal),
         cmocka_unit_test(test_an_abort_is_reported_and_still_fatal),
+        cmocka_unit_test(test_a_trap_on_another_thread_is_reported),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
