@@ -43,7 +43,7 @@ struct connection {
     struct http_server *server;
     struct bufferevent *stream;
     struct event *opened;
-    struct evhttp_connection *inner; /* NULL until `opened` has run. */
+    struct evhttp_connection *inner; /* NULL until `opened` has run. Until then, a reference to `stream` is held. */
     struct timer *deadline;
     size_t received_bytes;
     struct http_request *request; /* While a route has it. */
@@ -60,6 +60,8 @@ static void connection_forget(struct connection *connection)
 {
     if (connection->request)
         connection->request->connection = NULL;
+    if (!connection->inner)
+        bufferevent_decref(connection->stream);
     list_remove(&connection->link);
     connection->server->connection_count--;
     connection->server->received_bytes -= connection->received_bytes;
@@ -105,13 +107,19 @@ static void make_room(struct http_server *server)
 }
 
 /* libevent 2.1 does not announce a new connection. It does make it the argument of its stream's callbacks, and this
- * runs before the loop next polls, so before anything can happen to it. */
+ * runs before the loop next polls, so before any input. There is no argument if evhttp could not watch the socket,
+ * and has given it up. */
 static void on_connection_opened(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
     struct connection *connection = context;
     void *inner;
     bufferevent_getcb(connection->stream, NULL, NULL, NULL, &inner);
+    if (!inner) {
+        connection_forget(connection);
+        return;
+    }
     connection->inner = inner;
+    bufferevent_decref(connection->stream);
     evhttp_connection_set_closecb(connection->inner, on_connection_closed, connection);
     evbuffer_add_cb(bufferevent_get_input(connection->stream), on_input, connection);
     timer_start(connection->deadline, REQUEST_TIMEOUT_MS);
@@ -139,6 +147,7 @@ static struct bufferevent *on_stream_needed(struct event_base *loop, void *conte
     };
     /* evhttp would buffer a chunk's size line without end. */
     bufferevent_setwatermark(connection->stream, EV_READ, 0, server->options.max_body_bytes + 2 * MAX_HEADER_BYTES);
+    bufferevent_incref(connection->stream);
     list_append(&server->connections, &connection->link);
     server->connection_count++;
     event_active(connection->opened, 0, 0);

@@ -5,7 +5,9 @@
 #include "net/http_server.h"
 #include "support.h"
 
+#include <sys/epoll.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 struct site {
     struct event_base *loop;
@@ -133,6 +135,30 @@ TEST(test_connections_are_shed_while_descriptors_are_out)
     site_stop(&site);
 }
 
+static bool epoll_is_full;
+
+/* Stands in front of the C library's, for libevent. */
+int epoll_ctl(int epfd, int op, int fd, struct epoll_event *event)
+{
+    if (!epoll_is_full || op != EPOLL_CTL_ADD)
+        return (int)syscall(SYS_epoll_ctl, epfd, op, fd, event);
+    errno = ENOSPC;
+    return -1;
+}
+
+TEST(test_a_connection_that_cannot_be_watched_is_dropped)
+{
+    struct site site;
+    site_start(&site);
+    AUTO_CLOSE int fd = connect_to_loopback(site.port);
+    AUTO_BUFFER struct buffer reply = {0};
+    epoll_is_full = true;
+    RUN_UNTIL(site.loop, read_available(fd, &reply));
+    epoll_is_full = false;
+    expect_reply(&site, send_request(&site, "GET /echo HTTP/1.1\r\n\r\n"), " 200 ", "");
+    site_stop(&site);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -140,6 +166,7 @@ int main(void)
         cmocka_unit_test(test_a_reply_may_come_after_the_client_has_gone),
         cmocka_unit_test(test_idle_clients_make_room_and_working_ones_stay),
         cmocka_unit_test(test_connections_are_shed_while_descriptors_are_out),
+        cmocka_unit_test(test_a_connection_that_cannot_be_watched_is_dropped),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
