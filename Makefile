@@ -5,6 +5,8 @@ SANITIZE := -Db_sanitize=address,undefined -Db_lundef=false -Doptimization=1 -Dt
 # Each kind of instrumentation brings false warnings of its own.
 INSTRUMENT := -Db_lundef=false -Dwerror=false
 FUZZ_SECONDS := 300
+# End-to-end tests mostly wait, but each worker runs a whole mesh.
+IN_PARALLEL = --dist=loadfile -n$(shell cores=$$(nproc); echo $$((cores < 8 ? cores + 1 : 8)))
 # The last has the Helm and kubectl that the lab installs, for a machine with none of its own.
 export PATH := $(PATH):/usr/sbin:/sbin:$(or $(KUBE_LAB_HOME),/var/cache/kube-lab)/tools/bin
 
@@ -41,7 +43,7 @@ sanitized: packages-build packages-unit build/sanitize/build.ninja
 	@ninja -C build/sanitize
 
 test: packages-test sanitized
-	@$(PYTHON) scripts/run_tests.py build/sanitize
+	@$(PYTHON) scripts/run_tests.py build/sanitize $(IN_PARALLEL)
 
 test-cluster: packages-test packages-image sanitized
 	@$(if $(LATEEN_IMAGE),,tests/cluster/lab/kube-lab check && tests/cluster/lab/kube-lab deps)
@@ -50,7 +52,7 @@ test-cluster: packages-test packages-image sanitized
 # The optimizer and the hardening flags make another program than the sanitizers do.
 test-release: packages-test all
 	@ninja -C build bench/lateen-load store-driver store-tool libclock-step.so
-	@LATEEN_BUILD=build $(PYTHON) -m pytest -n3 --dist=loadfile $(or $(PYTEST_FLAGS),tests/e2e)
+	@LATEEN_BUILD=build $(PYTHON) -m pytest $(IN_PARALLEL) $(or $(PYTEST_FLAGS),tests/e2e)
 
 test-packages: packages-test packages-installed deb
 	@$(PYTHON) -m pytest tests/packages $(PYTEST_FLAGS)
@@ -69,7 +71,7 @@ test-threads: packages-test build/threads/build.ninja
 coverage: packages-test packages-coverage build/coverage/build.ninja
 	@ninja -C build/coverage
 	@find build/coverage -name '*.gcda' -delete
-	@$(PYTHON) scripts/run_tests.py build/coverage
+	@$(PYTHON) scripts/run_tests.py build/coverage $(IN_PARALLEL)
 	@scripts/check-coverage build/coverage
 
 fuzz: packages-fuzz build/fuzz/build.ninja

@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Usage: run_tests.py BUILD_DIRECTORY
+"""Usage: run_tests.py BUILD_DIRECTORY [PYTEST_FLAG...]
 
 Runs the cmocka programs and then pytest on that build, and closes with one line that counts the cases of both.
 """
@@ -15,8 +15,6 @@ from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parents[1]
 TAP_CASE = re.compile(r"^(?:not )?ok \d+.*", re.MULTILINE)
-# End-to-end tests mostly wait, but each worker runs a whole mesh.
-MOST_WORKERS = 8
 
 
 def count_program(output: str, succeeded: bool) -> Counter[str]:
@@ -50,12 +48,11 @@ def run_unit_tests(build: Path) -> Counter[str]:
     return at_least_one_failure_if(status != 0, count_meson_log(log) if log.exists() else Counter())
 
 
-def run_pytest(build: Path) -> Counter[str]:
+def run_pytest(build: Path, flags: list[str]) -> Counter[str]:
     report = build / "pytest.xml"
     report.unlink(missing_ok=True)
-    workers = min(len(os.sched_getaffinity(0)) + 1, MOST_WORKERS)
     # -qq leaves out pytest's own count, which would be mistaken for the total.
-    command = [sys.executable, "-m", "pytest", "-qq", f"-n{workers}", "--dist=loadfile", f"--junitxml={report}"]
+    command = [sys.executable, "-m", "pytest", "-qq", f"--junitxml={report}", *flags]
     status = subprocess.call(command, cwd=ROOT, env=dict(os.environ, LATEEN_BUILD=str(build)))
     return at_least_one_failure_if(status != 0, count_junit(report) if report.exists() else Counter())
 
@@ -64,12 +61,12 @@ def at_least_one_failure_if(went_wrong: bool, counts: Counter[str]) -> Counter[s
     return counts | Counter(failed=int(went_wrong))
 
 
-def main(build: Path) -> int:
-    counts = run_unit_tests(build) + run_pytest(build)
+def main(build: Path, pytest_flags: list[str]) -> int:
+    counts = run_unit_tests(build) + run_pytest(build, pytest_flags)
     skipped = f", {counts['skipped']} skipped" if counts["skipped"] else ""
     print(f"{counts['passed']} passed, {counts['failed']} failed{skipped}")
     return 1 if counts["failed"] else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1]).resolve()) if len(sys.argv) == 2 else __doc__)
+    sys.exit(main(Path(sys.argv[1]).resolve(), sys.argv[2:]) if len(sys.argv) > 1 else __doc__)
