@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-#define INNER_SCOPES "admin audit certificates dns handover net netns pods policy proxy xds zds"
+#define INNER_SCOPES "admin audit certificates dns handover net netns pods policy probes proxy xds zds"
 #define ALL_SCOPES "access " INNER_SCOPES
 
 /* A module stands for those below it too. */

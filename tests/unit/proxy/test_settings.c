@@ -2,6 +2,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "mesh/struct_codec.h"
+#include "proxy/settings/log_scopes.h"
 #include "proxy/settings/proxy_config.h"
 #include "proxy/settings/workers.h"
 #include "tests/unit/unit.h"
@@ -203,6 +204,15 @@ TEST(test_a_bad_variable_is_named)
     }
 }
 
+TEST(test_only_a_scope_that_the_proxy_lacks_gets_a_note)
+{
+    AUTO_BUFFER struct buffer filter = {0}, notes = {0};
+    log_scopes_translate("probes=off,handover=debug", &filter, &notes);
+    assert_string_equal(buffer_text(&notes), "");
+    log_scopes_translate("probe=off", &filter, &notes);
+    assert_true(slice_starts_with(buffer_slice(&notes), "the log scope \"probe\" matches nothing"));
+}
+
 TEST(test_workers_follow_the_cpu_that_is_there)
 {
     static const struct {
@@ -244,6 +254,7 @@ int main(void)
         cmocka_unit_test_teardown(test_proxy_config_gives_defaults_for_variables, restore_environment),
         cmocka_unit_test_teardown(test_proxy_config_is_laid_over_the_mesh_file, restore_environment),
         cmocka_unit_test_teardown(test_a_bad_variable_is_named, restore_environment),
+        cmocka_unit_test(test_only_a_scope_that_the_proxy_lacks_gets_a_note),
         cmocka_unit_test_teardown(test_workers_follow_the_cpu_that_is_there, restore_environment),
     };
     original_environment = environ;
