@@ -4,7 +4,7 @@
 #include "proxy/path/connection/inbound.h"
 #include "proxy/path/connection/outbound.h"
 #include "proxy/path/loop/socket.h"
-#include "proxy/path/tunnel/tunnel.h"
+#include "proxy/path/tunnel/opening.h"
 
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -25,24 +25,20 @@ struct arrival {
     struct ip_port source;
 };
 
-static bool local_address(int fd, struct ip_port *ret)
+/* Zero if the socket has failed already. */
+static struct ip_port find_dialled(const struct arrival *arrival)
 {
-    *ret = socket_local_address(fd);
-    return ret->ip.len > 0;
-}
-
-static bool original_destination(int fd, int family, struct ip_port *ret)
-{
-    *ret = socket_original_destination(fd, family);
-    return ret->port != 0 || local_address(fd, ret);
+    struct ip_port original = {0};
+    if (arrival->port != PORT_HBONE)
+        original = socket_original_destination(arrival->fd, ip_addr_family(&arrival->source.ip));
+    return original.port != 0 ? original : socket_local_address(arrival->fd);
 }
 
 static void serve(const struct arrival *arrival)
 {
-    struct ip_port dialled;
+    struct ip_port dialled = find_dialled(arrival);
     int fd = arrival->fd;
-    if (arrival->port == PORT_HBONE ? !local_address(fd, &dialled)
-                                    : !original_destination(fd, ip_addr_family(&arrival->source.ip), &dialled)) {
+    if (dialled.ip.len == 0) {
         close(fd);
         shard_forget_accepted(arrival->shard, arrival->port);
     } else if (arrival->port == PORT_HBONE) {

@@ -3,9 +3,10 @@
 #include "hbone/credentials.h"
 #include "hbone/revocations.h"
 #include "proxy/path/acceptor.h"
-#include "proxy/path/connection/inbound.h"
+#include "proxy/path/connection/admission.h"
 #include "proxy/path/connection/suspects.h"
-#include "proxy/path/lookups.h"
+#include "proxy/path/lookups/demands.h"
+#include "proxy/path/lookups/hosts.h"
 #include "proxy/path/tunnel/tunnel.h"
 
 #include <sys/resource.h>
@@ -23,7 +24,7 @@ static uint32_t clamp(uint32_t value, uint32_t low, uint32_t high)
 
 static void run_recheck(struct task *task)
 {
-    inbound_recheck(CONTAINER_OF(task, struct worker, recheck), NULL);
+    admission_recheck(CONTAINER_OF(task, struct worker, recheck), NULL);
 }
 
 struct error *datapath_start(struct event_base *loop, const struct datapath_settings *settings,
@@ -48,7 +49,9 @@ struct error *datapath_start(struct event_base *loop, const struct datapath_sett
 
     struct error *error = telemetry_start(settings->workers, settings->dropped_labels, &datapath->telemetry);
     if (!error)
-        error = lookups_new(loop, demand, workers_spread_news, datapath, &datapath->lookups);
+        error = hosts_new(loop, workers_spread_news, datapath, &datapath->hosts);
+    if (!error && demand->subscribe)
+        error = demands_new(loop, demand, workers_spread_news, datapath, &datapath->demands);
     for (uint32_t i = 0; !error && i < settings->workers; i++)
         error = worker_start(datapath, i, run_recheck, &datapath->workers[datapath->worker_count++]);
     if (error)
@@ -66,7 +69,8 @@ void datapath_stop(struct datapath *datapath)
         datapath_remove_pod(datapath, pod);
     for (uint32_t i = 0; i < datapath->worker_count; i++)
         worker_free(datapath->workers[i]);
-    lookups_free(datapath->lookups);
+    demands_free(datapath->demands);
+    hosts_free(datapath->hosts);
     revocations_free(datapath->revocations);
     telemetry_stop(datapath->telemetry);
     free(datapath);
@@ -85,7 +89,7 @@ struct recheck {
 static void recheck_policy(void *argument)
 {
     const struct recheck *recheck = argument;
-    inbound_recheck(recheck->worker, recheck->reach);
+    admission_recheck(recheck->worker, recheck->reach);
 }
 
 void datapath_mesh_change_end(struct datapath *datapath, const struct reach *reach)
@@ -98,7 +102,7 @@ void datapath_mesh_change_end(struct datapath *datapath, const struct reach *rea
 
 void datapath_meet_demand(struct datapath *datapath, const char *name, bool is_met)
 {
-    lookups_meet_demand(datapath->lookups, name, is_met);
+    demands_set_met(datapath->demands, name, is_met);
 }
 
 static void recheck_revocations(void *argument)
@@ -193,7 +197,7 @@ static void leave_worker(struct shard *shard, void *unused UNUSED)
     LIST_FOR_EACH (struct connection, connection, &shard->connections, link)
         connection_abort(connection, FLAG_CONNECT, error_new(ECANCELED, "the proxy no longer serves this pod"));
     LIST_FOR_EACH (struct tunnel, tunnel, &shard->tunnels, link)
-        tunnel_free(tunnel, true);
+        tunnel_free(tunnel, END_RESET);
     hbone_credentials_unref(shard->credentials);
     free(shard->no_credentials);
     suspects_free(shard->suspects);
@@ -301,7 +305,7 @@ void datapath_write_metrics(struct datapath *datapath, struct buffer *out)
         }
     }
     telemetry_write_metrics(datapath->telemetry, &levels, out);
-    lookups_write_metrics(datapath->lookups, out);
+    hosts_write_metrics(datapath->hosts, out);
 }
 
 json_t *datapath_list_denials(struct datapath *datapath)

@@ -182,7 +182,7 @@ struct error *shard_adopt_socket(struct shard *shard, int fd, struct watch *sock
     if (socket_watch(&shard->worker->reactor, socket))
         return NULL;
     struct error *error = error_from_errno(errno, "watch a socket");
-    shard_close_socket(shard, socket, true);
+    shard_close_socket(shard, socket, END_RESET);
     return error;
 }
 
@@ -229,14 +229,14 @@ struct error *shard_connect_error(const struct ip_port *to, int code)
     return error_from_errno(code, "connect to %s", ip_port_to_text(to).text);
 }
 
-void shard_close_socket(struct shard *shard, struct watch *socket, bool reset)
+void shard_close_socket(struct shard *shard, struct watch *socket, enum socket_end end)
 {
     if (socket->fd < 0)
         return;
-    if (!reset)
+    if (end == END_CLEAN)
         socket_set_reset_on_close(socket->fd, false);
     if (socket->shared)
-        socket_end_for_all(socket->fd, reset);
+        socket_end_for_all(socket->fd, end == END_RESET);
     watch_stop(&shard->worker->reactor, socket);
     close(socket->fd);
     *socket = (struct watch){.task = socket->task, .fd = -1};

@@ -8,6 +8,9 @@
 enum pod_port { PORT_OUTBOUND, PORT_INBOUND_PLAINTEXT, PORT_HBONE, POD_PORT_COUNT };
 _Static_assert((int)POD_PORT_COUNT == (int)DATAPATH_LISTENERS, "a hand-over brings every listener");
 
+/* What the other end of a socket sees when it is closed. */
+enum socket_end { END_CLEAN, END_RESET };
+
 enum {
     CONNECT_TIMEOUT_MS = 10000,
     /* Bytes that wait for a pod's slow readers. Above the first mark they hold back their tunnel's window, and above
@@ -68,7 +71,7 @@ struct error *shard_adopt_socket(struct shard *shard, int fd, struct watch *sock
 /* Begins to connect from within the pod. With `client`, it is a delivery to the pod's application. */
 struct error *shard_dial(struct shard *shard, const struct ip_port *to, const struct ip_addr *client,
                          struct watch *socket) MUST_USE;
-void shard_close_socket(struct shard *shard, struct watch *socket, bool reset); /* Harmless if it has none. */
+void shard_close_socket(struct shard *shard, struct watch *socket, enum socket_end end); /* Harmless if it has none. */
 
 struct error *shard_connect_error(const struct ip_port *to, int code) ALLOCATES;
 

@@ -21,7 +21,7 @@ struct error *worker_start(struct datapath *datapath, uint32_t index, void (*rec
     worker->input = xmalloc(WORKER_INPUT_LEN);
     /* Without a pipe, or with a small one, plaintext relays are only slower. */
     if (pipe2(worker->pipe, O_CLOEXEC | O_NONBLOCK) == 0)
-        fcntl(worker->pipe[0], F_SETPIPE_SZ, (int)(256 * KIB));
+        fcntl(worker->pipe[0], F_SETPIPE_SZ, WORKER_PIPE_LEN);
     else
         worker->pipe[0] = worker->pipe[1] = -1;
 

@@ -11,6 +11,7 @@
 enum {
     /* A whole batch of the peer's, after what was left of a record from the read before. */
     WORKER_INPUT_LEN = sizeof(struct batch) + RECORD_MAX_WIRE_LEN,
+    WORKER_PIPE_LEN = 256 * KIB, /* No more than the input, into which it may have to be emptied. */
     /* How often something that is parked looks again, if no news wakes it. */
     PARKED_POLL_MS = 250,
 };
@@ -46,7 +47,8 @@ struct datapath {
     struct h2_limits h2_limits;
     const struct mesh_index *mesh;
     pthread_rwlock_t mesh_lock;
-    struct lookups *lookups;
+    struct hosts *hosts;
+    struct demands *demands; /* NULL unless xDS is on demand. */
     struct revocations *revocations;
     struct telemetry *telemetry;
     struct list pods;

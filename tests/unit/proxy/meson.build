@@ -1,1 +1,1 @@
-programs = ['certificate', 'dns', 'lookups', 'settings', 'suspects', 'xds_demand', 'xds_push', 'xds_update']
+programs = ['attempts', 'certificate', 'demands', 'dns', 'settings', 'suspects', 'xds_demand', 'xds_push', 'xds_update']

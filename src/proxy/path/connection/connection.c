@@ -1,8 +1,6 @@
 #include "proxy/path/connection/connection.h"
 
-#include "proxy/path/connection/inbound.h"
-#include "proxy/path/connection/outbound.h"
-#include "proxy/path/connection/relay.h"
+#include "proxy/path/connection/request.h"
 #include "proxy/path/loop/socket.h"
 #include "proxy/path/telemetry/access_log.h"
 #include "proxy/path/tunnel/streams.h"
@@ -12,61 +10,19 @@ static struct side *dialled_side(struct connection *connection)
     return connection->traffic.inbound ? &connection->app : &connection->peer;
 }
 
-static void await_connect(struct connection *connection)
-{
-    const struct watch *socket = &dialled_side(connection)->socket;
-    int code = socket_failed_to_connect(socket) ? socket->error : 0;
-    if (code == 0 && (socket->writable || socket->error != 0)) {
-        if (!connection->traffic.inbound || inbound_connected(connection))
-            connection_open(connection);
-    } else if (code != 0 || deadline_take_expiry(&connection->deadline)) {
-        const struct ip_port *to = connection->traffic.inbound ? &connection->target : &connection->traffic.next_hop;
-        connection_fail(connection, FLAG_CONNECT, shard_connect_error(to, code ? code : ETIMEDOUT),
-                        REMEDY_OTHER_ENDPOINT);
-    }
-}
-
-static void run(struct task *task)
-{
-    struct connection *connection = CONTAINER_OF(task, struct connection, task);
-    switch (connection->state) {
-    case CONNECTION_ROUTING:
-        if (connection->traffic.inbound)
-            inbound_admit(connection);
-        else
-            outbound_route(connection);
-        return;
-    case CONNECTION_CONNECTING:
-        await_connect(connection);
-        return;
-    case CONNECTION_QUEUED:
-    case CONNECTION_REQUESTED:
-        outbound_await_stream(connection);
-        return;
-    case CONNECTION_OPEN:
-        relay_run(connection);
-        return;
-    case CONNECTION_DOOMED:
-        connection_finish(connection, true);
-        return;
-    }
-}
-
-struct connection *connection_new(struct shard *shard, bool inbound, const struct ip_port *source,
-                                  const struct ip_port *dialled)
+struct connection *connection_new(struct shard *shard, const struct ip_port *source, const struct ip_port *dialled)
 {
     struct connection *connection = NEW(struct connection);
     connection->shard = shard;
     list_append(&shard->connections, &connection->link);
-    task_init(&connection->task, run);
+    task_init(&connection->task, NULL);
     deadline_init(&connection->deadline, &connection->task);
     connection->app.socket = connection->peer.socket = (struct watch){.task = &connection->task, .fd = -1};
     list_init(&connection->stream.link);
     list_init(&connection->stream.sender_link);
-    connection->traffic = (struct traffic){.inbound = inbound, .source_address = *source, .next_hop = *dialled};
+    connection->traffic = (struct traffic){.source_address = *source, .next_hop = *dialled};
     connection->target = *dialled;
     connection->started_ms = connection_reactor(connection)->now_ms;
-    connection_wake(connection);
     return connection;
 }
 
@@ -110,12 +66,35 @@ void connection_dial(struct connection *connection, const struct ip_port *to)
     deadline_start(connection_reactor(connection), &connection->deadline, CONNECT_TIMEOUT_MS);
 }
 
+bool connection_await_connect(struct connection *connection)
+{
+    const struct watch *socket = &dialled_side(connection)->socket;
+    int code = socket_failed_to_connect(socket) ? socket->error : 0;
+    if (code == 0 && (socket->writable || socket->error != 0))
+        return true;
+    if (code != 0 || deadline_take_expiry(&connection->deadline)) {
+        const struct ip_port *to = connection->traffic.inbound ? &connection->target : &connection->traffic.next_hop;
+        connection_fail(connection, FLAG_CONNECT, shard_connect_error(to, code ? code : ETIMEDOUT),
+                        REMEDY_OTHER_ENDPOINT);
+    }
+    return false;
+}
+
+static struct connection *take_other_layer(struct attempts *attempts)
+{
+    if (attempts->other_layer)
+        attempts->other_layer->attempts->other_layer = NULL;
+    return TAKE_PTR(attempts->other_layer);
+}
+
 static void end_setup(struct connection *connection)
 {
-    if (connection->traffic.inbound)
+    if (connection->traffic.inbound) {
         request_free(TAKE_PTR(connection->request));
-    else
-        dialling_free(TAKE_PTR(connection->dialling));
+    } else if (connection->attempts) {
+        take_other_layer(connection->attempts);
+        attempts_free(TAKE_PTR(connection->attempts));
+    }
 }
 
 static void join_series(struct connection *connection)
@@ -148,7 +127,6 @@ void connection_open(struct connection *connection)
         count_opened(connection);
     /* A stream's data may have come before its answer. */
     connection_count(connection, &connection->peer, connection->app.backlog.len);
-    connection_wake(connection);
 }
 
 void connection_reopen(struct connection *connection)
@@ -165,6 +143,33 @@ void connection_note_failure(struct connection *connection, enum traffic_flag fl
     connection->flag = flag;
 }
 
+/* Only a network gateway has another endpoint to try. */
+static bool may_retry_inbound(const struct connection *connection, enum remedy remedy)
+{
+    const struct request *request = connection->request;
+    return remedy == REMEDY_OTHER_ENDPOINT && request && connection->stream.tunnel && request->tried_count > 0 &&
+           request->tried_count < MAX_RELAY_ATTEMPTS;
+}
+
+/* Both layers of a connection to another network fail together, and only the inner one is routed again. */
+static bool may_retry_outbound(struct connection *connection, enum remedy remedy)
+{
+    if (!connection->attempts)
+        return false;
+    struct connection *other = take_other_layer(connection->attempts);
+    if (connection->layer == LAYER_OUTER) {
+        if (other)
+            connection_fail(other, connection->flag,
+                            error_new(connection->failure->code, "the network gateway: %s", connection->failure->text),
+                            remedy);
+        return false;
+    }
+    if (other)
+        connection_fail(other, FLAG_CONNECT, error_new(ECANCELED, "the inner connection has failed"), REMEDY_NONE);
+    return attempts_note_failure(connection->attempts, &connection->shard->suspects,
+                                 connection_reactor(connection)->now_ms, connection->traffic.destination, remedy);
+}
+
 void connection_fail(struct connection *connection, enum traffic_flag flag, struct error *failure, enum remedy remedy)
 {
     if (connection->state == CONNECTION_DOOMED) {
@@ -173,20 +178,20 @@ void connection_fail(struct connection *connection, enum traffic_flag flag, stru
     }
     connection_note_failure(connection, flag, failure);
     connection_wake(connection);
-    bool retries = connection->traffic.inbound ? inbound_may_retry(connection, remedy)
-                                               : connection->dialling && outbound_may_retry(connection, remedy);
+    bool retries =
+        connection->traffic.inbound ? may_retry_inbound(connection, remedy) : may_retry_outbound(connection, remedy);
     connection->state = retries ? CONNECTION_ROUTING : CONNECTION_DOOMED;
     if (!retries)
         return;
     if (!connection->traffic.inbound)
         stream_leave(connection, H2_CANCEL);
-    shard_close_socket(connection->shard, &dialled_side(connection)->socket, true);
+    shard_close_socket(connection->shard, &dialled_side(connection)->socket, END_RESET);
 }
 
 void connection_abort(struct connection *connection, enum traffic_flag flag, struct error *failure)
 {
     connection_fail(connection, flag, failure, REMEDY_NONE);
-    connection_finish(connection, true);
+    connection_finish(connection, END_RESET);
 }
 
 static void report(struct connection *connection)
@@ -194,7 +199,7 @@ static void report(struct connection *connection)
     struct worker *worker = connection->shard->worker;
     struct telemetry *telemetry = worker->datapath->telemetry;
     bool is_outer = connection->layer == LAYER_OUTER;
-    if (is_outer && (!connection->failure || connection->dialling)) /* The inner one says it all. */
+    if (is_outer && (!connection->failure || connection->attempts)) /* The inner one says it all. */
         return;
     if (connection->traffic.routed && !connection->tally && !is_outer)
         count_opened(connection);
@@ -217,31 +222,31 @@ static void report(struct connection *connection)
     telemetry_write_log(telemetry, buffer_slice(&worker->scratch));
 }
 
-static void close_side(struct connection *connection, struct side *side, bool reset)
+static void close_side(struct connection *connection, struct side *side, enum socket_end end)
 {
     struct shard *shard = connection->shard;
-    shard_close_socket(shard, &side->socket, reset);
+    shard_close_socket(shard, &side->socket, end);
     if (side->backlog.len > 0)
         shard->pod->buffered -= side->backlog.len;
     queue_clear(&side->backlog, &shard->worker->chunks);
 }
 
-void connection_finish(struct connection *connection, bool reset)
+void connection_finish(struct connection *connection, enum socket_end end)
 {
     report(connection);
     if (connection->traffic.inbound && connection->stream.h2.id != 0 && !connection->stream.h2.answered)
-        inbound_refuse(connection);
-    connection_free(connection, reset);
+        request_refuse(connection);
+    connection_free(connection, end);
 }
 
-void connection_free(struct connection *connection, bool reset)
+void connection_free(struct connection *connection, enum socket_end end)
 {
     struct worker *worker = connection->shard->worker;
     if (connection->tally)
         series_leave(worker->datapath->telemetry->series, connection->tally, worker->reactor.now_ms);
     stream_leave(connection, connection->stream.h2.answered ? H2_CONNECT_ERROR : H2_CANCEL);
-    close_side(connection, &connection->app, reset);
-    close_side(connection, &connection->peer, reset);
+    close_side(connection, &connection->app, end);
+    close_side(connection, &connection->peer, end);
     if (connection_port(connection) != PORT_HBONE) /* There, it is the tunnel that was accepted. */
         shard_forget_accepted(connection->shard, connection_port(connection));
 
@@ -252,6 +257,12 @@ void connection_free(struct connection *connection, bool reset)
     traffic_done(&connection->traffic);
     error_free(connection->failure);
     free(connection);
+}
+
+void side_note_drained(struct side *side)
+{
+    side->drained = true;
+    side->ended = socket_ended_cleanly(&side->socket);
 }
 
 void connection_count(struct connection *connection, struct side *from, size_t len)

@@ -1,9 +1,12 @@
-/* One connection of an application in a pod, from its arrival to its line in the access log.
+/* One connection of an application in a pod, from its arrival to its line in the access log. It belongs to one worker,
+ * as does all else in this folder.
  *
  * It has two sides. `app` is always a socket to the pod's application. `peer` is a socket too, for plaintext, or else
- * stands for a stream in a tunnel. Only the connection's own task frees it, but for connection_abort. */
+ * stands for a stream in a tunnel. Its task is outbound.c's or inbound.c's until it is open, and then relay.c's; this
+ * module has what the three share. Only that task frees it, but for connection_abort. */
 #pragma once
 
+#include "proxy/path/connection/attempts.h"
 #include "proxy/path/pod.h"
 
 enum {
@@ -14,6 +17,9 @@ enum {
 /* What a stream may bring before it has shown that it needs more, and so what a stalled one usually holds. */
 enum { FIRST_STREAM_WINDOW = 256 * KIB };
 
+/* A read of this much suggests that more will follow. */
+enum { BULK_READ_LEN = 8 * KIB };
+
 enum connection_state {
     CONNECTION_ROUTING,
     CONNECTION_CONNECTING, /* A socket, to the application or to a server outside the mesh. */
@@ -22,9 +28,6 @@ enum connection_state {
     CONNECTION_OPEN,
     CONNECTION_DOOMED, /* It has failed, and ends when its task next runs. */
 };
-
-/* What may still save an outbound connection that has sent nothing. */
-enum remedy { REMEDY_NONE, REMEDY_TRY_AGAIN, REMEDY_OTHER_ENDPOINT };
 
 /* To another network, the application's connection is in a tunnel of its own, which runs over a pair of sockets. The
  * other socket is the `app` of an outer connection, to the gateway, which counts in no metric. */
@@ -67,7 +70,7 @@ struct connection {
     int64_t started_ms;
     int64_t moved_ms; /* When bytes last moved. */
     union {           /* Until it is open. */
-        struct dialling *dialling;
+        struct attempts *attempts;
         struct request *request;
     };
     struct error *failure;
@@ -78,8 +81,9 @@ struct connection {
     uint16_t refusal_status; /* For an inbound stream that fails before it is answered. */
 };
 
-struct connection *connection_new(struct shard *shard, bool inbound, const struct ip_port *source,
-                                  const struct ip_port *dialled) ALLOCATES;
+/* It needs connection_run_with before the worker goes on. */
+struct connection *connection_new(struct shard *shard, const struct ip_port *source, const struct ip_port *dialled)
+    ALLOCATES;
 
 static inline struct reactor *connection_reactor(const struct connection *connection)
 {
@@ -99,6 +103,13 @@ static inline void connection_wake(struct connection *connection)
     task_schedule(connection_reactor(connection), &connection->task);
 }
 
+/* From now on its task is `run`, which must finish a connection that it finds doomed. */
+static inline void connection_run_with(struct connection *connection, void (*run)(struct task *task))
+{
+    connection->task.run = run;
+    connection_wake(connection);
+}
+
 /* Borrows the mesh and finds the pod's workload in it. Without both, the connection is parked or has failed, and the
  * mesh need not be returned. */
 const struct workload *connection_borrow_mesh(struct connection *connection, const struct mesh_index **ret_mesh);
@@ -107,6 +118,9 @@ void connection_park(struct connection *connection);
 
 /* Begins to connect the side that is still missing. */
 void connection_dial(struct connection *connection, const struct ip_port *to);
+/* Whether that side has connected. If not, the connection is still waiting or has failed. */
+bool connection_await_connect(struct connection *connection);
+/* Ends the setup, and counts it as opened. */
 void connection_open(struct connection *connection);
 /* It was opened, and counted, by another proxy. */
 void connection_reopen(struct connection *connection);
@@ -116,11 +130,13 @@ void connection_fail(struct connection *connection, enum traffic_flag flag, stru
 void connection_abort(struct connection *connection, enum traffic_flag flag, struct error *failure);
 /* Only notes why it will end. */
 void connection_note_failure(struct connection *connection, enum traffic_flag flag, struct error *failure);
-/* Reports and frees it. With `reset`, whoever is still connected sees a reset. */
-void connection_finish(struct connection *connection, bool reset);
+/* Reports and frees it. Whoever is still connected sees `end`. */
+void connection_finish(struct connection *connection, enum socket_end end);
 /* The same with no report and no answer. */
-void connection_free(struct connection *connection, bool reset);
+void connection_free(struct connection *connection, enum socket_end end);
 
+/* Reading that side has returned nothing, for good. */
+void side_note_drained(struct side *side);
 /* Counts bytes that came from that side. */
 void connection_count(struct connection *connection, struct side *from, size_t len);
 /* Queues what the side's socket did not take of the spans. */

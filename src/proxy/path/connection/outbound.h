@@ -8,13 +8,5 @@ void outbound_start(struct shard *shard, int fd, const struct ip_port *source, c
 /* For one that another proxy had not yet opened. */
 void outbound_resume(struct connection *connection);
 
-/* The connection's task runs these two, by its state. */
-void outbound_route(struct connection *connection);
-void outbound_await_stream(struct connection *connection);
-
-void outbound_answered(struct connection *connection, unsigned status);
-/* Its tunnel has failed before the answer. */
-enum remedy outbound_remedy_for_lost_tunnel(const struct connection *connection);
-/* Counts the attempt that has failed, and says whether to make another. */
-bool outbound_may_retry(struct connection *connection, enum remedy remedy);
-void dialling_free(struct dialling *dialling); /* Accepts NULL. */
+/* The peer has answered its request. `headers` are those of the answer. */
+void outbound_answered(struct connection *connection, unsigned status, const struct h2_headers *headers);

@@ -8,18 +8,11 @@
 #include <unistd.h>
 
 enum {
-    SPLICE_LEN = 256 * KIB,
     /* After one side is reset, what it sent before is still delivered, unless the other takes none for this long. */
     AFTER_RESET_MS = 5000,
     UNDELIVERED_FIRST_POLL_MS = 10,
     UNDELIVERED_POLL_MS = 250,
 };
-
-void side_note_drained(struct side *side)
-{
-    side->drained = true;
-    side->ended = socket_ended_cleanly(&side->socket);
-}
 
 static void copy_some(struct connection *connection, struct side *from, struct side *to)
 {
@@ -44,7 +37,7 @@ static bool splice_some(struct connection *connection, struct side *from, struct
     struct worker *worker = connection->shard->worker;
     if (!from->bulk || worker->pipe[0] < 0)
         return false;
-    ssize_t got = splice(from->socket.fd, NULL, worker->pipe[1], NULL, SPLICE_LEN, SPLICE_F_NONBLOCK);
+    ssize_t got = splice(from->socket.fd, NULL, worker->pipe[1], NULL, WORKER_PIPE_LEN, SPLICE_F_NONBLOCK);
     if (got < 0)
         socket_note_errno(&from->socket);
     if (got <= 0)
@@ -56,7 +49,7 @@ static bool splice_some(struct connection *connection, struct side *from, struct
         socket_note_errno(&to->socket);
     if (taken == got)
         return true;
-    ssize_t rest = read(worker->pipe[0], worker->input, SPLICE_LEN);
+    ssize_t rest = read(worker->pipe[0], worker->input, WORKER_PIPE_LEN);
     if (rest < 0)
         abort(); /* The bytes would go to the next connection. */
     bool had_ended = to->socket.read_to_end;
@@ -104,10 +97,8 @@ static bool is_stalled(struct connection *connection, enum closing_wait wait, in
     if (changed)
         connection->moved_ms = reactor->now_ms;
     connection->wait = wait;
-    deadline_start(reactor, &connection->deadline,
-                   wait != WAIT_UNSENT ? limit_ms
-                   : changed           ? UNDELIVERED_FIRST_POLL_MS
-                                       : UNDELIVERED_POLL_MS);
+    int64_t poll_ms = changed ? UNDELIVERED_FIRST_POLL_MS : UNDELIVERED_POLL_MS;
+    deadline_start(reactor, &connection->deadline, wait == WAIT_UNSENT ? poll_ms : limit_ms);
     return reactor->now_ms - connection->moved_ms >= limit_ms;
 }
 
@@ -135,10 +126,10 @@ static void settle(struct connection *connection)
     pass_end(app, peer);
     pass_end(peer, app);
     if (app->shut && peer->shut) {
-        connection_finish(connection, false);
+        connection_finish(connection, END_CLEAN);
     } else if (app->socket.error != 0 || peer->socket.error != 0) {
         if (app->socket.error != 0 ? may_pass_reset(connection, app, peer) : may_pass_reset(connection, peer, app))
-            connection_finish(connection, true);
+            connection_finish(connection, END_RESET);
     } else if ((app->ended || peer->ended) &&
                is_stalled(connection, WAIT_HALF_CLOSED,
                           connection->shard->pod->datapath->settings.half_closed_idle_ms)) {
@@ -146,8 +137,13 @@ static void settle(struct connection *connection)
     }
 }
 
-void relay_run(struct connection *connection)
+static void run_relay(struct task *task)
 {
+    struct connection *connection = CONTAINER_OF(task, struct connection, task);
+    if (connection->state == CONNECTION_DOOMED) {
+        connection_finish(connection, END_RESET);
+        return;
+    }
     struct side *app = &connection->app, *peer = &connection->peer;
     if (connection->traffic.tunnelled) {
         stream_note_delivered(connection, connection_flush(connection, app));
@@ -160,4 +156,16 @@ void relay_run(struct connection *connection)
     }
     if (connection->state == CONNECTION_OPEN)
         settle(connection);
+}
+
+void relay_start(struct connection *connection)
+{
+    connection_open(connection);
+    connection_run_with(connection, run_relay);
+}
+
+void relay_resume(struct connection *connection)
+{
+    connection_reopen(connection);
+    connection_run_with(connection, run_relay);
 }

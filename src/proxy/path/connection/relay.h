@@ -3,11 +3,7 @@
 
 #include "proxy/path/connection/connection.h"
 
-/* A read of this much suggests that more will follow. */
-enum { BULK_READ_LEN = 8 * KIB };
-
-/* May free the connection. */
-void relay_run(struct connection *connection);
-
-/* Reading that side has returned nothing, for good. */
-void side_note_drained(struct side *side);
+/* Opens a connection that has both its sides, and takes over its task. */
+void relay_start(struct connection *connection);
+/* The same for one that another proxy has opened. */
+void relay_resume(struct connection *connection);

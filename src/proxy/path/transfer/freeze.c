@@ -1,7 +1,7 @@
 #include "proxy/path/transfer/transfer.h"
 
 #include "proxy/path/acceptor.h"
-#include "proxy/path/connection/inbound.h"
+#include "proxy/path/connection/admission.h"
 #include "proxy/path/tunnel/tunnel.h"
 
 void datapath_hold_handshakes(struct datapath *datapath, bool hold)
@@ -20,8 +20,10 @@ static void count_handshakes(void *argument)
 {
     struct census *census = argument;
     LIST_FOR_EACH (struct shard, shard, &census->worker->shards, link) {
-        LIST_FOR_EACH (struct tunnel, tunnel, &shard->tunnels, link)
-            *(tunnel->inbound ? &census->counts.inbound : &census->counts.outbound) += tunnel->handshake != NULL;
+        LIST_FOR_EACH (struct tunnel, tunnel, &shard->tunnels, link) {
+            census->counts.inbound += tunnel->handshake && tunnel->inbound;
+            census->counts.outbound += tunnel->handshake && !tunnel->inbound;
+        }
     }
 }
 
@@ -60,7 +62,7 @@ static void finish_doomed(struct shard *shard)
     }
     LIST_FOR_EACH (struct connection, connection, &shard->connections, link) {
         if (connection->state == CONNECTION_DOOMED)
-            connection_finish(connection, true);
+            connection_finish(connection, END_RESET);
     }
 }
 
@@ -102,9 +104,9 @@ static void forget_shard(struct shard *shard)
 {
     mark_sockets(shard, false);
     LIST_FOR_EACH (struct connection, connection, &shard->connections, link)
-        connection_free(connection, true);
+        connection_free(connection, END_RESET);
     LIST_FOR_EACH (struct tunnel, tunnel, &shard->tunnels, link)
-        tunnel_free(tunnel, true);
+        tunnel_free(tunnel, END_RESET);
 }
 
 void datapath_thaw(struct datapath *datapath, bool serve)
@@ -114,7 +116,7 @@ void datapath_thaw(struct datapath *datapath, bool serve)
         struct worker *worker = datapath->workers[i];
         LIST_FOR_EACH (struct shard, shard, &worker->shards, link)
             (serve ? serve_shard : forget_shard)(shard);
-        inbound_recheck(worker, NULL);
+        admission_recheck(worker, NULL);
         worker_wake_parked(worker);
     }
     for (uint32_t i = 0; i < datapath->worker_count; i++)

@@ -7,6 +7,9 @@
 #include "hbone/saved.h"
 #include "proxy/path/connection/inbound.h"
 #include "proxy/path/connection/outbound.h"
+#include "proxy/path/connection/relay.h"
+#include "proxy/path/connection/request.h"
+#include "proxy/path/tunnel/opening.h"
 #include "proxy/path/tunnel/pool.h"
 #include "proxy/path/tunnel/streams.h"
 
@@ -159,7 +162,8 @@ static struct error *load_connection(struct shard *shard, struct loading *loadin
     if (!saved->traffic || !load_address(saved->traffic->source_address, &source) ||
         !load_address(saved->target, &target) || saved->age_ms > OLDEST_AGE_MS)
         return saved_damaged("connection");
-    struct connection *connection = connection_new(shard, saved->traffic->inbound, &source, &target);
+    struct connection *connection = connection_new(shard, &source, &target);
+    connection->traffic.inbound = saved->traffic->inbound;
     connection->traffic.tunnelled = saved->traffic->tunnelled;
     connection->started_ms -= (int64_t)saved->age_ms;
     if (connection_port(connection) != PORT_HBONE)
@@ -167,8 +171,10 @@ static struct error *load_connection(struct shard *shard, struct loading *loadin
     TRY(load_parts(connection, loading, saved, tunnel));
 
     if (connection->state == CONNECTION_OPEN)
-        connection_reopen(connection);
-    else if (!connection->traffic.inbound)
+        relay_resume(connection);
+    else if (connection->traffic.inbound)
+        inbound_resume(connection);
+    else
         outbound_resume(connection);
     if (connection->state == CONNECTION_CONNECTING)
         deadline_start(connection_reactor(connection), &connection->deadline, CONNECT_TIMEOUT_MS);
@@ -204,7 +210,11 @@ static struct error *load_tunnel(struct shard *shard, struct loading *loading, c
         load_address(saved->local, &local) != saved->inbound ||
         (states[saved->stage] == TUNNEL_HANDSHAKING && !saved->inbound))
         return saved_damaged("tunnel");
-    struct tunnel *tunnel = tunnel_new_in_state(shard, &remote, saved->inbound ? &local : NULL, states[saved->stage]);
+    struct tunnel *tunnel = tunnel_new(shard, &remote, saved->inbound ? &local : NULL);
+    if (states[saved->stage] == TUNNEL_HANDSHAKING)
+        tunnel_await_client(tunnel);
+    else
+        tunnel_resume(tunnel, states[saved->stage]);
     if (saved->inbound)
         shard_note_accepted(shard, PORT_HBONE);
     TRY(load_socket(shard, loading, saved->socket, &tunnel->socket, &tunnel->unsent));

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "hbone/saved.h"
-#include "proxy/path/connection/inbound.h"
+#include "proxy/path/connection/request.h"
 #include "proxy/path/tunnel/pool.h"
 
 uint32_t descriptors_add(struct descriptors *descriptors, int fd)

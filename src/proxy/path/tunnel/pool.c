@@ -1,5 +1,7 @@
 #include "proxy/path/tunnel/pool.h"
 
+#include "proxy/path/tunnel/opening.h"
+
 struct pool_entry {
     struct list tunnels; /* The one that was chosen last comes first. */
     struct slice key;

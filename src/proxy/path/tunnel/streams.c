@@ -3,7 +3,6 @@
 #include "hbone/h2/receive.h"
 #include "proxy/path/connection/inbound.h"
 #include "proxy/path/connection/outbound.h"
-#include "proxy/path/connection/relay.h"
 #include "proxy/path/loop/socket.h"
 
 enum {
@@ -267,12 +266,13 @@ void streams_lose_all(struct tunnel *tunnel, enum traffic_flag flag, const struc
         }
         stream_leave(connection, H2_CANCEL);
         /* No other endpoint will make up for a certificate that this pod lacks. */
-        bool hopeless = tunnel->inbound || flag == FLAG_IDENTITY_ERROR || !connection->dialling;
-        connection_fail(connection, flag, copy, hopeless ? REMEDY_NONE : outbound_remedy_for_lost_tunnel(connection));
+        bool hopeless = tunnel->inbound || flag == FLAG_IDENTITY_ERROR || !connection->attempts;
+        connection_fail(connection, flag, copy,
+                        hopeless ? REMEDY_NONE : attempts_remedy_for_lost_tunnel(connection->attempts));
     }
 }
 
-static void handle_stream_event(const struct h2_event *event)
+static void handle_stream_event(const struct h2_event *event, const struct h2_headers *headers)
 {
     struct connection *connection = connection_of(event->stream);
     if (event->type == H2_EVENT_RESET)
@@ -280,7 +280,7 @@ static void handle_stream_event(const struct h2_event *event)
     else if (event->type == H2_EVENT_WINDOW)
         stream_offer(connection);
     else if (event->type == H2_EVENT_RESPONSE && connection->state == CONNECTION_REQUESTED)
-        outbound_answered(connection, event->code);
+        outbound_answered(connection, event->code, headers);
     if (event->end && connection->stream.tunnel)
         end_receiving(connection);
 }
@@ -299,7 +299,7 @@ static struct error *receive_frames(struct tunnel *tunnel, struct slice frames, 
         if (event.type == H2_EVENT_REQUEST)
             inbound_start_stream(tunnel, headers, event.end);
         else if (event.stream)
-            handle_stream_event(&event);
+            handle_stream_event(&event, headers);
         else
             LIST_FOR_EACH (struct connection, connection, &tunnel->connections, stream.link)
                 stream_offer(connection);

@@ -1,4 +1,5 @@
-/* One HBONE connection between a pod and another proxy: its socket, its handshake and its end.
+/* One HBONE connection between a pod and another proxy: its socket, its records and its end. opening.h has its
+ * beginning. It belongs to one worker, as does all else in this folder.
  *
  * It has two tasks. One receives; the other sends, once in a pass, for all its streams together. Only those free it. */
 #pragma once
@@ -48,17 +49,23 @@ struct tunnel {
     struct server_identities expected; /* Held until the handshake is done. */
 };
 
-/* Takes over `fd`. */
-void tunnel_accept(struct shard *shard, int fd, const struct ip_port *remote, const struct ip_port *local);
-/* It dials when its task first runs, so that a failure finds its connections in place. */
-struct tunnel *tunnel_new_outbound(struct shard *shard, const struct route *route) ALLOCATES;
-/* Takes over `fd`, which leads through the gateway. */
-struct tunnel *tunnel_new_inner(struct shard *shard, const struct route *route, int fd) ALLOCATES;
-/* For the caller to fill in, as for one that another proxy began. It is inbound if it has `local`. */
-struct tunnel *tunnel_new_in_state(struct shard *shard, const struct ip_port *remote, const struct ip_port *local,
-                                   enum tunnel_state state) ALLOCATES;
+/* It is inbound if it has `local`. It has no socket, and must enter a state before the worker goes on. */
+struct tunnel *tunnel_new(struct shard *shard, const struct ip_port *remote, const struct ip_port *local) ALLOCATES;
+/* From now on the receiving task is `run`. It finds the deadline expired after `limit_ms`. */
+void tunnel_enter(struct tunnel *tunnel, enum tunnel_state state, void (*run)(struct task *task), int64_t limit_ms);
+/* Its handshake has given it keys and a peer. `early_records` came with the last message of that. */
+void tunnel_open(struct tunnel *tunnel, struct slice early_records);
+/* For one that was open or closing in another proxy. The caller fills it in. */
+void tunnel_resume(struct tunnel *tunnel, enum tunnel_state state);
+
+/* Queues what the socket does not take. */
+void tunnel_write(struct tunnel *tunnel, struct slice wire);
+/* Why its socket has no more to read. */
+struct error *tunnel_ending_error(const struct tunnel *tunnel) ALLOCATES;
+/* Begins to close it, and takes over `error`. A tunnel that has connections is reported through them. */
+void tunnel_fail(struct tunnel *tunnel, enum datapath_event event, enum traffic_flag flag, struct error *error);
 /* It must have no connections. */
-void tunnel_free(struct tunnel *tunnel, bool reset);
+void tunnel_free(struct tunnel *tunnel, enum socket_end end);
 /* Cuts an open tunnel if its peer's certificate is revoked. */
 void tunnel_check_revocations(struct tunnel *tunnel);
 
