@@ -14,7 +14,7 @@ struct proxy_parts {
     struct xds_client *xds;
     struct handover *handover; /* NULL until the mesh has arrived, and again once the drain begins. */
     struct zds_client *zds;    /* NULL unless this process is the one that serves the node. */
-    struct relay *relay;       /* NULL unless it is a sidecar. */
+    struct app_relay *relay;   /* NULL unless it is a sidecar. */
     bool has_mesh;
     bool is_leaving; /* A sidecar's pod is ending. It serves on, for the application's last calls. */
     bool draining;

@@ -10,7 +10,7 @@
 #include "proxy/feeds/revocation_file.h"
 #include "proxy/feeds/xds_client.h"
 #include "proxy/feeds/zds_client.h"
-#include "proxy/sidecar/relay.h"
+#include "proxy/sidecar/app_relay.h"
 
 enum {
     DRAIN_CHECK_INTERVAL_MS = 25,
@@ -96,7 +96,7 @@ static void check_drain(void *context)
 {
     struct proxy *proxy = context;
     const struct proxy_parts *parts = &proxy->parts;
-    size_t connections = datapath_count_connections(parts->datapath);
+    size_t connections = datapath_count_sockets(parts->datapath);
     int64_t elapsed_ms = clock_monotonic_ms() - proxy->drain_began_ms;
     bool lingers = !parts->draining;
     bool awaits_dns = dns_proxy_count_unanswered(parts->dns) > 0 && elapsed_ms < DRAIN_DNS_PATIENCE_MS;
@@ -156,19 +156,10 @@ static void note_leaving(void *context)
     ((struct proxy *)context)->parts.is_leaving = true;
 }
 
-static struct error *start(struct proxy *proxy, const struct proxy_settings *settings)
+static void prepare_for_pods(struct proxy *proxy)
 {
     struct proxy_parts *parts = &proxy->parts;
-    parts->settings = settings;
-    parts->mesh = mesh_index_new_for_node(settings->path.node_name);
-    proxy->drain_timer = timer_new(proxy->loop, check_drain, proxy);
-    if (settings->sidecar.enabled)
-        parts->relay = relay_new(proxy->loop, &settings->sidecar);
-    TRY(admin_new(proxy->loop, parts, &(struct admin_listener){begin_drain, note_leaving, proxy}, &proxy->admin));
-    struct datapath_demand demand = {settings->xds_on_demand ? add_demand : NULL, remove_demand, proxy};
-    TRY(datapath_start(proxy->loop, &settings->path, parts->mesh, &demand, &parts->datapath));
-    if (settings->revocations_file)
-        TRY(revocation_file_new(proxy->loop, settings->revocations_file, parts->datapath, &parts->revocations));
+    const struct proxy_settings *settings = parts->settings;
     parts->identities =
         identities_new(proxy->loop, &settings->ca, settings->certificate_life_ms, settings->sidecar.enabled);
     struct dns_proxy_options dns = {
@@ -188,6 +179,12 @@ static struct error *start(struct proxy *proxy, const struct proxy_settings *set
         .mesh = parts->mesh,
     };
     parts->pods = pods_new(proxy->loop, &pods);
+}
+
+static void follow_control_plane(struct proxy *proxy)
+{
+    struct proxy_parts *parts = &proxy->parts;
+    const struct proxy_settings *settings = parts->settings;
     struct xds_client_options xds = {
         .channel = &settings->xds,
         .node_id = settings->node_id,
@@ -201,13 +198,30 @@ static struct error *start(struct proxy *proxy, const struct proxy_settings *set
         .context = proxy,
     };
     parts->xds = xds_client_new(proxy->loop, &xds);
+}
+
+static struct error *start(struct proxy *proxy, const struct proxy_settings *settings)
+{
+    struct proxy_parts *parts = &proxy->parts;
+    parts->settings = settings;
+    parts->mesh = mesh_index_new_for_node(settings->path.node_name);
+    proxy->drain_timer = timer_new(proxy->loop, check_drain, proxy);
+    if (settings->sidecar.enabled)
+        parts->relay = app_relay_new(proxy->loop, &settings->sidecar);
+    TRY(admin_new(proxy->loop, parts, &(struct admin_listener){begin_drain, note_leaving, proxy}, &proxy->admin));
+    struct datapath_demand demand = {settings->xds_on_demand ? add_demand : NULL, remove_demand, proxy};
+    TRY(datapath_start(proxy->loop, &settings->path, parts->mesh, &demand, &parts->datapath));
+    if (settings->revocations_file)
+        TRY(revocation_file_new(proxy->loop, settings->revocations_file, parts->datapath, &parts->revocations));
+    prepare_for_pods(proxy);
+    follow_control_plane(proxy);
     return NULL;
 }
 
 static void stop(struct proxy *proxy)
 {
     struct proxy_parts *parts = &proxy->parts;
-    relay_free(parts->relay);
+    app_relay_free(parts->relay);
     admin_free(proxy->admin);
     handover_free(parts->handover);
     zds_client_free(parts->zds);

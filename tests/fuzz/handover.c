@@ -73,9 +73,9 @@ void fuzz(struct slice input)
         struct datapath_pod *pod = adopt_pod();
         datapath_freeze(datapath);
         load(pod, state);
-        datapath_thaw(datapath, false);
-        CHECK(datapath_count_connections(datapath) == 0);
-        datapath_remove_pod(datapath, pod);
+        datapath_thaw(datapath, THAW_AND_FORGET);
+        CHECK(datapath_count_sockets(datapath) == 0);
+        datapath_remove_pod(pod);
     }
     handover__state__free_unpacked(state, NULL);
 }

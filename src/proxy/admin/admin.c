@@ -10,7 +10,7 @@
 #include "proxy/feeds/xds_client.h"
 #include "proxy/feeds/zds_client.h"
 #include "proxy/settings/log_scopes.h"
-#include "proxy/sidecar/relay.h"
+#include "proxy/sidecar/app_relay.h"
 
 enum port { PORT_ADMIN, PORT_METRICS, PORT_READINESS };
 enum { PORT_COUNT = PORT_READINESS + 1 };
@@ -100,7 +100,7 @@ static void write_metrics(const struct proxy_parts *parts, struct buffer *out)
     if (parts->handover)
         handover_write_metrics(parts->handover, out);
     if (parts->relay)
-        relay_write_metrics(parts->relay, out);
+        app_relay_write_metrics(parts->relay, out);
     pods_write_metrics(parts->pods, out);
     dns_proxy_write_metrics(parts->dns, out);
     /* Zeros before a hand-over would make all that the old proxy ever counted look like a sudden increase. */
@@ -167,12 +167,12 @@ static void serve_merged_metrics(void *context, struct http_request *request)
     }
     AUTO_BUFFER struct buffer own = {0};
     write_metrics(parts, &own);
-    relay_serve_metrics(parts->relay, request, buffer_slice(&own));
+    app_relay_serve_metrics(parts->relay, request, buffer_slice(&own));
 }
 
 static void serve_probe(void *context, struct http_request *request)
 {
-    relay_serve_probe(((const struct admin *)context)->parts->relay, request);
+    app_relay_serve_probe(((const struct admin *)context)->parts->relay, request);
 }
 
 /* Not just any loopback address: what comes from the mesh is delivered from another. */
@@ -200,6 +200,35 @@ static void serve_drain(void *context, struct http_request *request)
     admin->listener.on_leaving(admin->listener.context);
 }
 
+static const struct http_route admin_routes[] = {
+    {"/", HTTP_METHOD_GET, serve_index},
+    {"/config_dump", HTTP_METHOD_GET | HTTP_METHOD_POST, serve_config_dump},
+    {"/denials", HTTP_METHOD_GET, serve_denials},
+    {"/logging", HTTP_METHOD_POST, serve_logging},
+    {"/quitquitquit", HTTP_METHOD_POST, serve_quit},
+    {"/debug/pprof/profile", HTTP_METHOD_GET, refuse_profile},
+    {"/debug/pprof/heap", HTTP_METHOD_GET, refuse_profile},
+    {"/debug/pprof/heap/profiling", HTTP_METHOD_GET | HTTP_METHOD_POST, refuse_profile},
+};
+
+static const struct http_route metrics_routes[] = {
+    {"/metrics", HTTP_METHOD_GET, serve_metrics},
+    {"/stats/prometheus", HTTP_METHOD_GET, serve_metrics},
+};
+
+/* A sidecar's, in place of the metrics routes. */
+static const struct http_route status_routes[] = {
+    {"/metrics", HTTP_METHOD_GET, serve_metrics},         {"/stats/prometheus", HTTP_METHOD_GET, serve_merged_metrics},
+    {"/healthz/ready", HTTP_METHOD_GET, serve_readiness}, {"/app-health/*", HTTP_METHOD_GET, serve_probe},
+    {"/app-lifecycle/*", HTTP_METHOD_GET, serve_probe},   {"/drain", HTTP_METHOD_POST, serve_drain},
+    {"/quitquitquit", HTTP_METHOD_POST, serve_own_quit},
+};
+
+static const struct http_route readiness_routes[] = {
+    {"/healthz/ready", HTTP_METHOD_GET, serve_readiness},
+    {"/healthz/serving", HTTP_METHOD_GET, serve_serving},
+};
+
 static struct error *listen_on(struct http_server *server, const char *address)
 {
     TRY(http_server_listen(server, address));
@@ -214,33 +243,6 @@ static struct error *listen_on(struct http_server *server, const char *address)
 struct error *admin_new(struct event_base *loop, const struct proxy_parts *parts, const struct admin_listener *listener,
                         struct admin **ret)
 {
-    static const struct http_route admin_routes[] = {
-        {"/", HTTP_METHOD_GET, serve_index},
-        {"/config_dump", HTTP_METHOD_GET | HTTP_METHOD_POST, serve_config_dump},
-        {"/denials", HTTP_METHOD_GET, serve_denials},
-        {"/logging", HTTP_METHOD_POST, serve_logging},
-        {"/quitquitquit", HTTP_METHOD_POST, serve_quit},
-        {"/debug/pprof/profile", HTTP_METHOD_GET, refuse_profile},
-        {"/debug/pprof/heap", HTTP_METHOD_GET, refuse_profile},
-        {"/debug/pprof/heap/profiling", HTTP_METHOD_GET | HTTP_METHOD_POST, refuse_profile},
-    };
-    static const struct http_route metrics_routes[] = {
-        {"/metrics", HTTP_METHOD_GET, serve_metrics},
-        {"/stats/prometheus", HTTP_METHOD_GET, serve_metrics},
-    };
-    static const struct http_route status_routes[] = {
-        {"/metrics", HTTP_METHOD_GET, serve_metrics},
-        {"/stats/prometheus", HTTP_METHOD_GET, serve_merged_metrics},
-        {"/healthz/ready", HTTP_METHOD_GET, serve_readiness},
-        {"/app-health/*", HTTP_METHOD_GET, serve_probe},
-        {"/app-lifecycle/*", HTTP_METHOD_GET, serve_probe},
-        {"/drain", HTTP_METHOD_POST, serve_drain},
-        {"/quitquitquit", HTTP_METHOD_POST, serve_own_quit},
-    };
-    static const struct http_route readiness_routes[] = {
-        {"/healthz/ready", HTTP_METHOD_GET, serve_readiness},
-        {"/healthz/serving", HTTP_METHOD_GET, serve_serving},
-    };
     const struct proxy_settings *settings = parts->settings;
     const struct {
         const char *name;

@@ -2,7 +2,7 @@
 
 #include "mesh/dump.h"
 #include "proxy/feeds/identities.h"
-#include "proxy/pods.h"
+#include "proxy/pods/pods.h"
 
 static json_t *server_to_json(const struct channel_settings *channel)
 {

@@ -1,11 +1,13 @@
 #include "proxy/feeds/certificate.h"
 
+#include "base/base64.h"
 #include "base/clock.h"
 #include "base/message.h"
 #include "base/random.h"
 #include "mesh/struct_codec.h"
 #include "proto/ca.pb-c.h"
 
+#include <openssl/bn.h>
 #include <openssl/err.h>
 
 /* Keeps a CA whose own certificate is about to expire, and whose leaves get ever shorter, from being flooded. */
@@ -24,7 +26,7 @@ struct error *certificate_request(const char *identity, bool is_own, int64_t lif
     Ca__Request request = CA__REQUEST__INIT;
     request.csr = (char *)buffer_text(&csr);
     request.validity_seconds = life_ms / 1000;
-    request.metadata = (ProtobufCBinaryData){.data = metadata.data, .len = metadata.len};
+    request.metadata = message_bytes(buffer_slice(&metadata));
     message_add_packed(out, &request.base);
     *ret_key = TAKE_PTR(key);
     return NULL;
@@ -94,6 +96,38 @@ void certificate_done(struct certificate *certificate)
     x509_list_free(certificate->intermediates);
     x509_list_free(certificate->roots);
     *certificate = (struct certificate){0};
+}
+
+static json_t *x509_to_json(const X509 *certificate)
+{
+    AUTO_BUFFER struct buffer pem = {0}, base64 = {0};
+    x509_add_pem(&pem, certificate);
+    base64_encode(&base64, buffer_slice(&pem));
+    BIGNUM *number = must_allocate(ASN1_INTEGER_to_BN(X509_get0_serialNumber(certificate), NULL));
+    char *serial = must_allocate(BN_bn2dec(number));
+    json_t *json = json_pack("{ss ss ss ss}", "pem", buffer_text(&base64), "serialNumber", serial, "validFrom",
+                             time_to_text(x509_not_before_ms(certificate)).text, "expirationTime",
+                             time_to_text(x509_not_after_ms(certificate)).text);
+    OPENSSL_free(serial);
+    BN_free(number);
+    return json;
+}
+
+/* `first` and `rest` may be NULL. */
+static json_t *x509_list_to_json(const X509 *first, const x509_list *rest)
+{
+    json_t *array = json_array();
+    if (first)
+        json_array_append_new(array, x509_to_json(first));
+    for (int i = 0; i < sk_X509_num(rest); i++)
+        json_array_append_new(array, x509_to_json(sk_X509_value(rest, i)));
+    return array;
+}
+
+void certificate_add_to_json(const struct certificate *certificate, json_t *object)
+{
+    json_object_set_new(object, "certChain", x509_list_to_json(certificate->leaf, certificate->intermediates));
+    json_object_set_new(object, "rootCerts", x509_list_to_json(NULL, certificate->roots));
 }
 
 struct moment moment_now(void)

@@ -1,6 +1,7 @@
 /* One certificate's way from the CA: the request, the checks on what comes back, and when to ask again. No I/O. */
 #pragma once
 
+#include "base/json.h"
 #include "net/x509.h"
 
 /* Makes a new key, and appends the message that asks the CA to certify it as `identity`. */
@@ -21,6 +22,8 @@ struct error *certificate_read_response(struct slice response, const char *ident
                                         struct certificate *certificate) MUST_USE;
 /* Nearly all have the same authorities, and each copy of one takes 5 KiB. */
 void certificate_share_authorities(struct certificate *certificate, const struct certificate *other);
+/* Adds its chain and its roots, as in config_dump. */
+void certificate_add_to_json(const struct certificate *certificate, json_t *object);
 void certificate_done(struct certificate *certificate); /* Leaves it zeroed. */
 #define AUTO_CERTIFICATE __attribute__((cleanup(certificate_done)))
 

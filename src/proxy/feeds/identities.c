@@ -11,8 +11,6 @@
 #include "net/loop.h"
 #include "proxy/feeds/certificate.h"
 
-#include <openssl/bn.h>
-
 #define CA_METHOD "/istio.v1.auth.IstioCertificateService/CreateCertificate"
 
 enum {
@@ -134,6 +132,14 @@ static void forget_request(struct identity *identity)
     review_soon(identity->owner);
 }
 
+static void cancel_request(struct identity *identity)
+{
+    if (!identity->request)
+        return;
+    grpc_call_cancel(identity->request);
+    forget_request(identity);
+}
+
 static void on_reply(void *context, const struct grpc_status *status, struct slice reply)
 {
     struct identity *identity = context;
@@ -216,10 +222,7 @@ static void check_roots(struct identities *identities, struct moment now)
     log_info("certificates", "%s has changed; renewing every certificate", path);
     http2_client_retire_connection(identities->http2);
     MAP_FOR_EACH (struct identity, identity, &identities->by_uri) {
-        if (identity->request) {
-            grpc_call_cancel(identity->request);
-            forget_request(identity);
-        }
+        cancel_request(identity);
         identity->next_request = now;
     }
 }
@@ -311,10 +314,7 @@ void identity_claim_release(struct identity_claim *claim)
     list_remove(&claim->link);
     if (!list_is_empty(&identity->claims))
         return;
-    if (identity->request) {
-        grpc_call_cancel(identity->request);
-        forget_request(identity);
-    }
+    cancel_request(identity);
     map_remove_text(&identity->owner->by_uri, identity->uri);
     hbone_credentials_unref(identity->credentials);
     certificate_done(&identity->certificate);
@@ -334,31 +334,18 @@ void identities_retry_now(struct identities *identities)
     review_soon(identities);
 }
 
-static json_t *x509_to_json(const X509 *certificate)
+static json_t *identity_to_json(const struct identity *identity)
 {
-    AUTO_BUFFER struct buffer pem = {0};
-    x509_add_pem(&pem, certificate);
-    AUTO_FREE unsigned char *base64 = xmalloc(pem.len / 3 * 4 + 5);
-    EVP_EncodeBlock(base64, pem.data, (int)pem.len);
-    BIGNUM *number = must_allocate(ASN1_INTEGER_to_BN(X509_get0_serialNumber(certificate), NULL));
-    char *serial = must_allocate(BN_bn2dec(number));
-    json_t *json = json_pack("{ss ss ss ss}", "pem", base64, "serialNumber", serial, "validFrom",
-                             time_to_text(x509_not_before_ms(certificate)).text, "expirationTime",
-                             time_to_text(x509_not_after_ms(certificate)).text);
-    OPENSSL_free(serial);
-    BN_free(number);
-    return json;
-}
-
-/* `first` and `rest` may be NULL. */
-static json_t *x509_list_to_json(const X509 *first, const x509_list *rest)
-{
-    json_t *array = json_array();
-    if (first)
-        json_array_append_new(array, x509_to_json(first));
-    for (int i = 0; i < sk_X509_num(rest); i++)
-        json_array_append_new(array, x509_to_json(sk_X509_value(rest, i)));
-    return array;
+    AUTO_BUFFER struct buffer state = {0};
+    if (identity->credentials || !identity->problem) {
+        buffer_add_text(&state, identity->credentials ? "Available" : "Initializing");
+    } else {
+        buffer_add_text(&state, "Unavailable: ");
+        text_add_printable(&state, slice_of_text(identity->problem));
+    }
+    json_t *object = json_pack("{ss ss}", "identity", identity->uri, "state", buffer_text(&state));
+    certificate_add_to_json(&identity->certificate, object);
+    return object;
 }
 
 static int compare_identities(const void *a, const void *b)
@@ -373,21 +360,8 @@ json_t *identities_to_json(const struct identities *identities)
         VECTOR_PUSH(&sorted, identity);
     VECTOR_SORT(&sorted, compare_identities);
     json_t *array = must_allocate(json_array());
-    VECTOR_FOR_EACH (item, &sorted) {
-        const struct identity *identity = *item;
-        const struct certificate *certificate = &identity->certificate;
-        AUTO_BUFFER struct buffer state = {0};
-        if (identity->credentials || !identity->problem) {
-            buffer_add_text(&state, identity->credentials ? "Available" : "Initializing");
-        } else {
-            buffer_add_text(&state, "Unavailable: ");
-            text_add_printable(&state, slice_of_text(identity->problem));
-        }
-        json_array_append_new(array,
-                              json_pack("{ss ss so so}", "identity", identity->uri, "state", buffer_text(&state),
-                                        "certChain", x509_list_to_json(certificate->leaf, certificate->intermediates),
-                                        "rootCerts", x509_list_to_json(NULL, certificate->roots)));
-    }
+    VECTOR_FOR_EACH (identity, &sorted)
+        json_array_append_new(array, identity_to_json(*identity));
     return array;
 }
 

@@ -3,19 +3,17 @@
 #include "base/backoff.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/message.h"
 #include "base/metrics.h"
 #include "net/loop.h"
 #include "proxy/feeds/xds_demand.h"
+#include "proxy/feeds/xds_request.h"
 
 #define XDS_METHOD "/envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources"
 
 /* The whole mesh arrives in one message. */
 #define MAX_RESPONSE_SIZE (200 * MIB)
-/* What istiod accepts. */
-#define MAX_REQUEST_SIZE (4 * MIB)
 /* A server that takes no answers is not read from either. */
-#define MAX_UNSENT_SIZE (4 * MAX_REQUEST_SIZE)
+#define MAX_UNSENT_SIZE (4 * XDS_MAX_REQUEST_SIZE)
 /* Only a stream that lasts this long ends the back-off, or a server that fails just after sending the mesh would be
  * asked for it again and again. */
 #define STEADY_STREAM_MS SECONDS(1)
@@ -54,63 +52,32 @@ struct xds_client {
     uint64_t endings[ARRAY_LEN(ending_names)];
 };
 
-static void send_request(struct xds_client *client, const Xds__DeltaRequest *request)
-{
-    AUTO_BUFFER struct buffer packed = {0};
-    message_add_packed(&packed, &request->base);
-    grpc_call_send(client->call, buffer_slice(&packed));
-}
-
 static void subscribe(struct xds_client *client, enum xds_type type)
 {
-    AUTO_VECTOR struct xds_held_list held = {0};
-    xds_list_held(client->options.mesh, type, &held);
-    AUTO_FREE Xds__HeldVersion *versions = xcalloc(held.len, sizeof(*versions));
-    AUTO_FREE Xds__HeldVersion **pointers = xcalloc(held.len, sizeof(*pointers));
-    for (size_t i = 0; i < held.len; i++) {
-        xds__held_version__init(&versions[i]);
-        versions[i].name = (char *)held.items[i].name;
-        versions[i].version = (char *)held.items[i].version;
-        pointers[i] = &versions[i];
-    }
-    Xds__Node node = XDS__NODE__INIT;
-    node.id = (char *)client->options.node_id;
-    node.metadata.data = (uint8_t *)client->options.node_metadata.data;
-    node.metadata.len = client->options.node_metadata.len;
-    Xds__DeltaRequest request = XDS__DELTA_REQUEST__INIT;
-    request.node = &node;
-    request.type_url = (char *)xds_type_url(type);
-    request.held_versions = pointers;
-    request.n_held_versions = held.len;
-    char *everything = (char *)"*";
-    if (type == XDS_ADDRESSES && client->demand_timer) { /* No names at all would mean everything. */
-        request.subscribe = request.unsubscribe = &everything;
-        request.n_subscribe = request.n_unsubscribe = 1;
-    }
-
+    const struct xds_client_options *options = &client->options;
+    const struct xds_subscriber subscriber = {options->node_id, options->node_metadata, options->mesh,
+                                              .is_on_demand = client->demand_timer != NULL};
+    AUTO_BUFFER struct buffer request = {0};
     struct subscription *subscription = &client->subscriptions[type];
     subscription->answered = subscription->accepted = false;
-    subscription->expects_whole = xds__delta_request__get_packed_size(&request) > MAX_REQUEST_SIZE;
-    if (subscription->expects_whole)
-        request.n_held_versions = 0;
-    send_request(client, &request);
+    subscription->expects_whole = !xds_request_add_first(&subscriber, type, &request);
+    grpc_call_send(client->call, buffer_slice(&request));
 }
 
-/* istiod answers a request that only unsubscribes by removing all that it has sent, this node's pods included, and it
- * never sends those again. So such a request also subscribes to this, which nothing is called. */
-#define NAME_OF_NOTHING "lateen/nothing:"
-
-static void change_subscription(struct xds_client *client, const struct text_list *names, bool adds)
+static void change_subscription(struct xds_client *client, const struct xds_demand_review *review)
 {
-    for (size_t first = 0; first < names->len; first += NAMES_IN_ONE_REQUEST) {
-        Xds__DeltaRequest request = XDS__DELTA_REQUEST__INIT;
-        request.type_url = (char *)xds_type_url(XDS_ADDRESSES);
-        char *nothing = (char *)NAME_OF_NOTHING;
-        request.subscribe = &nothing;
-        request.n_subscribe = !client->server_is_lateen;
-        *(adds ? &request.subscribe : &request.unsubscribe) = names->items + first;
-        *(adds ? &request.n_subscribe : &request.n_unsubscribe) = min_size(names->len - first, NAMES_IN_ONE_REQUEST);
-        send_request(client, &request);
+    const struct text_list *removed = &review->unsubscribe, *added = &review->subscribe;
+    for (size_t first = 0; first < removed->len; first += NAMES_IN_ONE_REQUEST) {
+        AUTO_BUFFER struct buffer request = {0};
+        xds_request_add_unsubscription(removed->items + first, min_size(removed->len - first, NAMES_IN_ONE_REQUEST),
+                                       client->server_is_lateen, &request);
+        grpc_call_send(client->call, buffer_slice(&request));
+    }
+    for (size_t first = 0; first < added->len; first += NAMES_IN_ONE_REQUEST) {
+        AUTO_BUFFER struct buffer request = {0};
+        xds_request_add_subscription(added->items + first, min_size(added->len - first, NAMES_IN_ONE_REQUEST),
+                                     &request);
+        grpc_call_send(client->call, buffer_slice(&request));
     }
 }
 
@@ -123,8 +90,7 @@ static void review_demand(void *context)
         .server_reports_newcomers = client->server_is_lateen,
     };
     xds_demand_review(&client->demand, &review);
-    change_subscription(client, &review.unsubscribe, false);
-    change_subscription(client, &review.subscribe, true);
+    change_subscription(client, &review);
     text_list_done(&review.unsubscribe);
     text_list_done(&review.subscribe);
     if (!client->server_is_lateen)
@@ -152,13 +118,9 @@ void xds_client_remove_demand(struct xds_client *client, const char *address)
 /* With `rejections`, a NACK. */
 static void answer(struct xds_client *client, const Xds__DeltaResponse *response, const char *rejections)
 {
-    Xds__Status status = XDS__STATUS__INIT;
-    status.message = (char *)rejections;
-    Xds__DeltaRequest request = XDS__DELTA_REQUEST__INIT;
-    request.type_url = response->type_url;
-    request.response_nonce = response->nonce;
-    request.error_detail = rejections ? &status : NULL;
-    send_request(client, &request);
+    AUTO_BUFFER struct buffer request = {0};
+    xds_request_add_answer(response, rejections, &request);
+    grpc_call_send(client->call, buffer_slice(&request));
     if (grpc_call_queued_bytes(client->call) > MAX_UNSENT_SIZE)
         grpc_call_set_paused(client->call, true);
 }
@@ -370,12 +332,7 @@ void xds_client_write_metrics(const struct xds_client *client, struct buffer *ou
     static const struct metric endings = {"istio_xds_connection_terminations", METRIC_COUNTER,
                                           "xDS streams that ended or could not be opened."};
     metrics_write_single(out, &connected, client->first_response_ms > 0);
-    metrics_write_header(out, &endings);
-    for (size_t i = 0; i < ARRAY_LEN(ending_names); i++) {
-        AUTO_BUFFER struct buffer labels = {0};
-        metrics_add_label(&labels, "reason", ending_names[i]);
-        metrics_write_sample(out, &endings, buffer_slice(&labels), client->endings[i]);
-    }
+    metrics_write_by_label(out, &endings, "reason", ending_names, client->endings, ARRAY_LEN(ending_names));
     const struct subscription *addresses = &client->subscriptions[XDS_ADDRESSES];
     const struct subscription *policies = &client->subscriptions[XDS_POLICIES];
     write_by_type(out, "istio_xds_message", "xDS responses received.", addresses->messages, policies->messages);

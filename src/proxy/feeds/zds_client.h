@@ -1,7 +1,7 @@
 /* Stays connected to the node agent, and makes the set of pods follow what it announces. */
 #pragma once
 
-#include "proxy/pods.h"
+#include "proxy/pods/pods.h"
 
 struct zds_client;
 

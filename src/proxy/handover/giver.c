@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "net/loop.h"
 #include "proxy/handover/parcel.h"
+#include "proxy/pods/saved.h"
 
 #include <sys/socket.h>
 
@@ -59,7 +60,7 @@ static struct error *send_state(struct giver *giver, enum parcel_kind kind)
 {
     struct saving saving = {0};
     saving.state = message_new(&saving.arena, &handover__state__descriptor);
-    saving.state->sockets = (uint32_t)datapath_count_connections(giver->options.datapath);
+    saving.state->sockets = (uint32_t)datapath_count_sockets(giver->options.datapath);
     if (kind == PARCEL_STATE) {
         saving.state->successor_descriptor = descriptors_add(&saving.descriptors, giver->listener);
         saving.state->frozen_at_ms = giver->frozen_at_ms;
@@ -108,17 +109,17 @@ static struct error *give(struct giver *giver)
     struct datapath *datapath = giver->options.datapath;
     giver->frozen_at_ms = clock_monotonic_ms();
     datapath_freeze(datapath);
-    size_t sockets = datapath_count_connections(datapath);
+    size_t sockets = datapath_count_sockets(datapath);
     struct error *error = send_state(giver, PARCEL_STATE);
     if (!error)
         error = await_taken(giver);
     long long pause_ms = clock_monotonic_ms() - giver->frozen_at_ms;
     if (error) {
-        datapath_thaw(datapath, true);
+        datapath_thaw(datapath, THAW_AND_SERVE);
         return error_wrap(error, "after a pause of %lld ms", pause_ms);
     }
     parcel_await(giver->fd, HEAD_START_MS);
-    datapath_thaw(datapath, false);
+    datapath_thaw(datapath, THAW_AND_FORGET);
     log_info("handover", "handed over %zu sockets in %lld ms", sockets, pause_ms);
     close_fd(&giver->listener);
     giver->options.on_given(giver->options.context);

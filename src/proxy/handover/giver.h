@@ -1,7 +1,7 @@
 /* The old proxy's side of a hand-over: it listens for a successor, and gives it everything. */
 #pragma once
 
-#include "proxy/pods.h"
+#include "proxy/pods/pods.h"
 
 struct giver;
 

@@ -2,7 +2,7 @@
  * next; and serves again should that one go. */
 #pragma once
 
-#include "proxy/pods.h"
+#include "proxy/pods/pods.h"
 
 enum handover_mode {
     HANDOVER_REQUIRED,

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "net/loop.h"
 #include "proxy/handover/parcel.h"
+#include "proxy/pods/saved.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -107,7 +108,7 @@ static struct error *take_state(const struct taker *taker, struct takings *ret)
     struct error *error = load(taker, state, &parcel.descriptors);
     if (!error) /* Whether this is sent decides who owns the connections. */
         error = parcel_send(taker->fd, PARCEL_TAKEN, NULL, NULL);
-    datapath_thaw(taker->options.datapath, !error);
+    datapath_thaw(taker->options.datapath, error ? THAW_AND_FORGET : THAW_AND_SERVE);
     if (error)
         return error;
     *ret = (struct takings){.listener = take_fd(&listener), .pause_ms = pause_until_now(state, asked_ms)};
@@ -145,7 +146,7 @@ static void step(void *context)
     if (error) {
         pods_remove_all(pods);
     } else {
-        pods_activate(pods);
+        pods_start_pending(pods);
         log_failure(LOG_LEVEL_WARN, "handover", error_wrap(take_counters(taker), "counters start from zero"));
     }
     taker->options.on_finished(taker->options.context, error, takings);

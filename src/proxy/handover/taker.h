@@ -1,7 +1,7 @@
 /* The new proxy's side of a hand-over: one attempt to take everything from the proxy that serves the node. */
 #pragma once
 
-#include "proxy/pods.h"
+#include "proxy/pods/pods.h"
 
 struct taker;
 

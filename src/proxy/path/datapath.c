@@ -66,7 +66,7 @@ void datapath_stop(struct datapath *datapath)
     if (!datapath)
         return;
     LIST_FOR_EACH (struct datapath_pod, pod, &datapath->pods, link)
-        datapath_remove_pod(datapath, pod);
+        datapath_remove_pod(pod);
     for (uint32_t i = 0; i < datapath->worker_count; i++)
         worker_free(datapath->workers[i]);
     demands_free(datapath->demands);
@@ -174,7 +174,7 @@ struct error *datapath_add_pod(struct datapath *datapath, const struct pod_name 
     struct error *error = NULL;
     call_shards(pod, start_accepting, (void *)&error);
     if (error)
-        datapath_remove_pod(datapath, pod);
+        datapath_remove_pod(pod);
     else
         *ret = pod;
     return error;
@@ -204,7 +204,7 @@ static void leave_worker(struct shard *shard, void *unused UNUSED)
     list_remove(&shard->link);
 }
 
-void datapath_remove_pod(struct datapath *datapath UNUSED, struct datapath_pod *pod)
+void datapath_remove_pod(struct datapath_pod *pod)
 {
     stop_listening(pod);
     call_shards(pod, leave_worker, NULL);
@@ -226,13 +226,12 @@ static void replace_credentials(struct shard *shard, void *argument)
     worker_wake_parked(shard->worker);
 }
 
-void datapath_set_credentials(struct datapath *datapath UNUSED, struct datapath_pod *pod,
-                              struct hbone_credentials *credentials)
+void datapath_set_credentials(struct datapath_pod *pod, struct hbone_credentials *credentials)
 {
     call_shards(pod, replace_credentials, &(struct credentials_news){.credentials = credentials});
 }
 
-void datapath_set_no_credentials(struct datapath *datapath UNUSED, struct datapath_pod *pod, const char *reason)
+void datapath_set_no_credentials(struct datapath_pod *pod, const char *reason)
 {
     call_shards(pod, replace_credentials, &(struct credentials_news){.reason = reason});
 }
@@ -252,8 +251,7 @@ void datapath_drain(struct datapath *datapath)
     }
 }
 
-/* Tunnels count too: one that is closing may still be sending the end of a stream. */
-size_t datapath_count_connections(struct datapath *datapath)
+size_t datapath_count_sockets(struct datapath *datapath)
 {
     return datapath->sockets;
 }

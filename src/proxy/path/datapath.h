@@ -89,16 +89,16 @@ enum { DATAPATH_LISTENERS = 3 };
 struct error *datapath_adopt_pod(struct datapath *datapath, const struct pod_name *name, int netns_fd,
                                  const int listeners[DATAPATH_LISTENERS], struct datapath_pod **ret) MUST_USE;
 /* Returns once the pod's listeners are closed and its connections reset. */
-void datapath_remove_pod(struct datapath *datapath, struct datapath_pod *pod);
+void datapath_remove_pod(struct datapath_pod *pod);
 /* Tunnels wait until one of these two has been called. The first takes a reference of its own. After the second,
  * new tunnels fail at once, with `reason`. */
-void datapath_set_credentials(struct datapath *datapath, struct datapath_pod *pod,
-                              struct hbone_credentials *credentials);
-void datapath_set_no_credentials(struct datapath *datapath, struct datapath_pod *pod, const char *reason);
+void datapath_set_credentials(struct datapath_pod *pod, struct hbone_credentials *credentials);
+void datapath_set_no_credentials(struct datapath_pod *pod, const char *reason);
 
 /* Closes every listener and tells peers to open no more streams. Open connections go on. */
 void datapath_drain(struct datapath *datapath);
-size_t datapath_count_connections(struct datapath *datapath);
+/* Those of tunnels too: one that is closing may still be sending the end of a stream. */
+size_t datapath_count_sockets(struct datapath *datapath);
 
 struct connection_summary {
     bool inbound;

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/environment.h"
 #include "base/text.h"
+#include "hbone/h2/frame.h"
 #include "mesh/ports.h"
 #include "proxy/path/telemetry/series.h"
 #include "proxy/settings/control_plane.h"
@@ -11,10 +12,6 @@
 #include "proxy/settings/workers.h"
 
 enum {
-    /* RFC 9113 sections 6.5.2 and 6.9.2. */
-    SMALLEST_FRAME_SIZE = 1 << 14,
-    LARGEST_FRAME_SIZE = (1 << 24) - 1,
-    INITIAL_CONNECTION_WINDOW = 65535,
     /* The kernel's limits. */
     MAX_KEEPALIVE_SECONDS = 32767,
     MAX_KEEPALIVE_PROBES = 127,
@@ -79,9 +76,9 @@ static struct error *read_tunnels(struct datapath_settings *path)
 {
     TRY(environment_uint("POOL_MAX_STREAMS_PER_CONNECTION", 1, UINT16_MAX, &path->pool_streams));
     TRY(read_duration("POOL_UNUSED_RELEASE_TIMEOUT", SECONDS(1), LONGEST_DURATION_MS, &path->pool_idle_ms));
-    TRY(environment_uint("HTTP2_STREAM_WINDOW_SIZE", 1, INT32_MAX, &path->stream_window));
-    TRY(environment_uint("HTTP2_CONNECTION_WINDOW_SIZE", INITIAL_CONNECTION_WINDOW, INT32_MAX, &path->tunnel_window));
-    return environment_uint("HTTP2_FRAME_SIZE", SMALLEST_FRAME_SIZE, LARGEST_FRAME_SIZE, &path->max_frame_size);
+    TRY(environment_uint("HTTP2_STREAM_WINDOW_SIZE", 1, H2_MAX_WINDOW, &path->stream_window));
+    TRY(environment_uint("HTTP2_CONNECTION_WINDOW_SIZE", H2_DEFAULT_WINDOW, H2_MAX_WINDOW, &path->tunnel_window));
+    return environment_uint("HTTP2_FRAME_SIZE", H2_DEFAULT_FRAME_SIZE, H2_MAX_FRAME_SIZE, &path->max_frame_size);
 }
 
 static struct error *read_inbound(struct datapath_settings *path)
@@ -143,18 +140,17 @@ static struct error *read_drain(int64_t *drain_ms)
     return read_duration("CONNECTION_TERMINATION_DEADLINE", 0, LONGEST_DURATION_MS, drain_ms);
 }
 
-static struct error *read_logging(const struct proxy_flags *flags, struct proxy_settings *settings)
+static struct error *read_logging(const struct proxy_flags *flags)
 {
     const char *source = flags->log_level ? "--log-level" : "RUST_LOG";
     AUTO_BUFFER struct buffer filter = {0}, notes = {0};
     log_scopes_translate(text_or(flags->log_level, variable_or("RUST_LOG", "info")), &filter, &notes);
     const char *format = text_or(flags->log_format, variable_or("LOG_FORMAT", "text"));
-    if (text_equal(format, "json"))
-        settings->log_style = LOG_STYLE_JSON;
-    else if (!text_equal(format, "text") && !text_equal(format, "plain"))
+    bool is_json = text_equal(format, "json");
+    if (!is_json && !text_equal(format, "text") && !text_equal(format, "plain"))
         return error_new(EINVAL, "%s=%s: expected text or json", flags->log_format ? "--log-format" : "LOG_FORMAT",
                          format);
-    log_set_style(settings->log_style);
+    log_set_style(is_json ? LOG_STYLE_JSON : LOG_STYLE_TEXT);
     for (struct slice rest = buffer_slice(&notes), note; slice_take_until(&rest, '\n', &note);)
         log_warn("proxy", "%s: %.*s", source, SLICE_ARGS(note));
     return error_wrap(log_filter_start(buffer_text(&filter)), "%s", source);
@@ -239,7 +235,7 @@ struct error *proxy_settings_read(const struct proxy_flags *flags, struct proxy_
         .metrics_address = text_or(flags->metrics_address, NULL),
         .readiness_address = text_or(flags->readiness_address, ":15021"),
     };
-    TRY(read_logging(flags, settings));
+    TRY(read_logging(flags));
     TRY(proxy_config_apply(PROXY_CONFIG_MESH_FILE, settings));
     TRY(sidecar_settings_read(flags->is_sidecar || flags->is_gateway, &settings->arena, &settings->sidecar));
     const struct sidecar_settings *sidecar = &settings->sidecar;

@@ -51,7 +51,6 @@ struct proxy_settings {
     const char *admin_address;
     const char *metrics_address;
     const char *readiness_address;
-    enum log_style log_style;
     struct arena arena;
 };
 

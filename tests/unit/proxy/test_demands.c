@@ -1,9 +1,8 @@
-#include "../unit.h"
-
 #include "base/clock.h"
 #include "mesh/model.h"
 #include "net/loop.h"
 #include "proxy/path/lookups/demands.h"
+#include "tests/unit/unit.h"
 
 static void ignore_name(void *context UNUSED, const char *name UNUSED)
 {

@@ -1,7 +1,6 @@
-#include "../unit.h"
-
 #include "base/text.h"
 #include "proxy/path/connection/suspects.h"
+#include "tests/unit/unit.h"
 
 static void add(struct suspects **suspects, char name, int64_t now_ms)
 {

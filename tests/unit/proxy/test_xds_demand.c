@@ -1,6 +1,5 @@
-#include "../unit.h"
-
 #include "proxy/feeds/xds_demand.h"
+#include "tests/unit/unit.h"
 
 #define ADDRESS "/10.0.0.1"
 

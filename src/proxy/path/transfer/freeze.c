@@ -109,20 +109,20 @@ static void forget_shard(struct shard *shard)
         tunnel_free(tunnel, END_RESET);
 }
 
-void datapath_thaw(struct datapath *datapath, bool serve)
+void datapath_thaw(struct datapath *datapath, enum thaw thaw)
 {
     datapath->holds_handshakes = false;
     for (uint32_t i = 0; i < datapath->worker_count; i++) {
         struct worker *worker = datapath->workers[i];
         LIST_FOR_EACH (struct shard, shard, &worker->shards, link)
-            (serve ? serve_shard : forget_shard)(shard);
+            (thaw == THAW_AND_SERVE ? serve_shard : forget_shard)(shard);
         admission_recheck(worker, NULL);
         worker_wake_parked(worker);
     }
     for (uint32_t i = 0; i < datapath->worker_count; i++)
         reactor_resume(&datapath->workers[i]->reactor);
     LIST_FOR_EACH (struct datapath_pod, pod, &datapath->pods, link) {
-        if (!serve)
+        if (thaw == THAW_AND_FORGET)
             datapath_pod_close_listeners(pod);
     }
 }

@@ -29,9 +29,11 @@ size_t datapath_count_unsent(const struct datapath *datapath);
 /* Stops every worker, with new connections left in the listeners' queues. Until the thaw, only the functions below may
  * be called. */
 void datapath_freeze(struct datapath *datapath);
-/* With `serve`, each pod's listeners are watched, and each connection is authorized again before any byte moves.
- * Without it, the sockets are another proxy's: they are dropped with no effect on them, and nothing is reported. */
-void datapath_thaw(struct datapath *datapath, bool serve);
+enum thaw {
+    THAW_AND_SERVE,  /* Listeners are watched, and each connection is authorized again before any byte moves. */
+    THAW_AND_FORGET, /* The sockets are another proxy's: they are dropped with no effect on them, and no report. */
+};
+void datapath_thaw(struct datapath *datapath, enum thaw thaw);
 
 /* Zeroed is ready, but for `state`. What it holds borrows from the data path, and is of no use after a thaw. */
 struct saving {
@@ -53,7 +55,7 @@ struct loading {
 /* `loading` starts zeroed but for its descriptors, and needs loading_done even after a failure. */
 struct error *loading_read_resources(struct loading *loading, const Handover__State *state) MUST_USE;
 void loading_done(struct loading *loading);
-/* After a failure, thaw without serving. */
+/* After a failure, thaw and forget. */
 struct error *datapath_load_connections(struct datapath_pod *pod, struct loading *loading, const Handover__Pod *saved)
     MUST_USE;
 

@@ -1,4 +1,4 @@
-#include "proxy/sidecar/relay.h"
+#include "proxy/sidecar/app_relay.h"
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -25,7 +25,7 @@ enum {
 #define SCRAPE_TIMEOUT_MS SECONDS(9) /* Within Prometheus's default, so that the proxy's own metrics still arrive. */
 #define LONGEST_WAIT_MS HOURS(1)
 
-struct relay {
+struct app_relay {
     struct event_base *loop;
     const struct sidecar_settings *settings;
     struct list errands;
@@ -35,7 +35,7 @@ struct relay {
 
 struct errand {
     struct list link;
-    struct relay *relay;
+    struct app_relay *relay;
     size_t *open_count;
     struct http_request *request;
     struct app_call *http;
@@ -45,7 +45,7 @@ struct errand {
     struct buffer metrics;
 };
 
-static struct errand *errand_new(struct relay *relay, struct http_request *request, size_t *open_count)
+static struct errand *errand_new(struct app_relay *relay, struct http_request *request, size_t *open_count)
 {
     struct errand *errand = NEW(struct errand);
     *errand = (struct errand){.relay = relay, .open_count = open_count, .request = request};
@@ -179,7 +179,7 @@ static void probe_grpc(struct errand *errand, const json_t *action, const struct
     errand->grpc = grpc_call_unary(errand->http2, &check, buffer_slice(&message), on_health, errand);
 }
 
-void relay_serve_probe(struct relay *relay, struct http_request *request)
+void app_relay_serve_probe(struct app_relay *relay, struct http_request *request)
 {
     const struct sidecar_settings *settings = relay->settings;
     const json_t *probe = JSON_AT(settings->probes, http_request_path(request)), *action = sidecar_probe_action(probe);
@@ -227,7 +227,7 @@ static void on_scraped(void *context, const struct error *error, const struct ap
     answer(errand, 200, buffer_slice(&errand->metrics));
 }
 
-void relay_serve_metrics(struct relay *relay, struct http_request *request, struct slice own)
+void app_relay_serve_metrics(struct app_relay *relay, struct http_request *request, struct slice own)
 {
     if (relay->open_scrapes == MAX_OPEN_SCRAPES) {
         http_reply_text(request, 503, "%d scrapes are waiting for the application already\n", MAX_OPEN_SCRAPES);
@@ -245,7 +245,7 @@ void relay_serve_metrics(struct relay *relay, struct http_request *request, stru
     errand->http = app_call_start(relay->loop, &scrape, on_scraped, errand);
 }
 
-void relay_write_metrics(const struct relay *relay, struct buffer *out)
+void app_relay_write_metrics(const struct app_relay *relay, struct buffer *out)
 {
     static const struct metric failures = {"lateen_sidecar_relay_failures", METRIC_COUNTER,
                                            "Probes and scrapes of the application that failed."};
@@ -253,15 +253,15 @@ void relay_write_metrics(const struct relay *relay, struct buffer *out)
                            (const uint64_t[]){relay->failed_probes, relay->failed_scrapes}, 2);
 }
 
-struct relay *relay_new(struct event_base *loop, const struct sidecar_settings *settings)
+struct app_relay *app_relay_new(struct event_base *loop, const struct sidecar_settings *settings)
 {
-    struct relay *relay = NEW(struct relay);
-    *relay = (struct relay){.loop = loop, .settings = settings};
+    struct app_relay *relay = NEW(struct app_relay);
+    *relay = (struct app_relay){.loop = loop, .settings = settings};
     list_init(&relay->errands);
     return relay;
 }
 
-void relay_free(struct relay *relay)
+void app_relay_free(struct app_relay *relay)
 {
     if (!relay)
         return;

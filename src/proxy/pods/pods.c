@@ -1,17 +1,14 @@
-#include "proxy/pods.h"
+#include "proxy/pods/pods.h"
 
-#include "base/arena.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/log.h"
-#include "base/map.h"
 #include "base/metrics.h"
 #include "base/text.h"
-#include "net/kernel/netns.h"
 #include "net/loop.h"
-#include "proxy/connection_list.h"
 #include "proxy/dns/dns_proxy.h"
-#include "proxy/feeds/identities.h"
+#include "proxy/pods/connection_list.h"
+#include "proxy/pods/private.h"
 
 #include <fcntl.h>
 
@@ -19,44 +16,19 @@
 enum { MAX_PODS = 8192 };
 #define RETRY_INTERVAL_MS SECONDS(5)
 
-struct pod {
-    struct pods *owner;
-    struct list link;
-    struct arena texts;
-    const char *uid;
-    struct pod_name name;
-    int netns_fd;
-    struct netns_id netns;
-    bool in_snapshot;
-    bool has_certificate;
-    bool had_certificate;      /* In the proxy that it was adopted from. */
-    struct datapath_pod *path; /* NULL until the pod has started. */
-    struct dns_server *dns;
-    struct identity_claim claim;
-};
-
-struct pods {
-    struct pods_options options;
-    struct list all;
-    struct map by_uid;
-    struct timer *retry_timer;
-    uint64_t started;
-    uint64_t stopped;
-};
-
 static void on_credentials(struct identity_claim *claim, struct hbone_credentials *credentials, const char *problem)
 {
     struct pod *pod = CONTAINER_OF(claim, struct pod, claim);
     pod->has_certificate = credentials != NULL;
     if (credentials)
-        datapath_set_credentials(pod->owner->options.datapath, pod->path, credentials);
+        datapath_set_credentials(pod->path, credentials);
     else
-        datapath_set_no_credentials(pod->owner->options.datapath, pod->path, problem);
+        datapath_set_no_credentials(pod->path, problem);
 }
 
 /* The agent names the account, and only the control plane knows the trust domain. A pod whose record goes first, as it
  * may while the pod terminates, keeps what it had. */
-static void follow_workload(struct pod *pod)
+void pod_follow_workload(struct pod *pod)
 {
     const struct pods_options *options = &pod->owner->options;
     const struct workload *workload =
@@ -87,7 +59,7 @@ static struct error *start(struct pod *pod)
         return error_wrap(error, "serve pod %s/%s", pod->name.namespace, pod->name.name);
     }
     log_info("pods", "serving %s/%s", pod->name.namespace, pod->name.name);
-    follow_workload(pod);
+    pod_follow_workload(pod);
     return NULL;
 }
 
@@ -97,7 +69,7 @@ static void pod_free(struct pod *pod)
     identity_claim_release(&pod->claim);
     dns_server_free(pod->dns);
     if (pod->path) {
-        datapath_remove_pod(pods->options.datapath, pod->path);
+        datapath_remove_pod(pod->path);
         pods->stopped++;
         log_info("pods", "no longer serving %s/%s", pod->name.namespace, pod->name.name);
     }
@@ -108,13 +80,17 @@ static void pod_free(struct pod *pod)
     free(pod);
 }
 
-static void retry_pending(void *context)
+void pods_start_pending(struct pods *pods)
 {
-    struct pods *pods = context;
     LIST_FOR_EACH (struct pod, pod, &pods->all, link) {
         if (!pod->path || !pod->dns)
             log_failure(LOG_LEVEL_WARN, "pods", start(pod));
     }
+}
+
+static void retry_pending(void *pods)
+{
+    pods_start_pending(pods);
 }
 
 struct pods *pods_new(struct event_base *loop, const struct pods_options *options)
@@ -136,8 +112,7 @@ void pods_free(struct pods *pods)
     free(pods);
 }
 
-/* Keeps the pod that is there already, if it runs in that namespace; otherwise lists a new one that has not started. */
-static struct error *list_pod(struct pods *pods, const char *uid, const struct pod_name *name, int netns_fd)
+struct error *pods_list(struct pods *pods, const char *uid, const struct pod_name *name, int netns_fd)
 {
     struct netns_id netns;
     TRY(error_wrap(netns_identify(netns_fd, &netns), "serve pod %s/%s", name->namespace, name->name));
@@ -171,7 +146,7 @@ static struct error *list_pod(struct pods *pods, const char *uid, const struct p
 
 struct error *pods_add(struct pods *pods, const char *uid, const struct pod_name *name, int netns_fd)
 {
-    TRY(list_pod(pods, uid, name, netns_fd));
+    TRY(pods_list(pods, uid, name, netns_fd));
     struct pod *pod = map_get_text(&pods->by_uid, uid);
     return pod->path ? NULL : start(pod);
 }
@@ -208,7 +183,7 @@ void pods_end_snapshot(struct pods *pods)
 void pods_follow_mesh(struct pods *pods)
 {
     LIST_FOR_EACH (struct pod, pod, &pods->all, link)
-        follow_workload(pod);
+        pod_follow_workload(pod);
 }
 
 void pods_drop_pending(struct pods *pods)
@@ -243,82 +218,6 @@ void pods_remove_all(struct pods *pods)
     LIST_FOR_EACH (struct pod, pod, &pods->all, link)
         pod_free(pod);
     timer_stop(pods->retry_timer);
-}
-
-void pods_save(const struct pods *pods, bool with_connections, struct saving *saving)
-{
-    LIST_FOR_EACH (struct pod, pod, &pods->all, link) {
-        if (!pod->path)
-            continue;
-        Handover__Pod *saved = message_new(&saving->arena, &handover__pod__descriptor);
-        saved->uid = (char *)pod->uid;
-        saved->namespace_ = (char *)pod->name.namespace;
-        saved->name = (char *)pod->name.name;
-        saved->service_account = (char *)pod->name.service_account;
-        saved->netns_descriptor = descriptors_add(&saving->descriptors, pod->netns_fd);
-        saved->has_certificate = pod->has_certificate;
-        datapath_save_listeners(pod->path, saving, saved);
-        if (with_connections)
-            datapath_save_connections(pod->path, saving, saved);
-        MESSAGE_APPEND(&saving->arena, saving->state, pods, saved);
-    }
-}
-
-static struct error *adopt(struct pods *pods, const Handover__Pod *saved, struct descriptors *descriptors)
-{
-    AUTO_CLOSE int netns_fd = descriptors_take(descriptors, saved->netns_descriptor);
-    if (netns_fd < 0 || saved->n_listener_descriptors != DATAPATH_LISTENERS)
-        return error_new(EINVAL, "a descriptor is missing");
-    TRY(list_pod(pods, saved->uid, &(struct pod_name){saved->namespace_, saved->name, saved->service_account},
-                 netns_fd));
-    struct pod *pod = map_get_text(&pods->by_uid, saved->uid);
-    pod->had_certificate = saved->has_certificate;
-    if (pod->path)
-        return NULL;
-    int listeners[DATAPATH_LISTENERS];
-    for (size_t i = 0; i < DATAPATH_LISTENERS; i++)
-        listeners[i] = descriptors_take(descriptors, saved->listener_descriptors[i]);
-    TRY(datapath_adopt_pod(pods->options.datapath, &pod->name, pod->netns_fd, listeners, &pod->path));
-    pods->started++;
-    follow_workload(pod);
-    return NULL;
-}
-
-struct error *pods_adopt(struct pods *pods, const Handover__State *state, struct descriptors *descriptors)
-{
-    pods_begin_snapshot(pods);
-    for (size_t i = 0; i < state->n_pods; i++) {
-        const Handover__Pod *saved = state->pods[i];
-        TRY(error_wrap(adopt(pods, saved, descriptors), "pod %s/%s", saved->namespace_, saved->name));
-    }
-    pods_end_snapshot(pods);
-    return NULL;
-}
-
-/* A pod that the mesh no longer knows can claim no identity, and is on its way out. */
-const struct pod_name *pods_find_awaiting_certificate(const struct pods *pods)
-{
-    LIST_FOR_EACH (struct pod, pod, &pods->all, link) {
-        if (pod->had_certificate && !pod->has_certificate && pod->claim.identity)
-            return &pod->name;
-    }
-    return NULL;
-}
-
-struct error *pods_load(struct pods *pods, const Handover__State *state, struct loading *loading)
-{
-    for (size_t i = 0; i < state->n_pods; i++) {
-        const Handover__Pod *saved = state->pods[i];
-        const struct pod *pod = map_get_text(&pods->by_uid, saved->uid);
-        TRY(error_wrap(datapath_load_connections(pod->path, loading, saved), "pod %s/%s", saved->namespace_,
-                       saved->name));
-    }
-    return NULL;
-}
-
-void pods_activate(struct pods *pods)
-{
-    retry_pending(pods);
 }
 
 void pods_drain_dns(struct pods *pods)

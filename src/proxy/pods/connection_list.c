@@ -1,4 +1,4 @@
-#include "proxy/connection_list.h"
+#include "proxy/pods/connection_list.h"
 
 #include "base/arena.h"
 #include "base/vector.h"

@@ -1,9 +1,10 @@
-/* The pods that this proxy serves, by UID. Each has its listeners, its DNS server and a claim on its identity. */
+/* The pods that this proxy serves, by UID. Each has its listeners, its DNS server and a claim on its identity.
+ * They belong to the main thread. */
 #pragma once
 
 #include "base/json.h"
 #include "mesh/index.h"
-#include "proxy/path/transfer/transfer.h"
+#include "proxy/path/datapath.h"
 
 #include <event2/event.h>
 
@@ -26,6 +27,7 @@ void pods_free(struct pods *pods); /* Accepts NULL. Resets their connections. */
  * replaced. The arguments are copied. */
 struct error *pods_add(struct pods *pods, const char *uid, const struct pod_name *name, int netns_fd) MUST_USE;
 void pods_remove(struct pods *pods, const char *uid); /* An unknown UID is harmless. */
+void pods_remove_all(struct pods *pods);
 
 /* The end of a snapshot removes every pod that was neither added nor kept since its beginning. */
 void pods_begin_snapshot(struct pods *pods);
@@ -34,22 +36,15 @@ void pods_end_snapshot(struct pods *pods);
 
 /* To be called when a workload of this node has changed in the mesh. */
 void pods_follow_mesh(struct pods *pods);
+/* Starts whatever each pod lacks. A timer calls it too, after a failure. */
+void pods_start_pending(struct pods *pods);
 /* Gives up on the pods that have not started. */
 void pods_drop_pending(struct pods *pods);
 size_t pods_count_pending(const struct pods *pods);
+/* Leaves new queries to the proxy that has taken over. */
+void pods_drain_dns(struct pods *pods);
 /* What some pod still needs before it can use tunnels, or NULL. */
 const char *pods_describe_lack(const struct pods *pods);
-
-/* The old proxy's part in a hand-over. Connections can be saved only while the data path is frozen. */
-void pods_save(const struct pods *pods, bool with_connections, struct saving *saving);
-void pods_drain_dns(struct pods *pods);
-/* The new proxy's. The pods become those of `state`, and wait: they serve no DNS before pods_activate. */
-struct error *pods_adopt(struct pods *pods, const Handover__State *state, struct descriptors *descriptors) MUST_USE;
-/* One that has a certificate in the old proxy and none here, or NULL. */
-const struct pod_name *pods_find_awaiting_certificate(const struct pods *pods);
-struct error *pods_load(struct pods *pods, const Handover__State *state, struct loading *loading) MUST_USE;
-void pods_activate(struct pods *pods);
-void pods_remove_all(struct pods *pods);
 
 json_t *pods_to_json(const struct pods *pods) ALLOCATES; /* As in config_dump. */
 void pods_write_metrics(const struct pods *pods, struct buffer *out);
