@@ -36,3 +36,17 @@ bool protobuf_take_field(struct slice *in, struct protobuf_field *ret)
     *ret = (struct protobuf_field){0};
     return take_varint(in, &ret->tag) && ret->tag >> 3 != 0 && take_payload(in, ret);
 }
+
+static void add_varint(struct buffer *out, uint64_t value)
+{
+    for (; value >= 0x80; value >>= 7)
+        buffer_add_byte(out, (uint8_t)(value | 0x80));
+    buffer_add_byte(out, (uint8_t)value);
+}
+
+void protobuf_add_bytes(struct buffer *out, uint64_t tag, struct slice bytes)
+{
+    add_varint(out, tag);
+    add_varint(out, bytes.len);
+    buffer_add(out, bytes);
+}

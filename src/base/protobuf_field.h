@@ -1,7 +1,7 @@
 /* Protobuf's wire format, one field at a time, for what protobuf-c cannot read in bounded stack or memory. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/buffer.h"
 
 enum protobuf_type { PROTOBUF_VARINT = 0, PROTOBUF_FIXED64 = 1, PROTOBUF_BYTES = 2, PROTOBUF_FIXED32 = 5 };
 
@@ -14,3 +14,5 @@ struct protobuf_field {
 };
 
 bool protobuf_take_field(struct slice *in, struct protobuf_field *ret);
+/* Appends a field whose type is PROTOBUF_BYTES. */
+void protobuf_add_bytes(struct buffer *out, uint64_t tag, struct slice bytes);

@@ -33,20 +33,6 @@ static struct error *too_large(void)
     return error_new(EINVAL, "Struct is larger than %zu KiB", STRUCT_MAX_SIZE / KIB);
 }
 
-static void add_varint(struct buffer *out, uint64_t value)
-{
-    for (; value >= 0x80; value >>= 7)
-        buffer_add_byte(out, (uint8_t)(value | 0x80));
-    buffer_add_byte(out, (uint8_t)value);
-}
-
-static void add_bytes_field(struct buffer *out, uint8_t tag, struct slice bytes)
-{
-    buffer_add_byte(out, tag);
-    add_varint(out, bytes.len);
-    buffer_add(out, bytes);
-}
-
 static struct error *encode_container(const json_t *container, unsigned depth, struct buffer *out);
 
 /* Appends a field that holds a Value. */
@@ -56,9 +42,9 @@ static struct error *encode_value(const json_t *value, uint8_t tag, unsigned dep
     if (json_is_object(value) || json_is_array(value)) {
         AUTO_BUFFER struct buffer inner = {0};
         TRY(encode_container(value, depth + 1, &inner));
-        add_bytes_field(&body, json_is_object(value) ? TAG_STRUCT : TAG_LIST, buffer_slice(&inner));
+        protobuf_add_bytes(&body, json_is_object(value) ? TAG_STRUCT : TAG_LIST, buffer_slice(&inner));
     } else if (json_is_string(value)) {
-        add_bytes_field(&body, TAG_STRING, slice_of_text(json_string_value(value)));
+        protobuf_add_bytes(&body, TAG_STRING, slice_of_text(json_string_value(value)));
     } else if (json_is_number(value)) {
         uint64_t bits = htole64((union number){json_number_value(value)}.bits);
         buffer_add_byte(&body, TAG_NUMBER);
@@ -67,7 +53,7 @@ static struct error *encode_value(const json_t *value, uint8_t tag, unsigned dep
         buffer_add_byte(&body, json_is_boolean(value) ? TAG_BOOL : TAG_NULL);
         buffer_add_byte(&body, json_is_true(value));
     }
-    add_bytes_field(out, tag, buffer_slice(&body));
+    protobuf_add_bytes(out, tag, buffer_slice(&body));
     return NULL;
 }
 
@@ -85,9 +71,9 @@ static struct error *encode_container(const json_t *container, unsigned depth, s
     VECTOR_SORT(&keys, text_compare_indirect);
     VECTOR_FOR_EACH (key, &keys) {
         AUTO_BUFFER struct buffer entry = {0};
-        add_bytes_field(&entry, TAG_ENTRY_KEY, slice_of_text(*key));
+        protobuf_add_bytes(&entry, TAG_ENTRY_KEY, slice_of_text(*key));
         TRY(encode_value(json_object_get(object, *key), TAG_ENTRY_VALUE, depth, &entry));
-        add_bytes_field(out, TAG_ITEM, buffer_slice(&entry));
+        protobuf_add_bytes(out, TAG_ITEM, buffer_slice(&entry));
     }
     return out->len > STRUCT_MAX_SIZE ? too_large() : NULL;
 }

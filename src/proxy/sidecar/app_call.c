@@ -163,7 +163,7 @@ static void send_request(struct app_call *call)
     add_target(&target, slice_of_text(request->path));
     enum evhttp_cmd_type method = request->is_post ? EVHTTP_REQ_POST : EVHTTP_REQ_GET;
     if (evhttp_make_request(call->connection, inner, method, buffer_text(&target)) != 0) {
-        evhttp_request_free(inner);
+        evhttp_request_free(inner); /* Despite its manual, evhttp leaves it to us when it cannot connect. */
         timer_start(call->step, 0);
     }
 }

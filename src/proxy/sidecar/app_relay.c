@@ -19,7 +19,13 @@ enum {
     MAX_PROBE_BODY_BYTES = 10 * KIB, /* All that the kubelet reads. */
     MAX_SCRAPE_BYTES = 32 * MIB,
     MAX_FORWARDED_HEADERS = 128,
-    HEALTH_SERVING = 1, /* Of grpc.health.v1. */
+};
+
+/* Of grpc.health.v1. */
+enum {
+    TAG_HEALTH_SERVICE = PROTOBUF_TAG(1, PROTOBUF_BYTES),
+    TAG_HEALTH_STATUS = PROTOBUF_TAG(1, PROTOBUF_VARINT),
+    HEALTH_SERVING = 1,
 };
 
 #define SCRAPE_TIMEOUT_MS SECONDS(9) /* Within Prometheus's default, so that the proxy's own metrics still arrive. */
@@ -151,7 +157,7 @@ static void on_health(void *context, const struct grpc_status *status, struct sl
     errand->grpc = NULL;
     uint64_t health = 0;
     for (struct protobuf_field field; protobuf_take_field(&reply, &field);) {
-        if (field.tag == PROTOBUF_TAG(1, PROTOBUF_VARINT))
+        if (field.tag == TAG_HEALTH_STATUS)
             health = field.varint;
     }
     AUTO_FREE char *failure = xasprintf("%s: %s", grpc_code_name(status->code), status->message);
@@ -162,14 +168,8 @@ static void on_health(void *context, const struct grpc_status *status, struct sl
 
 static void probe_grpc(struct errand *errand, const json_t *action, const struct app_request *request)
 {
-    struct slice service = slice_of_text(JSON_TEXT(action, "service"));
     AUTO_BUFFER struct buffer message = {0};
-    buffer_add_byte(&message, PROTOBUF_TAG(1, PROTOBUF_BYTES));
-    size_t len = service.len;
-    for (; len >= 0x80; len >>= 7)
-        buffer_add_byte(&message, (uint8_t)(len | 0x80));
-    buffer_add_byte(&message, (uint8_t)len);
-    buffer_add(&message, service);
+    protobuf_add_bytes(&message, TAG_HEALTH_SERVICE, slice_of_text(JSON_TEXT(action, "service")));
 
     struct address_text host = ip_addr_to_text(&request->server.ip);
     const struct http2_client_options server = {host.text, request->server.port, .plaintext_from = request->source};
