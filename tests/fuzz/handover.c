@@ -3,10 +3,10 @@
 
 #include "base/fd.h"
 #include "mesh/index.h"
+#include "net/kernel/netns.h"
 #include "net/loop.h"
 #include "proxy/path/transfer/transfer.h"
 
-#include <fcntl.h>
 #include <sys/socket.h>
 
 enum { SOCKETS = 6 };
@@ -37,10 +37,9 @@ static struct datapath_pod *adopt_pod(void)
         mesh = mesh_index_new();
         CHECK_OK(datapath_start(loop, &settings, mesh, &(struct datapath_demand){0}, &datapath));
     }
-    AUTO_CLOSE int netns_fd = open("/proc/self/ns/net", O_RDONLY);
     const int listeners[DATAPATH_LISTENERS] = {new_socket(), new_socket(), new_socket()};
     struct datapath_pod *pod = NULL;
-    CHECK_OK(datapath_adopt_pod(datapath, &(struct pod_name){"shop", "cart", "cart"}, netns_fd, listeners, &pod));
+    CHECK_OK(datapath_adopt_pod(datapath, &(struct pod_name){"shop", "cart", "cart"}, NETNS_CURRENT, listeners, &pod));
     return pod;
 }
 

@@ -81,7 +81,7 @@ struct pod_name {
     const char *service_account;
 };
 
-/* Returns once the pod's TCP listeners exist. `name` and `netns_fd` are copied. */
+/* Returns once the pod's TCP listeners exist. `name` is copied; `netns_fd` is borrowed until the pod is removed. */
 struct error *datapath_add_pod(struct datapath *datapath, const struct pod_name *name, int netns_fd,
                                struct datapath_pod **ret) MUST_USE;
 /* The same on another proxy's listeners, which it takes over. Nothing is accepted before datapath_thaw. */

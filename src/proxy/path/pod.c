@@ -7,7 +7,6 @@
 #include "net/socket.h"
 #include "proxy/path/loop/socket.h"
 
-#include <fcntl.h>
 #include <netinet/tcp.h>
 
 enum {
@@ -119,6 +118,7 @@ struct error *datapath_pod_new(struct datapath *datapath, const struct pod_name 
     pod->namespace = xstrdup(name->namespace);
     pod->name = xstrdup(name->name);
     pod->service_account = xstrdup(name->service_account);
+    pod->netns_fd = netns_fd;
     pod->keeps_source = datapath->settings.original_source != ORIGINAL_SOURCE_NEVER;
     for (enum pod_port port = 0; port < POD_PORT_COUNT; port++)
         pod->listeners[port] = listeners ? listeners[port] : -1;
@@ -132,9 +132,6 @@ struct error *datapath_pod_new(struct datapath *datapath, const struct pod_name 
     }
 
     struct error *error = NULL;
-    pod->netns_fd = netns_fd == NETNS_CURRENT ? NETNS_CURRENT : fcntl(netns_fd, F_DUPFD_CLOEXEC, 0);
-    if (netns_fd != NETNS_CURRENT && pod->netns_fd < 0)
-        error = error_from_errno(errno, "keep the network namespace");
     for (enum pod_port port = 0; !error && port < POD_PORT_COUNT; port++)
         error = listeners ? set_listener_options(pod, port) : open_listener(pod, port);
     if (error)
@@ -153,7 +150,6 @@ void datapath_pod_close_listeners(struct datapath_pod *pod)
 void datapath_pod_free(struct datapath_pod *pod)
 {
     datapath_pod_close_listeners(pod);
-    close_fd(&pod->netns_fd);
     list_remove(&pod->link);
     free(pod->namespace);
     free(pod->name);

@@ -46,7 +46,7 @@ struct datapath_pod {
     struct list link;
     struct datapath *datapath;
     char *namespace, *name, *service_account;
-    int netns_fd;
+    int netns_fd; /* Borrowed. */
     int listeners[POD_PORT_COUNT];
     bool keeps_source; /* Inbound connections are delivered from the client's own address. */
     atomic_size_t buffered;
