@@ -4,5 +4,5 @@
 #include "proxy/path/pod.h"
 
 struct error *acceptors_start(struct shard *shard) MUST_USE;
-/* Takes in what is still queued. Harmless if they are stopped. */
+/* Takes in one last batch of what is queued. Harmless if they are stopped. */
 void acceptors_stop(struct shard *shard);

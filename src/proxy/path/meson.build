@@ -29,6 +29,7 @@ library_sources += files(
   'transfer/save.c',
   'tunnel/opening.c',
   'tunnel/pool.c',
+  'tunnel/receiver.c',
   'tunnel/streams.c',
   'tunnel/tunnel.c',
   'worker.c',

@@ -112,7 +112,7 @@ void pods_free(struct pods *pods)
     free(pods);
 }
 
-struct error *pods_list(struct pods *pods, const char *uid, const struct pod_name *name, int netns_fd)
+struct error *pods_register(struct pods *pods, const char *uid, const struct pod_name *name, int netns_fd)
 {
     struct netns_id netns;
     TRY(error_wrap(netns_identify(netns_fd, &netns), "serve pod %s/%s", name->namespace, name->name));
@@ -146,7 +146,7 @@ struct error *pods_list(struct pods *pods, const char *uid, const struct pod_nam
 
 struct error *pods_add(struct pods *pods, const char *uid, const struct pod_name *name, int netns_fd)
 {
-    TRY(pods_list(pods, uid, name, netns_fd));
+    TRY(pods_register(pods, uid, name, netns_fd));
     struct pod *pod = map_get_text(&pods->by_uid, uid);
     return pod->path ? NULL : start(pod);
 }

@@ -32,7 +32,7 @@ struct pods {
     uint64_t stopped;
 };
 
-/* Keeps the pod that is there already, if it runs in that namespace; otherwise lists a new one that has not started. */
-struct error *pods_list(struct pods *pods, const char *uid, const struct pod_name *name, int netns_fd) MUST_USE;
+/* Keeps the pod that is there already, if it runs in that namespace; otherwise adds one that has not started. */
+struct error *pods_register(struct pods *pods, const char *uid, const struct pod_name *name, int netns_fd) MUST_USE;
 /* Claims its identity, once it has started and the mesh describes it. */
 void pod_follow_workload(struct pod *pod);

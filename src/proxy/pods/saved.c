@@ -27,8 +27,8 @@ static struct error *adopt(struct pods *pods, const Handover__Pod *saved, struct
     AUTO_CLOSE int netns_fd = descriptors_take(descriptors, saved->netns_descriptor);
     if (netns_fd < 0 || saved->n_listener_descriptors != DATAPATH_LISTENERS)
         return error_new(EINVAL, "a descriptor is missing");
-    TRY(pods_list(pods, saved->uid, &(struct pod_name){saved->namespace_, saved->name, saved->service_account},
-                  netns_fd));
+    TRY(pods_register(pods, saved->uid, &(struct pod_name){saved->namespace_, saved->name, saved->service_account},
+                      netns_fd));
     struct pod *pod = map_get_text(&pods->by_uid, saved->uid);
     pod->had_certificate = saved->has_certificate;
     if (pod->path)

@@ -126,7 +126,7 @@ void connection_open(struct connection *connection)
     if (connection->layer != LAYER_OUTER)
         count_opened(connection);
     /* A stream's data may have come before its answer. */
-    connection_count(connection, &connection->peer, connection->app.backlog.len);
+    connection_count_bytes(connection, &connection->peer, connection->app.backlog.len);
 }
 
 void connection_reopen(struct connection *connection)
@@ -265,7 +265,7 @@ void side_note_drained(struct side *side)
     side->ended = socket_ended_cleanly(&side->socket);
 }
 
-void connection_count(struct connection *connection, struct side *from, size_t len)
+void connection_count_bytes(struct connection *connection, struct side *from, size_t len)
 {
     from->bytes_read += len;
     bool from_client = (from == &connection->peer) == connection->traffic.inbound;
@@ -274,8 +274,8 @@ void connection_count(struct connection *connection, struct side *from, size_t l
     connection->moved_ms = connection_reactor(connection)->now_ms;
 }
 
-void connection_hold(struct connection *connection, struct side *to, const struct iovec *spans, size_t count,
-                     size_t taken)
+void connection_queue_rest(struct connection *connection, struct side *to, const struct iovec *spans, size_t count,
+                           size_t taken)
 {
     struct datapath_pod *pod = connection->shard->pod;
     size_t before = to->backlog.len;

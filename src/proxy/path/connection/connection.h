@@ -138,9 +138,9 @@ void connection_free(struct connection *connection, enum socket_end end);
 /* Reading that side has returned nothing, for good. */
 void side_note_drained(struct side *side);
 /* Counts bytes that came from that side. */
-void connection_count(struct connection *connection, struct side *from, size_t len);
+void connection_count_bytes(struct connection *connection, struct side *from, size_t len);
 /* Queues what the side's socket did not take of the spans. */
-void connection_hold(struct connection *connection, struct side *to, const struct iovec *spans, size_t count,
-                     size_t taken);
+void connection_queue_rest(struct connection *connection, struct side *to, const struct iovec *spans, size_t count,
+                           size_t taken);
 /* Writes what it can of the side's backlog, or discards it if the socket has failed. Returns how much went. */
 size_t connection_flush(struct connection *connection, struct side *to);

@@ -24,10 +24,10 @@ static void copy_some(struct connection *connection, struct side *from, struct s
         return;
     span.iov_len = (size_t)got;
     from->bulk = span.iov_len >= BULK_READ_LEN;
-    connection_count(connection, from, span.iov_len);
+    connection_count_bytes(connection, from, span.iov_len);
     size_t taken = socket_write(&to->socket, &span, 1, span.iov_len);
     if (taken < span.iov_len)
-        connection_hold(connection, to, &span, 1, taken);
+        connection_queue_rest(connection, to, &span, 1, taken);
 }
 
 /* Whatever the receiver does not take is copied out of the pipe, so that one pipe serves every connection. Returns
@@ -43,7 +43,7 @@ static bool splice_some(struct connection *connection, struct side *from, struct
     if (got <= 0)
         return false;
     from->bulk = got >= BULK_READ_LEN;
-    connection_count(connection, from, (size_t)got);
+    connection_count_bytes(connection, from, (size_t)got);
     ssize_t taken = splice(worker->pipe[0], NULL, to->socket.fd, NULL, (size_t)got, SPLICE_F_NONBLOCK);
     if (taken < 0)
         socket_note_errno(&to->socket);
@@ -53,7 +53,7 @@ static bool splice_some(struct connection *connection, struct side *from, struct
     if (rest < 0)
         abort(); /* The bytes would go to the next connection. */
     bool had_ended = to->socket.read_to_end;
-    connection_hold(connection, to, &(struct iovec){worker->input, (size_t)rest}, 1, 0);
+    connection_queue_rest(connection, to, &(struct iovec){worker->input, (size_t)rest}, 1, 0);
     connection_flush(connection, to);
     /* A splice that moves some bytes and then meets a reset swallows the error, and leaves only EPIPE. */
     if (taken > 0 && !had_ended && to->socket.error == EPIPE)

@@ -268,7 +268,9 @@ static void write_series(const struct series_table *table, const struct series *
 
     for (enum tcp_metric metric = 0; metric < TCP_METRIC_COUNT; metric++) {
         bool by_flag = metric == TCP_CLOSED || metric == TCP_FAILED;
-        for (enum traffic_flag flag = metric == TCP_FAILED; flag < (by_flag ? TRAFFIC_FLAG_COUNT : 1); flag++) {
+        enum traffic_flag first = metric == TCP_FAILED ? FLAG_NONE + 1 : FLAG_NONE;
+        enum traffic_flag last = by_flag ? TRAFFIC_FLAG_COUNT - 1 : FLAG_NONE;
+        for (enum traffic_flag flag = first; flag <= last; flag++) {
             uint64_t count = value_of(table, series, metric, flag);
             if (by_flag && count == 0)
                 continue;
@@ -343,17 +345,23 @@ void series_table_give(struct series_table *table, struct arena *arena, Handover
     pthread_mutex_unlock(&table->lock);
 }
 
+/* One that only another release knows counts as the most general failure. */
+static enum traffic_flag flag_named(const char *name)
+{
+    for (enum traffic_flag flag = 0; flag < TRAFFIC_FLAG_COUNT; flag++) {
+        if (text_equal(flag_names[flag], name))
+            return flag;
+    }
+    return FLAG_CONNECT;
+}
+
 static void add_saved(struct series *series, const Handover__Series *saved)
 {
     series->opened += saved->opened;
     series->inherited_received += saved->received_bytes;
     series->inherited_sent += saved->sent_bytes;
-    for (size_t i = 0; i < saved->n_closed; i++) {
-        enum traffic_flag flag = 0;
-        while (flag < FLAG_CONNECT && !text_equal(flag_names[flag], saved->closed[i]->name))
-            flag++;
-        series->closed[flag] += saved->closed[i]->value;
-    }
+    for (size_t i = 0; i < saved->n_closed; i++)
+        series->closed[flag_named(saved->closed[i]->name)] += saved->closed[i]->value;
 }
 
 void series_table_add(struct series_table *table, const Handover__Counters *counters, int64_t now_ms)

@@ -5,6 +5,7 @@
 #include "proxy/path/loop/socket.h"
 #include "proxy/path/telemetry/access_log.h"
 #include "proxy/path/tunnel/pool.h"
+#include "proxy/path/tunnel/receiver.h"
 #include "proxy/path/tunnel/streams.h"
 
 enum {
@@ -121,7 +122,7 @@ void tunnel_fail(struct tunnel *tunnel, enum datapath_event event, enum traffic_
         telemetry_write_log(worker->datapath->telemetry, buffer_slice(&worker->scratch));
     }
     begin_closing(tunnel, CLOSE_AFTER_FAILURE_MS);
-    streams_lose_all(tunnel, flag, error);
+    receiver_lose_streams(tunnel, flag, error);
     error_free(error);
 }
 
@@ -160,7 +161,7 @@ static void lose_peer(struct tunnel *tunnel)
 static void receive_records(struct tunnel *tunnel, struct slice wire)
 {
     struct worker *worker = tunnel->shard->worker;
-    struct error *error = streams_receive(tunnel, &wire);
+    struct error *error = receiver_take_records(tunnel, &wire);
     if (error) {
         enum datapath_event event = error->code == EPROTO    ? EVENT_TUNNEL_PROTOCOL_ERROR
                                     : error->code == ENOBUFS ? EVENT_TUNNEL_FLOODED
