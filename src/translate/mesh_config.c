@@ -99,11 +99,8 @@ struct error *mesh_config_parse(struct slice text, struct mesh_config **ret)
     AUTO(mesh_config_release) struct mesh_config *config = mesh_config_hold(NEW(struct mesh_config));
     config->fields = must_allocate(json_object());
     TRY(sort_fields(config, all));
+    TRY(error_wrap(schema_check("", &config_schema, config->fields), MESH_CONFIG_KEY));
 
-    AUTO_FAULT struct fault fault = {0};
-    AUTO_CHECKER struct checker checker = {.fault = &fault};
-    if (!checker_visit(&checker, "", &config_schema, config->fields))
-        return error_new(EINVAL, MESH_CONFIG_KEY ": %s: %s", fault.field, fault.cause);
     config->trust_domain = JSON_TEXT(config->fields, "trustDomain");
     config->root_namespace = JSON_TEXT(config->fields, "rootNamespace");
     if (json_array_size(JSON_AT(config->fields, "discoverySelectors")) > 0)

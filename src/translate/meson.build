@@ -7,6 +7,7 @@ library_sources += files(
   'inject/inject.c',
   'inject/metadata.c',
   'inject/overlay.c',
+  'inject/overrides.c',
   'inject/placement.c',
   'inject/probes.c',
   'inject/scraping.c',

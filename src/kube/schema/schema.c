@@ -215,3 +215,12 @@ bool checker_visit(struct checker *checker, const char *field, const struct sche
     buffer_truncate(&checker->path, outer_len);
     return valid;
 }
+
+struct error *schema_check(const char *field, const struct schema *schema, const json_t *value)
+{
+    AUTO_FAULT struct fault fault = {0};
+    AUTO_CHECKER struct checker checker = {.fault = &fault};
+    if (checker_visit(&checker, field, schema, value))
+        return NULL;
+    return error_new(EINVAL, "%s%s%s", fault.field, *fault.field ? ": " : "", fault.cause);
+}

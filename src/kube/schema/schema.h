@@ -81,3 +81,6 @@ void checker_done(struct checker *checker);
 bool checker_visit(struct checker *checker, const char *field, const struct schema *schema, const json_t *value);
 /* Records the fault and returns false. */
 bool checker_fail(struct checker *checker, const char *field, const char *format, ...) PRINTF_LIKE(3, 4);
+
+/* A whole walk, as an EINVAL that reads "<field>: <cause>". */
+struct error *schema_check(const char *field, const struct schema *schema, const json_t *value) MUST_USE;

@@ -111,6 +111,7 @@ static void warn_of_envoy_annotations(struct injection *injection)
     }
 }
 
+/* Takes `value`, which may be NULL. */
 static void annotate_unless_set(struct injection *injection, const char *key, json_t *value)
 {
     if (value && !injection_annotation(injection, key))

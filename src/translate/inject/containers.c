@@ -7,6 +7,14 @@
 #define READINESS_KEY(name) "readiness.status.sidecar.istio.io/" name
 #define DIGITS "0123456789"
 
+enum {
+    PROBE_TIMEOUT_SECONDS = 3,
+    STARTUP_PERIOD_SECONDS = 1,
+    STARTUP_FAILURES = 600,
+    READINESS_PERIOD_SECONDS = 15,
+    READINESS_FAILURES = 4,
+};
+
 static bool is_quantity(const char *text)
 {
     text += *text == '+';
@@ -48,26 +56,29 @@ static struct error *start_container(const struct injection *injection, const ch
     const char *image = injection_annotation(injection, SIDECAR_KEY("proxyImage"));
     if (!text_is_empty(image) && (!strchr(image, '/') || strpbrk(image, " \t\r\n\"'")))
         return annotation_is_not(SIDECAR_KEY("proxyImage"), image, "a whole image, such as registry.example/lateen:1");
-    *ret = json_pack("{ss ss sO* ss}", "name", name, "image", text_or(image, JSON_TEXT(injection->settings, "image")),
-                     "imagePullPolicy", JSON_AT(injection->settings, "imagePullPolicy"), "terminationMessagePolicy",
-                     "FallbackToLogsOnError");
-    return set_resources(injection, *ret);
+    AUTO_JSON json_t *container =
+        json_pack("{ss ss sO* ss}", "name", name, "image", text_or(image, JSON_TEXT(injection->settings, "image")),
+                  "imagePullPolicy", JSON_AT(injection->settings, "imagePullPolicy"), "terminationMessagePolicy",
+                  "FallbackToLogsOnError");
+    TRY(set_resources(injection, container));
+    *ret = TAKE_PTR(container);
+    return NULL;
 }
 
 static json_t *health_probe(int period, int failures)
 {
     return json_pack("{s{ss si ss} si si si si}", "httpGet", "path", "/healthz/ready", "port", SIDECAR_READINESS_PORT,
-                     "scheme", "HTTP", "timeoutSeconds", 3, "periodSeconds", period, "successThreshold", 1,
-                     "failureThreshold", failures);
+                     "scheme", "HTTP", "timeoutSeconds", PROBE_TIMEOUT_SECONDS, "periodSeconds", period,
+                     "successThreshold", 1, "failureThreshold", failures);
 }
 
 static struct error *add_probes(const struct injection *injection, json_t *proxy)
 {
-    int delay = 0, period = 15, failures = 4;
+    int delay = 0, period = READINESS_PERIOD_SECONDS, failures = READINESS_FAILURES;
     TRY(injection_number(injection, READINESS_KEY("initialDelaySeconds"), &delay));
     TRY(injection_number(injection, READINESS_KEY("periodSeconds"), &period));
     TRY(injection_number(injection, READINESS_KEY("failureThreshold"), &failures));
-    json_object_set_new(proxy, "startupProbe", health_probe(1, 600));
+    json_object_set_new(proxy, "startupProbe", health_probe(STARTUP_PERIOD_SECONDS, STARTUP_FAILURES));
     json_object_set_new(proxy, "readinessProbe", health_probe(period, failures));
     if (delay > 0)
         json_object_set_new(JSON_AT(proxy, "readinessProbe"), "initialDelaySeconds", json_integer(delay));

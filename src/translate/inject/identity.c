@@ -9,12 +9,10 @@ static json_int_t id_of(const struct injection *injection, const json_t *contain
 
 static const json_t *find_application_with(const struct injection *injection, const char *field, json_int_t id)
 {
-    static const char *const lists[] = {"containers", "initContainers"};
-    for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
-        const json_t *containers = JSON_AT(injection->spec, lists[i]);
-        for (size_t j = 0; j < json_array_size(containers); j++) {
-            if (id_of(injection, json_array_get(containers, j), field) == id)
-                return json_array_get(containers, j);
+    for (size_t i = 0; i < ARRAY_LEN(container_lists); i++) {
+        JSON_FOR_EACH (container, JSON_AT(injection->spec, container_lists[i])) {
+            if (id_of(injection, container, field) == id)
+                return container;
         }
     }
     return NULL;

@@ -29,13 +29,11 @@ static struct error *check_shape(const json_t *pod)
         {"metadata", "labels", &texts},    {"metadata", "annotations", &texts}, {"spec", "containers", &list},
         {"spec", "initContainers", &list}, {"spec", "volumes", &list},          {"spec", "imagePullSecrets", &list},
     };
-    AUTO_FAULT struct fault fault = {0};
-    AUTO_CHECKER struct checker checker = {.fault = &fault};
     for (size_t i = 0; i < ARRAY_LEN(fields); i++) {
         const json_t *value = JSON_AT(pod, fields[i].part, fields[i].field);
         AUTO_FREE char *path = xasprintf("%s.%s", fields[i].part, fields[i].field);
-        if (value && !checker_visit(&checker, path, fields[i].schema, value))
-            return error_new(EINVAL, "%s: %s", fault.field, fault.cause);
+        if (value)
+            TRY(schema_check(path, fields[i].schema, value));
     }
     if (json_array_size(JSON_AT(pod, "spec", "containers")) == 0)
         return error_new(EINVAL, "spec.containers: is required");

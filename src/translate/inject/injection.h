@@ -7,7 +7,6 @@
 #include "translate/inject/inject.h"
 
 #define SIDECAR_KEY(name) "sidecar.istio.io/" name
-#define NETWORK_LABEL "topology.istio.io/network"
 #define STATUS_PORT_VARIABLE "LATEEN_STATUS_PORT"
 #define REVOCATIONS_DIRECTORY "/var/run/secrets/revocations"
 #define REVOCATIONS_FILE "ca-crl.pem"
@@ -16,6 +15,9 @@ enum {
     MAX_ANNOTATION_BYTES = 64 * KIB, /* Of one that holds YAML or JSON. */
     MAX_VARIABLE_BYTES = 120 * KIB,  /* Linux starts no program with a variable over 128 KiB. */
 };
+
+/* The fields of a pod's spec. */
+static const char *const container_lists[] = {"containers", "initContainers"};
 
 /* It owns all but the first four. */
 struct injection {
@@ -44,9 +46,8 @@ struct error *injection_number(const struct injection *injection, const char *ke
 struct error *injection_map(const struct injection *injection, const char *key, json_t **ret) MUST_USE;
 struct error *annotation_is_not(const char *key, const char *value, const char *what) ALLOCATES;
 
-/* placement.c: takes the sidecar's containers out of the pod, and puts the new ones in. */
+/* overrides.c: takes the containers that have the sidecar's names out of the pod. */
 struct error *injection_take_containers(struct injection *injection) MUST_USE;
-void injection_place_containers(struct injection *injection);
 /* `rendered` over the earlier container of its name, and the user's override over both. Takes `rendered`. */
 json_t *injection_finish_container(const struct injection *injection, json_t *rendered) ALLOCATES;
 
@@ -71,7 +72,8 @@ struct error *injection_make_security_context(struct injection *injection, json_
 struct error *injection_settle_identity(struct injection *injection) MUST_USE;
 json_t *security_context_new(json_int_t user, json_int_t group, json_t *capabilities) ALLOCATES;
 
-/* probes.c, scraping.c and metadata.c */
+/* probes.c, scraping.c, metadata.c and placement.c */
 struct error *injection_rewrite_probes(struct injection *injection) MUST_USE;
 struct error *injection_merge_metrics(struct injection *injection) MUST_USE;
 struct error *injection_mark_pod(struct injection *injection) MUST_USE;
+void injection_place_containers(struct injection *injection);

@@ -1,6 +1,8 @@
 /* The labels and annotations by which the mesh, kubectl and Multus know an injected pod. */
 #include "translate/inject/injection.h"
 
+#include "kube/conventions/east_west.h"
+#include "kube/conventions/injectors.h"
 #include "translate/workload/pod.h"
 
 #define TLS_MODE_LABEL "security.istio.io/tlsMode"
@@ -90,7 +92,7 @@ struct error *injection_mark_pod(struct injection *injection)
 {
     add_labels(injection);
     /* An annotation, so that a label which names a tag survives. */
-    json_object_set(injection->annotations, "istio.io/rev", JSON_AT(injection->settings, "revision"));
+    json_object_set(injection->annotations, REVISION_KEY, JSON_AT(injection->settings, "revision"));
     const char *first = JSON_TEXT(json_array_get(JSON_AT(injection->spec, "containers"), 0), "name");
     set_unless_present(injection->annotations, "kubectl.kubernetes.io/default-container", first);
     set_unless_present(injection->annotations, "kubectl.kubernetes.io/default-logs-container", first);

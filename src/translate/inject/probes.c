@@ -92,18 +92,16 @@ static const json_t *former_proxy(const struct injection *injection)
 
 struct error *injection_rewrite_probes(struct injection *injection)
 {
-    static const char *const lists[] = {"initContainers", "containers"};
     AUTO_JSON json_t *originals = json_object();
     AUTO_JSON json_t *earlier = container_json_variable(former_proxy(injection), PROBERS_VARIABLE);
     struct rewriting rewriting = {injection, json_is_true(JSON_AT(injection->settings, "rewriteProbes")), earlier,
                                   originals};
     TRY(injection_switch(injection, SIDECAR_KEY("rewriteAppHTTPProbers"), &rewriting.is_wanted));
     rewriting.is_wanted &= injection->capture.status_port != 0;
-    for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
-        const json_t *containers = JSON_AT(injection->spec, lists[i]);
-        for (size_t j = 0; j < json_array_size(containers); j++) {
+    for (size_t i = 0; i < ARRAY_LEN(container_lists); i++) {
+        JSON_FOR_EACH (container, JSON_AT(injection->spec, container_lists[i])) {
             for (const struct slot *slot = slots; slot < slots + ARRAY_LEN(slots); slot++)
-                rewrite(&rewriting, json_array_get(containers, j), slot);
+                rewrite(&rewriting, container, slot);
         }
     }
     return container_set_json_variable(injection->proxy, PROBERS_VARIABLE, originals);

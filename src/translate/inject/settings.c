@@ -77,15 +77,6 @@ static const struct schema settings_schema = {
                OPTIONAL("multusNetwork", &string_schema), OPTIONAL("openshift", &boolean_schema)),
 };
 
-static struct error *check(const struct schema *schema, const json_t *value)
-{
-    AUTO_FAULT struct fault fault = {0};
-    AUTO_CHECKER struct checker checker = {.fault = &fault};
-    if (checker_visit(&checker, "", schema, value))
-        return NULL;
-    return error_new(EINVAL, "%s%s%s", fault.field, *fault.field ? ": " : "", fault.cause);
-}
-
 bool proxy_config_is_honoured(const char *field)
 {
     return schema_find_field(&proxy_config, field);
@@ -98,7 +89,7 @@ struct error *proxy_config_check(const json_t *config)
     AUTO_JSON json_t *honoured = json_object();
     for (const struct schema_field *field = proxy_config.fields; field->name; field++)
         json_object_set(honoured, field->name, JSON_AT(config, field->name));
-    return check(&proxy_config, honoured);
+    return schema_check("", &proxy_config, honoured);
 }
 
 struct error *injector_settings_parse(const char *name, struct slice text, json_t **ret)
@@ -108,7 +99,7 @@ struct error *injector_settings_parse(const char *name, struct slice text, json_
     TRY(yaml_parse("defaults", slice_of_text(defaults), &usual));
     /* The merge drops nulls, so that a resource which is set to one is left out. */
     AUTO_JSON json_t *settings = json_is_null(given) ? json_object() : patch_merge(NULL, given);
-    TRY(error_wrap(check(&settings_schema, settings), "%s", name));
+    TRY(error_wrap(schema_check("", &settings_schema, settings), "%s", name));
     TRY(error_wrap(proxy_config_check(JSON_AT(settings, "proxyConfig")), "%s: proxyConfig", name));
     json_object_update_missing(settings, usual);
     *ret = TAKE_PTR(settings);

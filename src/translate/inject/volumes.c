@@ -31,6 +31,7 @@ static void make_paths_relative(struct injection *injection, const json_t *volum
     }
 }
 
+/* Adds to `list` the entries of the map in an annotation. Each must have the field `needed`, unless that is NULL. */
 static struct error *add_users(struct injection *injection, const char *key, const char *needed, json_t *list)
 {
     AUTO_JSON json_t *by_name = NULL;
