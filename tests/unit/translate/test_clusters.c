@@ -219,32 +219,74 @@ static const struct {
     {KIND_POD, "shop/b", {POD("10.0.0.2"), POD_AS("v3", "10.0.0.2", "True")}},
 };
 
-/* The fresh one gets the remote's part as the command line does. */
+enum { LOCAL, CLUSTERS = 3 };
+
+/* By cluster and choice, the body that is in force. */
+struct world {
+    struct mesh_config *config;
+    const char *bodies[CLUSTERS][ARRAY_LEN(choices)];
+};
+
+static void put_all(struct translator *translator, const struct world *world, size_t cluster)
+{
+    for (size_t i = 0; i < ARRAY_LEN(choices); i++)
+        put(translator, choices[i].kind, choices[i].name, world->bodies[cluster][i]);
+}
+
+/* The caller owns the remote's translator. */
+static struct translator *read_remote(struct translator *local, const struct world *world, size_t cluster)
+{
+    struct translator_settings settings = settings_with(world->config, cluster == 1 ? "west" : "east");
+    struct translator *remote = translator_new(&settings);
+    put_all(remote, world, cluster);
+    imports_update(local, remote, true);
+    return remote;
+}
+
+/* The remotes' part passes through each way in which one local translator gives it to another. */
+static json_t *fresh_encodings(const struct world *world)
+{
+    struct translator_settings settings = settings_with(world->config, NULL);
+    AUTO_TRANSLATOR struct translator *first = translator_new(&settings), *second = translator_new(&settings);
+    for (size_t cluster = CLUSTERS - 1; cluster > LOCAL; cluster--)
+        translator_free(read_remote(first, world, cluster));
+    imports_copy(second, first);
+    AUTO_JSON json_t *saved = imports_save(second);
+    AUTO_MIRROR struct mirror fresh = mirror_new(&settings);
+    put_all(fresh.translator, world, LOCAL);
+    assert_ok(imports_load(fresh.translator, saved));
+    mirror_flush(&fresh);
+    return json_incref(fresh.encodings);
+}
+
 TEST(test_changes_give_what_a_fresh_reading_gives)
 {
     AUTO_PAIR struct pair pair = empty_pair();
-    const char *bodies[2][ARRAY_LEN(choices)] = {0};
+    struct translator *local = pair.local.translator;
+    struct world world = {.config = translator_get_settings(local)->config};
+    struct translator *translators[CLUSTERS] = {local, read_remote(local, &world, 1), read_remote(local, &world, 2)};
     uint64_t generator = 1;
     for (int step = 0; step < 800; step++) {
-        size_t side = random_below_from(&generator, 2), i = random_below_from(&generator, ARRAY_LEN(choices));
-        bodies[side][i] = choices[i].bodies[random_below_from(&generator, 4)];
-        put(side ? pair.west : pair.local.translator, choices[i].kind, choices[i].name, bodies[side][i]);
+        size_t cluster = random_below_from(&generator, CLUSTERS), i = random_below_from(&generator, ARRAY_LEN(choices));
+        world.bodies[cluster][i] = choices[i].bodies[random_below_from(&generator, ARRAY_LEN(choices[i].bodies))];
+        bool is_found_by_a_list = cluster != LOCAL && random_below_from(&generator, 8) == 0;
+        if (is_found_by_a_list) {
+            translator_free(translators[cluster]);
+            translators[cluster] = read_remote(local, &world, cluster);
+        } else {
+            put(translators[cluster], choices[i].kind, choices[i].name, world.bodies[cluster][i]);
+        }
         if (random_below_from(&generator, 2))
             continue;
-        imports_update(pair.local.translator, pair.west, false);
+        for (cluster = LOCAL + 1; cluster < CLUSTERS; cluster++)
+            imports_update(local, translators[cluster], false);
         mirror_flush(&pair.local);
-        AUTO_PAIR struct pair fresh = empty_pair(), relay = empty_pair();
-        for (i = 0; i < ARRAY_LEN(choices); i++) {
-            put(fresh.local.translator, choices[i].kind, choices[i].name, bodies[0][i]);
-            put(relay.west, choices[i].kind, choices[i].name, bodies[1][i]);
-        }
-        imports_update(relay.local.translator, relay.west, true);
-        AUTO_JSON json_t *saved = imports_save(relay.local.translator);
-        assert_ok(imports_load(fresh.local.translator, saved));
-        mirror_flush(&fresh.local);
-        if (!json_equal(fresh.local.encodings, pair.local.encodings))
+        AUTO_JSON json_t *expected = fresh_encodings(&world);
+        if (!json_equal(expected, pair.local.encodings))
             fail_msg("they differ after step %d", step);
     }
+    for (size_t cluster = LOCAL + 1; cluster < CLUSTERS; cluster++)
+        translator_free(translators[cluster]);
 }
 
 int main(void)
