@@ -1,5 +1,6 @@
 #include "translate/cluster.h"
 
+#include "kube/conventions/injectors.h"
 #include "kube/validate.h"
 
 struct scope *cluster_scope(const struct translator *translator, const char *namespace)
@@ -27,7 +28,7 @@ bool cluster_is_root(const struct translator *translator, const struct scope *sc
 
 bool cluster_is_foreign(const struct translator *translator, const json_t *object)
 {
-    const json_t *revision = JSON_AT(object, "metadata", "labels", REVISION_LABEL);
+    const json_t *revision = JSON_AT(object, "metadata", "labels", REVISION_KEY);
     return revision && !text_equal(json_text(revision), translator->settings.revision);
 }
 

@@ -13,8 +13,6 @@
 #include "translate/ledger.h"
 #include "translate/record.h"
 
-#define REVISION_LABEL "istio.io/rev"
-
 struct policy_record;
 
 /* The records of one namespace. Those of kinds without namespaces are in the scope named "". */

@@ -105,12 +105,6 @@ static void visit_targeting(const struct translator *translator, const struct sc
         translator_object_notices(translator, *ref, visit, context);
 }
 
-enum kind translator_service_kind(const struct translator *translator, const struct service *service)
-{
-    const struct service_host *host = host_winner(translator, service->key);
-    return host ? host->service->base.kind : KIND_SERVICE;
-}
-
 enum kind translator_workload_kind(const struct translator *translator, const struct workload *workload)
 {
     const struct workload_record *record = workload_record_find(translator, workload->uid);

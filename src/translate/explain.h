@@ -38,8 +38,7 @@ void translator_policy_notices(const struct translator *translator, const char *
 void translator_destination_notices(const struct translator *translator, const struct service *service,
                                     const struct workload *workload, notice_fn *visit, void *context);
 
-/* The kind of object that a resource comes from, whose namespace and name it has. */
-enum kind translator_service_kind(const struct translator *translator, const struct service *service);
+/* The kind of object that a workload comes from, whose namespace and name it has. */
 enum kind translator_workload_kind(const struct translator *translator, const struct workload *workload);
 /* As far as the labels of the node's pods tell. istio-cni obeys no exclusion annotation. */
 bool translator_node_has_istio_agent(const struct translator *translator, const char *node);

@@ -119,9 +119,13 @@ static bool namespace_may_have_remark(const void *record)
     return record_has_notices(record) || ((const struct namespace_record *)record)->waypoint;
 }
 
-const struct reader_of_kind namespace_reader = {namespace_read, record_name, namespace_replace,
-                                                .notices = namespace_notices,
-                                                .may_have_remark = namespace_may_have_remark};
+const struct reader_of_kind namespace_reader = {
+    .read = namespace_read,
+    .name = record_name,
+    .replace = namespace_replace,
+    .notices = namespace_notices,
+    .may_have_remark = namespace_may_have_remark,
+};
 
 static struct locality locality_of(const struct node_record *node)
 {
@@ -153,4 +157,8 @@ static void node_replace(struct translator *translator, struct scope *unnamed UN
     record_free(old);
 }
 
-const struct reader_of_kind node_reader = {node_read, record_name, .replace = node_replace};
+const struct reader_of_kind node_reader = {
+    .read = node_read,
+    .name = record_name,
+    .replace = node_replace,
+};

@@ -1,6 +1,7 @@
 #include "translate/record.h"
 
 #include "base/clock.h"
+#include "kube/conventions/injectors.h"
 #include "translate/cluster.h"
 
 void *record_new(size_t size, enum kind kind, const struct scope *scope, const json_t *object)
@@ -41,7 +42,7 @@ bool record_note_if_foreign(const struct translator *translator, struct record *
 {
     if (!cluster_is_foreign(translator, object))
         return false;
-    record_note(record, NOTICE_NOT_ENFORCED, "metadata.labels." REVISION_LABEL,
+    record_note(record, NOTICE_NOT_ENFORCED, "metadata.labels." REVISION_KEY,
                 "the object is for another revision of the control plane, and has no effect");
     return true;
 }

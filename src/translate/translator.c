@@ -34,35 +34,34 @@ const struct reader_of_kind *cluster_reader(enum kind kind)
     return readers[kind];
 }
 
+/* Fills in the defaults, and makes the strings and the reference the translator's own. */
+static void adopt_settings(struct translator_settings *settings, struct arena *arena)
+{
+    if (settings->config)
+        mesh_config_hold(settings->config);
+    else if (mesh_config_parse(SLICE_LITERAL(""), &settings->config))
+        abort();
+    const char *trust_domain = text_or(settings->config->trust_domain, settings->trust_domain);
+    const char *root_namespace = text_or(settings->config->root_namespace, settings->root_namespace);
+    settings->cluster_id = keep_text(arena, text_or(settings->cluster_id, MESH_DEFAULT_CLUSTER));
+    settings->cluster_domain = keep_text(arena, text_or(settings->cluster_domain, "cluster.local"));
+    settings->trust_domain = keep_text(arena, text_or(trust_domain, MESH_DEFAULT_TRUST_DOMAIN));
+    settings->system_namespace = keep_text(arena, text_or(settings->system_namespace, "istio-system"));
+    settings->root_namespace = keep_text(arena, text_or(root_namespace, "istio-system"));
+    settings->revision = keep_text(arena, text_or(settings->revision, "default"));
+    static const struct ip_range default_ranges[FAMILY_COUNT] = {{{4, {240, 240}}, 16}, {{16, {0x20, 0x01, 0, 2}}, 48}};
+    for (size_t i = 0; i < FAMILY_COUNT; i++) {
+        if (settings->allocation_ranges[i].addr.len == 0)
+            settings->allocation_ranges[i] = default_ranges[i];
+    }
+}
+
 struct translator *translator_new(const struct translator_settings *settings)
 {
     struct translator *translator = NEW(struct translator);
-    struct translator_settings given = settings ? *settings : (struct translator_settings){0};
-    if (given.config)
-        mesh_config_hold(given.config);
-    else if (mesh_config_parse(SLICE_LITERAL(""), &given.config))
-        abort();
-    given.trust_domain = text_or(given.config->trust_domain, given.trust_domain);
-    given.root_namespace = text_or(given.config->root_namespace, given.root_namespace);
-    struct arena *arena = &translator->arena;
-    translator->settings = (struct translator_settings){
-        .cluster_id = keep_text(arena, text_or(given.cluster_id, MESH_DEFAULT_CLUSTER)),
-        .cluster_domain = keep_text(arena, text_or(given.cluster_domain, "cluster.local")),
-        .trust_domain = keep_text(arena, text_or(given.trust_domain, MESH_DEFAULT_TRUST_DOMAIN)),
-        .system_namespace = keep_text(arena, text_or(given.system_namespace, "istio-system")),
-        .root_namespace = keep_text(arena, text_or(given.root_namespace, "istio-system")),
-        .revision = keep_text(arena, text_or(given.revision, "default")),
-        .send_dry_run = given.send_dry_run,
-        .omit_conditions = given.omit_conditions,
-        .omit_allocation = given.omit_allocation,
-        .multi_network = given.multi_network,
-        .is_remote = given.is_remote,
-        .config = given.config,
-    };
-    static const struct ip_range default_ranges[FAMILY_COUNT] = {{{4, {240, 240}}, 16}, {{16, {0x20, 0x01, 0, 2}}, 48}};
-    for (size_t i = 0; i < FAMILY_COUNT; i++)
-        translator->settings.allocation_ranges[i] =
-            given.allocation_ranges[i].addr.len > 0 ? given.allocation_ranges[i] : default_ranges[i];
+    if (settings)
+        translator->settings = *settings;
+    adopt_settings(&translator->settings, &translator->arena);
     list_init(&translator->stale_statuses);
     list_init(&translator->splits);
     list_init(&translator->stale_splits);
@@ -212,15 +211,15 @@ struct error *translator_put(struct translator *translator, enum kind kind, cons
     struct object_ref ref = object_ref_of(kind, object);
     if (!object_ref_is_valid(ref)) /* Resource names are made from these, and must not collide. */
         return refuse_field(kind, object, "metadata", "the name or the namespace is not valid");
+    const struct reader_of_kind *reader = readers[kind];
     struct scope *scope = scope_ensure(translator, ref.namespace);
     void *old = map_get_text(&scope->records[kind], ref.name), *fresh = NULL;
-    struct error *error = readers[kind]->read(translator, scope, object, old, &fresh);
+    struct error *error = reader->read(translator, scope, object, old, &fresh);
     if (fresh || !error)
         replace_record(translator, scope, kind, old, fresh);
     scope_prune(translator, scope);
     if (translator->settings.is_remote) /* Its own control plane writes the statuses there. */
         return error;
-    const struct reader_of_kind *reader = readers[kind];
     if (reader->conditions || (fresh && reader->may_have_remark && reader->may_have_remark(fresh)))
         status_observe(translator, kind, object, error);
     else if (reader->may_have_remark)

@@ -33,7 +33,7 @@ static bool is_used_at(const struct translator *translator, const char *address)
     return groups_first(&translator->global_waypoints, topic) != NULL;
 }
 
-enum reach host_reach(const struct translator *translator, const struct service_host *host)
+enum host_reach host_reach(const struct translator *translator, const struct service_host *host)
 {
     if (!translator->settings.multi_network || host->service->base.kind != KIND_SERVICE)
         return REACH_CLUSTER;

@@ -3,10 +3,10 @@
 
 #include "translate/service/service.h"
 
-enum reach { REACH_CLUSTER, REACH_GLOBAL, REACH_GLOBAL_AS_WAYPOINT };
+enum host_reach { REACH_CLUSTER, REACH_GLOBAL, REACH_GLOBAL_AS_WAYPOINT };
 
 /* Consulted: see cluster.h. */
-enum reach host_reach(const struct translator *translator, const struct service_host *host);
+enum host_reach host_reach(const struct translator *translator, const struct service_host *host);
 /* Takes out the memberships of services that are not global. Returns how many are left. */
 uint32_t memberships_keep_global(const struct translator *translator, struct membership *items, size_t count);
 

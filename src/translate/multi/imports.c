@@ -10,7 +10,7 @@
 struct imported_cluster {
     char *id, *network;
     struct map imports; /* By resource name. Those of workloads have more slashes than those of services. */
-    uint32_t reading;
+    uint32_t reading;   /* Counts the times that the cluster has been read afresh. */
     size_t workload_count, service_count, gateway_count;
 };
 
@@ -18,7 +18,7 @@ struct imported_cluster {
 struct import {
     struct arena arena;
     struct mesh_address address;
-    uint32_t reading;
+    uint32_t reading; /* The last that gave it. */
     struct resource *workload;
     struct network_gateways gateways;
     struct service_copy copy;

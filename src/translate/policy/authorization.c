@@ -159,6 +159,10 @@ static void authorization_conditions(const struct translator *translator, const 
                    text_or(text, "the node proxies enforce the policy"));
 }
 
-const struct reader_of_kind authorization_reader = {authorization_read, record_name, authorization_replace,
-                                                    .notices = authorization_notices,
-                                                    .conditions = authorization_conditions};
+const struct reader_of_kind authorization_reader = {
+    .read = authorization_read,
+    .name = record_name,
+    .replace = authorization_replace,
+    .notices = authorization_notices,
+    .conditions = authorization_conditions,
+};

@@ -329,5 +329,10 @@ static void own_notices(const struct translator *translator, const void *source,
     peer_notices(record, NULL, visit, context);
 }
 
-const struct reader_of_kind peer_reader = {peer_read, record_name, peer_replace, .notices = own_notices,
-                                           .conditions = conditions_add_warning};
+const struct reader_of_kind peer_reader = {
+    .read = peer_read,
+    .name = record_name,
+    .replace = peer_replace,
+    .notices = own_notices,
+    .conditions = conditions_add_warning,
+};

@@ -76,10 +76,10 @@ const struct service_record *host_address_owner(const struct translator *transla
     return NULL;
 }
 
-void host_claim(struct translator *translator, struct service_host *host, resource_encode_fn *encode)
+void host_claim(struct translator *translator, struct service_host *host)
 {
     AUTO_FREE char *key = xasprintf("%s/%s", host->service->base.scope->name, host->name);
-    host->resource = ledger_share(translator->ledger, TRANSLATED_SERVICE, key, encode);
+    host->resource = ledger_share(translator->ledger, TRANSLATED_SERVICE, key, service_resource_encode);
     if (!is_of_entry(host)) {
         claim_cluster_ips(translator, host);
         return;

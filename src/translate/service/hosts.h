@@ -3,8 +3,7 @@
 
 #include "translate/service/service.h"
 
-/* Sets its resource, which `encode` gives from the resource's name. */
-void host_claim(struct translator *translator, struct service_host *host, resource_encode_fn *encode);
+void host_claim(struct translator *translator, struct service_host *host); /* Sets its resource. */
 void host_withdraw(struct translator *translator, struct service_host *host);
 
 /* Within a namespace, by the resource's name. May be NULL. */

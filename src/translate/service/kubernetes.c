@@ -184,5 +184,12 @@ static bool may_have_remark(const void *record UNUSED)
     return true;
 }
 
-const struct reader_of_kind service_reader = {kubernetes_read, record_name,        kubernetes_replace, service_touch,
-                                              service_notices, service_conditions, may_have_remark};
+const struct reader_of_kind service_reader = {
+    .read = kubernetes_read,
+    .name = record_name,
+    .replace = kubernetes_replace,
+    .touch = service_touch,
+    .notices = service_notices,
+    .conditions = service_conditions,
+    .may_have_remark = may_have_remark,
+};

@@ -124,7 +124,7 @@ bool service_describe(const struct translator *translator, const char *key, stru
     if (!host)
         return false;
     const struct service_record *service = host->service;
-    enum reach reach = host_reach(translator, host);
+    enum host_reach reach = host_reach(translator, host);
     struct network_address *addresses = ARENA_NEW(arena, struct network_address, host->address_count);
     for (size_t i = 0; i < host->address_count; i++)
         addresses[i] = (struct network_address){local_network(translator), host->addresses[i]};
@@ -188,7 +188,7 @@ void service_replace(struct translator *translator, struct scope *scope, struct 
     bool affects_members = !same_for_members(old, fresh);
     if (fresh) {
         for (struct service_host *host = fresh->hosts; host < fresh->hosts + fresh->host_count; host++)
-            host_claim(translator, host, service_resource_encode);
+            host_claim(translator, host);
         global_enter(translator, fresh);
         label_index_file(&scope->labels, &fresh->selector);
         if (affects_members)

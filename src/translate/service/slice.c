@@ -297,9 +297,11 @@ static void slice_touch(const void *record)
         resource_touch(slice->addresses[i].resource);
 }
 
-const struct reader_of_kind slice_reader = {slice_read,
-                                            record_name,
-                                            slice_replace,
-                                            slice_touch,
-                                            .notices = record_notices,
-                                            .may_have_remark = record_has_notices};
+const struct reader_of_kind slice_reader = {
+    .read = slice_read,
+    .name = record_name,
+    .replace = slice_replace,
+    .touch = slice_touch,
+    .notices = record_notices,
+    .may_have_remark = record_has_notices,
+};

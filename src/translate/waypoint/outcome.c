@@ -55,8 +55,9 @@ static bool encode_denial(const struct translator *translator, const void *key, 
 
 const char *binding_require_denial(const struct translator *translator, uint16_t port)
 {
+    const char *root = translator->settings.root_namespace;
     AUTO_FREE char *key =
-        xasprintf("%s/" DENIAL_NAME "%s%.0u", translator->settings.root_namespace, port ? DENIAL_PORT_INFIX : "", port);
+        port ? xasprintf("%s/" DENIAL_NAME DENIAL_PORT_INFIX "%u", root, port) : xasprintf("%s/" DENIAL_NAME, root);
     return ledger_require_policy(translator->ledger, key, encode_denial);
 }
 

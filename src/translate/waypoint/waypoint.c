@@ -125,10 +125,21 @@ static void gateway_replace(struct translator *translator, struct scope *scope U
     record_free(old);
 }
 
-const struct reader_of_kind gateway_reader = {gateway_read, record_name, gateway_replace, .notices = record_notices,
-                                              .may_have_remark = record_has_notices};
-const struct reader_of_kind gateway_class_reader = {class_read, record_name, gateway_replace, .notices = record_notices,
-                                                    .may_have_remark = record_has_notices};
+const struct reader_of_kind gateway_reader = {
+    .read = gateway_read,
+    .name = record_name,
+    .replace = gateway_replace,
+    .notices = record_notices,
+    .may_have_remark = record_has_notices,
+};
+
+const struct reader_of_kind gateway_class_reader = {
+    .read = class_read,
+    .name = record_name,
+    .replace = gateway_replace,
+    .notices = record_notices,
+    .may_have_remark = record_has_notices,
+};
 
 static const struct gateway_record *consult_class(const struct translator *translator, const char *name)
 {

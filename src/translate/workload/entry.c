@@ -178,5 +178,11 @@ static void entry_conditions(const struct translator *translator, const void *re
     binding_add_condition(&binding, conditions);
 }
 
-const struct reader_of_kind workload_entry_reader = {entry_read,  record_name,   entry_replace,
-                                                     entry_touch, entry_notices, .conditions = entry_conditions};
+const struct reader_of_kind workload_entry_reader = {
+    .read = entry_read,
+    .name = record_name,
+    .replace = entry_replace,
+    .touch = entry_touch,
+    .notices = entry_notices,
+    .conditions = entry_conditions,
+};

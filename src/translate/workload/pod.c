@@ -275,5 +275,11 @@ static bool pod_may_have_remark(const void *record)
     return pod->exclusions || pod->workload.waypoint;
 }
 
-const struct reader_of_kind pod_reader = {pod_read,  pod_name,    pod_replace,
-                                          pod_touch, pod_notices, .may_have_remark = pod_may_have_remark};
+const struct reader_of_kind pod_reader = {
+    .read = pod_read,
+    .name = pod_name,
+    .replace = pod_replace,
+    .touch = pod_touch,
+    .notices = pod_notices,
+    .may_have_remark = pod_may_have_remark,
+};

@@ -158,10 +158,13 @@ TEST(test_an_invalid_policy_fails_closed)
         {"spec: {mtls: {mode: }}", "abcABC", "invalid spec.mtls.mode"},
         {"spec: {mtls: {mode: permissive}}", "abcpABCP", "invalid spec.mtls.mode"},
     };
-    AUTO_MIRROR struct mirror mirror = mirror_with_server();
     check_policies(KIND_PEER_AUTHENTICATION, peers, ARRAY_LEN(peers));
     check_policies(KIND_AUTHORIZATION_POLICY, authorizations, ARRAY_LEN(authorizations));
+}
 
+TEST(test_an_invalid_policy_has_a_stand_in_until_it_has_a_valid_version)
+{
+    AUTO_MIRROR struct mirror mirror = mirror_with_server();
     assert_fails(mirror_try(&mirror, KIND_AUTHORIZATION_POLICY, "shop/p",
                             "spec: {action: block, selector: {matchLabels: {app: b}}}"),
                  "spec.action");
@@ -376,6 +379,7 @@ int main(void)
         cmocka_unit_test(test_rules),
         cmocka_unit_test(test_what_the_proxy_cannot_enforce_is_reported),
         cmocka_unit_test(test_an_invalid_policy_fails_closed),
+        cmocka_unit_test(test_an_invalid_policy_has_a_stand_in_until_it_has_a_valid_version),
         cmocka_unit_test(test_a_stand_in_in_the_root_namespace_keeps_to_its_readable_labels),
         cmocka_unit_test(test_a_stand_in_loosens_no_other_policy),
         cmocka_unit_test(test_strict_policy_denies_what_only_a_waypoint_could_tell_apart),
