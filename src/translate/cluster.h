@@ -86,3 +86,10 @@ static inline const char *keep_text(struct arena *arena, const char *text)
 {
     return text_is_empty(text) ? "" : arena_dup(arena, slice_of_text(text));
 }
+
+/* NULL if it is absent, which differs from empty. */
+static inline const char *keep_label(struct arena *arena, const json_t *labels, const char *key)
+{
+    const json_t *value = JSON_AT(labels, key);
+    return value ? keep_text(arena, json_text(value)) : NULL;
+}

@@ -39,6 +39,7 @@ library_sources += files(
   'service/traits.c',
   'status.c',
   'translator.c',
+  'waypoint/gateway.c',
   'waypoint/outcome.c',
   'waypoint/waypoint.c',
   'workload/entry.c',

@@ -11,6 +11,7 @@
 #include "translate/service/kubernetes.h"
 #include "translate/service/slice.h"
 #include "translate/status.h"
+#include "translate/waypoint/gateway.h"
 #include "translate/workload/pod.h"
 
 #include <stdio.h>

@@ -2,6 +2,7 @@
 
 #include "translate/service/service.h"
 #include "translate/status.h"
+#include "translate/waypoint/gateway.h"
 
 #define WAYPOINT_CONTROLLER "istio.io/mesh-controller"
 

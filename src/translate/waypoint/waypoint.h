@@ -1,4 +1,4 @@
-/* Gateways and their classes, and the binding of services and workloads to them as waypoints. */
+/* The binding of services and workloads to the waypoints that their labels ask for. */
 #pragma once
 
 #include "mesh/model.h"
@@ -8,8 +8,6 @@
 #define INGRESS_USE_WAYPOINT_LABEL "istio.io/ingress-use-waypoint"
 
 enum { WAYPOINT_WHOLE_WEIGHT = 100 }; /* Of which a canary takes a part. */
-
-extern const struct reader_of_kind gateway_reader, gateway_class_reader;
 
 /* What an object's labels ask for. A string is NULL if its label is absent. */
 struct waypoint_wish {
@@ -55,8 +53,3 @@ struct binding waypoint_bind_service(const struct translator *translator, const 
 struct binding waypoint_bind_namespace(const struct translator *translator, const char *name);
 struct binding waypoint_bind_workload(const struct translator *translator, const struct scope *scope,
                                       const struct waypoint_wish *wish);
-
-/* Whether it exists and has an address. */
-bool waypoint_is_ready(const struct translator *translator, struct object_ref gateway);
-/* The name of its controller, or NULL if there is no such class. */
-const char *gateway_class_controller(const struct translator *translator, const char *name);
