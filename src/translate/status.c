@@ -173,7 +173,7 @@ static char *new_remark(struct translator *translator, struct object_status *sta
 
 static json_t *wanted_conditions(const struct translator *translator, const struct object_status *status)
 {
-    json_t *conditions = json_array(), *condition;
+    json_t *conditions = json_array();
     const void *record = cluster_find(translator, status->ref);
     bool is_policy = status->ref.kind == KIND_AUTHORIZATION_POLICY;
     if (status->refusal)
@@ -181,21 +181,11 @@ static json_t *wanted_conditions(const struct translator *translator, const stru
                        status->refusal);
     else if (record)
         cluster_reader(status->ref.kind)->conditions(translator, record, conditions);
-    size_t i;
-    json_array_foreach (conditions, i, condition) {
+    JSON_FOR_EACH (condition, conditions) {
         if (is_policy && status->generation > 0)
             json_object_set_new(condition, "observedGeneration", json_integer(status->generation));
     }
     return conditions;
-}
-
-static const json_t *find_condition(const json_t *conditions, const json_t *like)
-{
-    for (size_t i = 0; i < json_array_size(conditions); i++) {
-        if (json_equal(JSON_AT(json_array_get(conditions, i), "type"), JSON_AT(like, "type")))
-            return json_array_get(conditions, i);
-    }
-    return NULL;
 }
 
 static bool is_owned(const json_t *condition)
@@ -216,14 +206,12 @@ static json_t *merge_conditions(const json_t *stored, json_t *wanted, int64_t no
 {
     AUTO_JSON json_t *merged = json_array();
     bool differs = false;
-    size_t i;
-    json_t *condition;
-    json_array_foreach (stored, i, condition) {
+    JSON_FOR_EACH (condition, stored) {
         if (!is_owned(condition))
             json_array_append(merged, condition);
     }
-    json_array_foreach (wanted, i, condition) {
-        const json_t *before = find_condition(stored, condition);
+    JSON_FOR_EACH (condition, wanted) {
+        const json_t *before = json_find_by(stored, "type", JSON_TEXT(condition, "type"));
         bool is_news = !labels_include(before, condition);
         differs |= is_news;
         if (is_news && is_bad_news(condition))

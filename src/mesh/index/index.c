@@ -22,6 +22,7 @@ void mesh_index_free(struct mesh_index *mesh)
     index_workloads_done(mesh);
     index_services_done(mesh);
     index_policies_done(mesh);
+    free(mesh->node);
     free(mesh);
 }
 

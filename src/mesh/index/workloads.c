@@ -225,5 +225,4 @@ void index_workloads_done(struct mesh_index *mesh)
     map_done(&mesh->workloads);
     map_done(&mesh->endpoint_sets);
     multimap_done(&mesh->workload_keys);
-    free(mesh->node);
 }

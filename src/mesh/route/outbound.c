@@ -112,9 +112,11 @@ static void go_to_service(struct walk *walk, struct route route, struct hop hop)
     bool sticks = hop.service->client_affinity && request_is_proxied(&walk->request);
     bool branches = walk->every_branch && !sticks;
     struct candidates all = branches ? balance_candidates(&balance) : (struct candidates){0};
-    const struct endpoint *endpoint = branches ? candidates_next(&all)
-                                      : sticks ? balance_by_client(&balance)
-                                               : balance_draw(&balance, &walk->generator);
+    const struct endpoint *endpoint;
+    if (branches)
+        endpoint = candidates_next(&all);
+    else
+        endpoint = sticks ? balance_by_client(&balance) : balance_draw(&balance, &walk->generator);
     if (!endpoint)
         refuse(walk, &route, reason_for_no_endpoint(balance));
     for (; endpoint; endpoint = branches ? candidates_next(&all) : NULL) {

@@ -41,9 +41,9 @@ static size_t index_of(const json_t *variables, const char *name)
 
 char *container_variable(const json_t *container, const char *name)
 {
-    const json_t *variables = JSON_AT(container, "env");
+    const json_t *variable = json_find_named(JSON_AT(container, "env"), name);
     AUTO_BUFFER struct buffer plain = {0};
-    for (const char *at = JSON_TEXT(json_array_get(variables, index_of(variables, name)), "value"); *at; at++) {
+    for (const char *at = JSON_TEXT(variable, "value"); *at; at++) {
         at += at[0] == '$' && at[1] == '$';
         buffer_add_byte(&plain, (uint8_t)*at);
     }

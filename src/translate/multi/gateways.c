@@ -8,9 +8,7 @@
 
 static const json_t *hbone_listener(const json_t *object, bool must_terminate)
 {
-    size_t i;
-    json_t *listeners = JSON_AT(object, "spec", "listeners"), *listener;
-    json_array_foreach (listeners, i, listener) {
+    JSON_FOR_EACH (listener, JSON_AT(object, "spec", "listeners")) {
         if (text_equal(JSON_TEXT(listener, "protocol"), "HBONE") &&
             (!must_terminate || text_equal(JSON_TEXT(listener, "tls", "mode"), "Terminate")))
             return listener;
@@ -41,8 +39,10 @@ struct network_gateways network_gateways_read(const struct translator *translato
     const char *network = object_label(object, NETWORK_LABEL), *name = object_name(object);
     const json_t *listener = hbone_listener(object, is_remote), *addresses = JSON_AT(object, "status", "addresses");
     uint16_t port = 0;
-    if (!text_equal(JSON_TEXT(object, "spec", "gatewayClassName"), is_remote ? EAST_WEST_CLASS : DECLARED_CLASS) ||
-        !is_fit_for_name(network) || !listener || (!is_remote && !port_from_json(JSON_AT(listener, "port"), &port)))
+    bool is_of_class =
+        text_equal(JSON_TEXT(object, "spec", "gatewayClassName"), is_remote ? EAST_WEST_CLASS : DECLARED_CLASS);
+    bool listens = listener && (is_remote || port_from_json(JSON_AT(listener, "port"), &port));
+    if (!is_of_class || !listens || !is_fit_for_name(network))
         return (struct network_gateways){0};
     const char *usual_account = arena_printf(arena, "%s%s", name, is_remote ? "" : "-" DECLARED_CLASS);
     const struct network_gateway common = {

@@ -19,7 +19,8 @@ struct network_gateways {
     uint32_t count;
 };
 
-/* Those that a Gateway stands for, which is mostly none. They live in `arena`. */
+/* Those that a Gateway stands for, which is mostly none. They live in `arena`. A remote cluster's translator finds its
+ * east-west gateways, and the local one those that are declared by the class istio-remote. */
 struct network_gateways network_gateways_read(const struct translator *translator, struct arena *arena,
                                               const json_t *object);
 /* From the workload that a remote cluster's translator gave, which it borrows from. */

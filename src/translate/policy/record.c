@@ -72,6 +72,7 @@ struct error *policy_record_read(const struct policy_kind *kind, const struct tr
     if (old && old->valid)
         return refuse(old, &fault, "the last valid version stays in force");
 
+    /* Its valid parts may be too large as well. With nothing salvaged, it always fits. */
     for (enum salvage salvage = SALVAGE_VALID_PARTS;; salvage = SALVAGE_NOTHING) {
         const char *effect = NULL;
         AUTO_JSON json_t *stand_in = kind->stand_in(spec, cluster_is_root(translator, scope), salvage, &effect);

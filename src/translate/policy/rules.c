@@ -201,7 +201,7 @@ static struct section read_condition(struct compiler *compiler, const json_t *co
     return section;
 }
 
-/* Says so if the rule needs HTTP, which keeps it from allowing anything. */
+/* Fails, with a notice, if the rule needs HTTP, which keeps it from allowing anything. */
 static bool check_allow(struct compiler *compiler, const struct sections *sections)
 {
     VECTOR_FOR_EACH (section, sections) {
@@ -341,12 +341,10 @@ static bool compile_rule(struct compiler *compiler, const json_t *rule, size_t i
     AUTO_VECTOR struct sections sections = {0};
     read_list(compiler, rule, path, "to", "operation", &sections);
     read_list(compiler, rule, path, "from", "source", &sections);
-    size_t i;
-    json_t *conditions = JSON_AT(rule, "when"), *condition;
-    json_array_foreach (conditions, i, condition) {
+    JSON_FOR_EACH (condition, JSON_AT(rule, "when")) {
         if (json_is_null(condition))
             continue;
-        const char *condition_path = arena_printf(compiler->arena, "%s.when[%zu]", path, i);
+        const char *condition_path = arena_printf(compiler->arena, "%s.when[%zu]", path, condition_index);
         VECTOR_PUSH(&sections, read_condition(compiler, condition, condition_path));
     }
     if (compiler->policy->action == POLICY_DENY)

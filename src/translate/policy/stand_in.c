@@ -108,9 +108,8 @@ static json_t *widen_list(const json_t *rule, const char *list, const char *name
  * other conditions at their indexes. */
 static json_t *widen_rule(const json_t *rule)
 {
-    json_t *conditions = json_array(), *given = JSON_AT(rule, "when"), *condition;
-    size_t i;
-    json_array_foreach (given, i, condition) {
+    json_t *conditions = json_array();
+    JSON_FOR_EACH (condition, JSON_AT(rule, "when")) {
         AUTO_JSON json_t *alone = json_pack("{s:[O]}", "when", condition);
         json_array_append(conditions, rule_is_valid(alone) ? condition : json_null());
     }
@@ -137,9 +136,8 @@ static json_t *denying_rules(const json_t *guess, enum salvage salvage, const ch
         *ret_effect = "it denies everything";
         return json_pack("[{}]");
     }
-    json_t *rules = json_array(), *given = JSON_AT(guess, "rules"), *rule;
-    size_t i;
-    json_array_foreach (given, i, rule)
+    json_t *rules = json_array();
+    JSON_FOR_EACH (rule, JSON_AT(guess, "rules"))
         json_array_append_new(rules, widen_rule(rule));
     *ret_effect = json_array_size(rules) > 0 ? "its rules deny without their unreadable parts" : "it denies nothing";
     return rules;
@@ -157,11 +155,10 @@ static bool is_certain(const json_t *spec, const json_t *guess)
 
 static json_t *allowing_rules(const json_t *spec, const json_t *guess, enum salvage salvage, const char **ret_effect)
 {
-    json_t *rules = json_array(), *rule;
+    json_t *rules = json_array();
     json_t *given = salvage == SALVAGE_VALID_PARTS && is_certain(spec, guess) ? JSON_AT(spec, "rules") : NULL;
     *ret_effect = "it allows nothing";
-    size_t i;
-    json_array_foreach (given, i, rule) {
+    JSON_FOR_EACH (rule, given) {
         bool is_valid = rule_is_valid(rule);
         json_array_append(rules, is_valid ? rule : json_null());
         if (is_valid)
@@ -183,8 +180,7 @@ json_t *authorization_stand_in(const json_t *spec, bool in_root UNUSED, enum sal
     if (is_word(action, "AUDIT") || is_word(action, "CUSTOM") || (has_targets && !json_object_get(guess, "selector")))
         return NULL;
     bool allows = action ? is_word(action, "ALLOW") : json_is_object(guess) && !holds_any(guess, says_deny);
-    /* With an action that could be either, both what the rules match and what they do not may be meant to be refused.
-     */
+    /* An action that could be either may mean to refuse what the rules match, or what they do not. */
     json_t *rules = allows ? allowing_rules(spec, guess, salvage, ret_effect)
                            : denying_rules(guess, says_deny(action) ? salvage : SALVAGE_NOTHING, ret_effect);
     json_t *written = JSON_AT(spec, "selector"); /* An empty one selects nothing, which is never to be guessed. */

@@ -33,9 +33,7 @@ static void read_stored(struct service_record *service, struct service_host *hos
 {
     struct ip_range *ranges = ARENA_NEW(&service->base.arena, struct ip_range, FAMILY_COUNT);
     host->addresses = ranges;
-    size_t i;
-    json_t *item;
-    json_array_foreach (stored, i, item) {
+    JSON_FOR_EACH (item, stored) {
         struct ip_addr ip;
         if (host->address_count == FAMILY_COUNT || !text_equal(JSON_TEXT(item, "host"), host->written) ||
             !ip_addr_parse(slice_of_text(JSON_TEXT(item, "value")), &ip) || ip.len == ranges[0].addr.len)

@@ -206,9 +206,7 @@ static void read_endpoints(struct slice_record *slice, json_t *endpoints)
 static void read_ports(struct slice_record *slice, json_t *ports)
 {
     slice->ports = ARENA_NEW(&slice->base.arena, struct named_port, json_array_size(ports));
-    size_t i;
-    json_t *port;
-    json_array_foreach (ports, i, port) {
+    JSON_FOR_EACH (port, ports) {
         uint16_t number;
         if (port_is_tcp(port) && port_from_json(JSON_AT(port, "port"), &number))
             slice->ports[slice->port_count++] =

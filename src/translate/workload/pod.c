@@ -83,27 +83,20 @@ static bool read_ips(const json_t *status, struct pod *pod)
 
 static bool is_ready(const json_t *object)
 {
-    size_t i;
-    json_t *conditions = JSON_AT(object, "status", "conditions"), *condition;
-    json_array_foreach (conditions, i, condition) {
-        if (text_equal(JSON_TEXT(condition, "type"), "Ready"))
-            return text_equal(JSON_TEXT(condition, "status"), "True");
-    }
-    return false;
+    const json_t *ready = json_find_by(JSON_AT(object, "status", "conditions"), "type", "Ready");
+    return text_equal(JSON_TEXT(ready, "status"), "True");
 }
 
 static const json_t *controller_of(const json_t *object)
 {
-    size_t i;
-    json_t *owners = JSON_AT(object, "metadata", "ownerReferences"), *owner;
-    json_array_foreach (owners, i, owner) {
+    JSON_FOR_EACH (owner, JSON_AT(object, "metadata", "ownerReferences")) {
         if (json_is_true(JSON_AT(owner, "controller")))
             return owner;
     }
     return NULL;
 }
 
-/* A CronJob names each Job after its scheduled time. */
+/* A CronJob names each Job after its scheduled time: 8 digits of minutes since 1970, or once 10 of seconds. */
 static struct slice without_schedule(const char *job)
 {
     const char *dash = strrchr(job, '-');
