@@ -14,8 +14,6 @@
 #include "translate/waypoint/gateway.h"
 #include "translate/workload/pod.h"
 
-#include <stdio.h>
-
 static const struct reader_of_kind *const readers[KIND_COUNT] = {
     [KIND_NAMESPACE] = &namespace_reader,
     [KIND_NODE] = &node_reader,
@@ -166,7 +164,7 @@ static bool confines_entries(const json_t *visibility)
     return confines;
 }
 
-const char *translator_extension_in_use(const struct translator *translator)
+char *translator_extension_in_use(const struct translator *translator)
 {
     const struct mesh_config *config = translator->settings.config;
     const struct {
@@ -179,19 +177,11 @@ const char *translator_extension_in_use(const struct translator *translator)
         {"istio.io/use-waypoint-canary", translator->canary_count > 0},
     };
     AUTO_BUFFER struct buffer names = {0};
-    size_t combination = 0;
     for (size_t i = 0; i < ARRAY_LEN(features); i++) {
-        if (!features[i].in_use)
-            continue;
-        buffer_printf(&names, "%s%s", combination ? " or " : "", features[i].name);
-        combination |= (size_t)1 << i;
+        if (features[i].in_use)
+            buffer_printf(&names, "%s%s", names.len > 0 ? " or " : "", features[i].name);
     }
-    /* One for each combination, since callers keep the text and compare its address. */
-    static char texts[1 << ARRAY_LEN(features)][128];
-    if (combination == 0)
-        return NULL;
-    snprintf(texts[combination], sizeof(texts[0]), "%s", buffer_text(&names));
-    return texts[combination];
+    return names.len > 0 ? buffer_take_text(&names) : NULL;
 }
 
 bool translator_reads(enum kind kind)

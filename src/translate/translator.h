@@ -97,8 +97,8 @@ bool translator_awaits_addresses(const struct translator *translator);
 size_t translator_invalid_count(const struct translator *translator);
 /* How many objects had a remark when their status was last planned. */
 size_t translator_remarked_count(const struct translator *translator);
-/* The features in use that only Lateen's proxy enforces, as static text, or NULL. */
-const char *translator_extension_in_use(const struct translator *translator);
+/* The features in use that only Lateen's proxy enforces, as text that the caller frees, or NULL. */
+char *translator_extension_in_use(const struct translator *translator) MUST_USE;
 
 /* For the CA. These follow puts and deletes at once, and count every pod that has not failed, with or without an IP.
  * The strings are borrowed until the translator next changes. */

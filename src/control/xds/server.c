@@ -71,11 +71,12 @@ static void on_removed(void *context, enum translated_type type, const char *nam
     catalog_remove(catalog_to_change(context, type), name);
 }
 
-static void follow_extension(struct xds_shared *shared, const char *extension)
+static void follow_extension(struct xds_shared *shared, const struct translator *translator)
 {
-    if (extension == shared->extension)
+    AUTO_FREE char *before = shared->extension;
+    shared->extension = translator_extension_in_use(translator);
+    if (text_equal(before, shared->extension))
         return;
-    shared->extension = extension;
     LIST_FOR_EACH (struct xds_stream, stream, &shared->streams, link)
         xds_stream_warn_if_limited(stream);
 }
@@ -87,7 +88,7 @@ void xds_server_update(struct xds_server *server, struct translator *translator,
     translator_flush(translator, &(struct translator_output){on_changed, on_removed, server});
     for (size_t type = 0; is_new && type < XDS_TYPE_COUNT; type++)
         catalog_end_refill(&server->shared.catalogs[type]);
-    follow_extension(&server->shared, translator_extension_in_use(translator));
+    follow_extension(&server->shared, translator);
     server->has_unpushed_changes |= is_new;
     if (!timer_is_running(server->push_pause))
         push(server);
@@ -122,6 +123,7 @@ void xds_server_free(struct xds_server *server)
         catalog_done(&server->shared.catalogs[type]);
     timer_free(server->shared.page_expiry);
     timer_free(server->push_pause);
+    free(server->shared.extension);
     free(server);
 }
 

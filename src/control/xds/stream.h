@@ -19,7 +19,7 @@ struct xds_shared {
     struct list streams;
     struct quota quota;
     struct xds_counters counters;
-    const char *extension; /* As translator_extension_in_use. */
+    char *extension; /* As translator_extension_in_use. */
 };
 
 struct type_state {

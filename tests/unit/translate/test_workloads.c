@@ -77,10 +77,16 @@ TEST(test_enrolment_is_the_agents_word_and_pods_may_share_a_node)
                       "{protocol: TCP, networkMode: HostNetwork, workloadIps: [10.0.0.1]}");
 }
 
+static void assert_extensions(const struct mirror *mirror, const char *expected)
+{
+    AUTO_FREE char *in_use = translator_extension_in_use(mirror->translator);
+    assert_string_equal(in_use ? in_use : "none", expected);
+}
+
 TEST(test_features_that_travel_as_extensions)
 {
     static const char *const cases[][3] = {
-        {"outboundTrafficPolicy: {mode: ALLOW_ANY, audit: true}", "outboundTrafficPolicy: null", NULL},
+        {"outboundTrafficPolicy: {mode: ALLOW_ANY, audit: true}", "outboundTrafficPolicy: null", "none"},
         {"outboundTrafficPolicy: {mode: REGISTRY_ONLY}", "outboundTrafficPolicy: RegistryOnly",
          "outboundTrafficPolicy"},
         {"outboundTrafficPolicy: {mode: REGISTRY_ONLY, audit: true}", "outboundTrafficPolicy: Audit",
@@ -91,9 +97,10 @@ TEST(test_features_that_travel_as_extensions)
         mirror_put(&mirror, KIND_POD, "shop/a", RUNNING);
         assert_fields(workload_to_json(mirror_pod(&mirror, "shop/a")), cases[i][1]);
         mirror_put(&mirror, KIND_SERVICE, "shop/cart", "spec: {sessionAffinity: ClientIP}");
-        assert_non_null(strstr(translator_extension_in_use(mirror.translator), "sessionAffinity"));
+        AUTO_FREE char *in_use = translator_extension_in_use(mirror.translator);
+        assert_non_null(strstr(in_use, "sessionAffinity"));
         mirror_put(&mirror, KIND_SERVICE, "shop/cart", "");
-        assert_true(text_equal(translator_extension_in_use(mirror.translator), cases[i][2]));
+        assert_extensions(&mirror, cases[i][2]);
     }
 }
 
@@ -194,12 +201,12 @@ TEST(test_features_that_ztunnel_lacks)
         mirror_with_config("serviceEntryVisibility: {policies: [visibility: NAMESPACE]}");
     const char *both = "serviceEntryVisibility or istio.io/use-waypoint-canary";
     mirror_put(&mirror, KIND_SERVICE, "shop/cart", CANARY);
-    assert_string_equal(translator_extension_in_use(mirror.translator), both);
+    assert_extensions(&mirror, both);
     mirror_put(&mirror, KIND_NAMESPACE, "shop", CANARY);
     mirror_delete(&mirror, KIND_SERVICE, "shop/cart");
-    assert_string_equal(translator_extension_in_use(mirror.translator), both);
+    assert_extensions(&mirror, both);
     mirror_delete(&mirror, KIND_NAMESPACE, "shop");
-    assert_string_equal(translator_extension_in_use(mirror.translator), "serviceEntryVisibility");
+    assert_extensions(&mirror, "serviceEntryVisibility");
 }
 
 TEST(test_unready_pods_are_published_by_one_service_alone)
