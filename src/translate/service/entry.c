@@ -10,6 +10,15 @@
 
 #define CONNECT_STRATEGY_ANNOTATION "istio.io/connect-strategy"
 
+/* In bytes, but for the last. */
+enum {
+    MAX_EXPANSION = 64 * MIB,
+    MEMBERSHIP_SIZE = 80, /* Beside its host name: a namespace, and framing. */
+    PORT_SIZE = 10,
+    LABEL_SIZE = 32,
+    PODS_OF_A_SELECTOR = 1000,
+};
+
 static void note(struct service_entry *entry, const char *field, const char *text)
 {
     record_note(&entry->service.base, NOTICE_IGNORED, field, text);
@@ -193,12 +202,36 @@ static void read_spec(const struct translator *translator, struct service_entry 
     note_location(entry, object);
 }
 
+static size_t total_length(const json_t *texts)
+{
+    size_t total = 0;
+    JSON_FOR_EACH (text, texts)
+        total += json_string_length(text) + 1;
+    return total;
+}
+
+/* Each member lists every port under every host, and each host has every alternative name. So lists that are within
+ * their own limits can multiply to gigabytes, here and in every proxy. */
+static size_t estimate_expansion(const json_t *object)
+{
+    const json_t *spec = JSON_AT(object, "spec"), *hosts = JSON_AT(spec, "hosts");
+    size_t host_count = json_array_size(hosts), endpoints = json_array_size(JSON_AT(spec, "endpoints"));
+    size_t members = JSON_AT(spec, "workloadSelector") ? PODS_OF_A_SELECTOR : endpoints;
+    size_t membership = MEMBERSHIP_SIZE + json_array_size(JSON_AT(spec, "ports")) * PORT_SIZE;
+    size_t labels = max_size(endpoints, host_count) * json_object_size(object_labels(object)) * LABEL_SIZE;
+    return members * (total_length(hosts) + host_count * membership) + labels +
+           host_count * total_length(JSON_AT(spec, "subjectAltNames"));
+}
+
 static struct error *entry_read(const struct translator *translator, struct scope *scope, const json_t *object,
                                 void *old UNUSED, void **ret_record)
 {
     AUTO_RECORD struct service_entry *entry = RECORD_NEW(struct service_entry, KIND_SERVICE_ENTRY, scope, object);
     if (!record_note_if_foreign(translator, &entry->service.base, object)) {
         TRY(refuse_invalid_spec(KIND_SERVICE_ENTRY, object));
+        if (estimate_expansion(object) > MAX_EXPANSION)
+            return refuse_field(KIND_SERVICE_ENTRY, object, "spec",
+                                "is too large to send to the proxies; give it fewer hosts, ports or endpoints");
         read_spec(translator, entry, scope, object);
     }
     *ret_record = TAKE_PTR(entry);

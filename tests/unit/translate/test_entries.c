@@ -208,6 +208,57 @@ TEST(test_an_invalid_entry_keeps_its_last_version)
     assert_int_equal(translator_invalid_count(mirror.translator), 1);
 }
 
+struct bulk {
+    int hosts, ports, endpoints, alt_names, labels; /* With no endpoints, it has a selector. */
+    bool fits;
+};
+
+static json_t *bulky_entry(const struct bulk *bulk)
+{
+    json_t *entry = make_object(KIND_SERVICE_ENTRY, "shop/api", "spec: {resolution: STATIC}");
+    json_t *hosts = json_array(), *ports = json_array(), *endpoints = json_array(), *names = json_array();
+    json_t *labels = json_ensure_object(JSON_AT(entry, "metadata"), "labels"), *spec = JSON_AT(entry, "spec");
+    for (int i = 0; i < bulk->hosts; i++)
+        json_array_append_new(hosts, json_sprintf("h%d.example.com", i));
+    for (int i = 0; i < bulk->ports; i++)
+        json_array_append_new(ports, json_pack("{so si}", "name", json_sprintf("p%d", i), "number", i + 1));
+    for (int i = 0; i < bulk->endpoints; i++)
+        json_array_append_new(endpoints, json_pack("{so}", "address", json_sprintf("fd00::%x", i)));
+    for (int i = 0; i < bulk->alt_names; i++)
+        json_array_append_new(names, json_sprintf("%0500d", i));
+    for (int i = 0; i < bulk->labels; i++) {
+        AUTO_FREE char *key = xasprintf("l%d", i);
+        json_object_set_new(labels, key, json_string("x"));
+    }
+    json_object_update_new(spec, json_pack("{so so so so}", "hosts", hosts, "ports", ports, "endpoints", endpoints,
+                                           "subjectAltNames", names));
+    if (bulk->endpoints == 0)
+        json_object_set_new(spec, "workloadSelector", json_pack("{s{ss}}", "labels", "app", "a"));
+    return entry;
+}
+
+TEST(test_an_entry_whose_lists_multiply_too_far_is_refused)
+{
+    static const struct bulk cases[] = {
+        {.hosts = 256, .ports = 256, .endpoints = 4096},
+        {.hosts = 256, .ports = 256, .endpoints = 16, .fits = true},
+        {.hosts = 64, .ports = 10, .endpoints = 4096, .labels = 20, .fits = true},
+        {.hosts = 256, .ports = 256},
+        {.hosts = 256, .ports = 10, .fits = true},
+        {.hosts = 256, .ports = 1, .endpoints = 1, .alt_names = 1000},
+        {.hosts = 1, .ports = 1, .endpoints = 4096, .labels = 1000},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        AUTO_TRANSLATOR struct translator *translator = translator_new(NULL);
+        AUTO_JSON json_t *entry = bulky_entry(&cases[i]);
+        struct error *error = translator_put(translator, KIND_SERVICE_ENTRY, entry);
+        if (cases[i].fits)
+            assert_ok(error);
+        else
+            assert_fails(error, "ServiceEntry shop/api: spec: is too large");
+    }
+}
+
 TEST(test_a_service_keeps_its_address)
 {
     AUTO_MIRROR struct mirror mirror = mirror_new(NULL);
@@ -251,6 +302,7 @@ int main(void)
         cmocka_unit_test(test_visibility_follows_the_namespace),
         cmocka_unit_test(test_what_has_no_effect_is_reported),
         cmocka_unit_test(test_an_invalid_entry_keeps_its_last_version),
+        cmocka_unit_test(test_an_entry_whose_lists_multiply_too_far_is_refused),
         cmocka_unit_test(test_a_service_keeps_its_address),
         cmocka_unit_test(test_endpoints_that_are_not_reached_as_written_are_reported),
     };
