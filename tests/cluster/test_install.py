@@ -2,10 +2,12 @@
 
 import contextlib
 import json
+import shutil
 
 import pytest
+import yaml
 
-from cluster import SYSTEM, wait_until
+from cluster import CHART, SYSTEM, wait_until
 from harness import lateen
 from manifests import from_accounts, policy
 from rollouts import streams_between
@@ -165,6 +167,17 @@ def test_an_image_that_cannot_be_had_is_named_and_nothing_is_left(bare):
     assert lateen("install", "--timeout", "soon", check=False).returncode == 2
     bare.lateen("uninstall", "--timeout", "30s")
     wait_until(lambda: inventory(bare) <= objects, "every object to go")
+
+
+def test_a_release_of_the_pushed_chart_keeps_its_image(bare, tmp_path):
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    values = yaml.safe_load((chart / "values.yaml").read_text())
+    values["image"].update(repository="registry.example.com/team/lateen", digest=f"sha256:{64 * '0'}")
+    (chart / "values.yaml").write_text(yaml.safe_dump(values))
+    bare.helm("install", "lateen", chart, "--create-namespace", "--set",
+              "control.replicas=0,agent.enabled=false,proxy.enabled=false")
+    manifests = bare.lateen("install", "--dry-run", "--set", "log.level=debug").stdout
+    assert "@" + values["image"]["digest"] in manifests and "localhost/lateen" not in manifests
 
 
 def test_a_failed_upgrade_is_named_and_uninstall_does_not_stick_on_it(bare):

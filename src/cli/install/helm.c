@@ -91,6 +91,19 @@ static struct error *run_for_json(const struct helm *helm, const char *const *ar
     return NULL;
 }
 
+/* The chart that `make push` pushes names its image itself. The chart in this program does not, so applying it over
+ * such a release would lose the image. */
+static struct error *keep_charts_image(const struct helm *helm, const char *name, json_t *values)
+{
+    if (*JSON_TEXT(values, "image", "repository"))
+        return NULL;
+    AUTO_JSON json_t *all = NULL;
+    TRY(run_for_json(helm, WORDS("get", "values", name, "--all", "--output=json"), &all));
+    if (*JSON_TEXT(all, "image", "repository"))
+        json_object_set(values, "image", JSON_AT(all, "image"));
+    return NULL;
+}
+
 struct error *helm_list(struct helm *helm, json_t **ret_releases)
 {
     AUTO_JSON json_t *all = NULL, *ours = json_array();
@@ -103,6 +116,7 @@ struct error *helm_list(struct helm *helm, json_t **ret_releases)
             continue;
         TRY(run_for_json(helm, WORDS("get", "values", JSON_TEXT(release, "name"), "--output=json"), &values));
         json_object_set_new(release, "values", values);
+        TRY(keep_charts_image(helm, JSON_TEXT(release, "name"), values));
         json_array_append(ours, release);
     }
     *ret_releases = TAKE_PTR(ours);

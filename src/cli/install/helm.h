@@ -12,7 +12,7 @@ struct helm {
 };
 void helm_done(struct helm *helm);
 
-/* A release is {"name", "app_version", "values"}, with only the values that were given. */
+/* A release is {"name", "app_version", "values"}, with only the values that were given, and the image. */
 struct error *helm_list(struct helm *helm, json_t **ret_releases) MUST_USE;
 /* Appends the manifests. EINVAL means that the chart refuses the values. */
 struct error *helm_render(struct helm *helm, const json_t *release, struct buffer *out) MUST_USE;
