@@ -148,6 +148,10 @@ def test_the_checks_stop_an_install_that_would_not_work(bare, new_namespace):
 
     strict = new_namespace(meshed=False, labels={"pod-security.kubernetes.io/enforce": "baseline"})
     assert complaints("--system-namespace", strict.name) == (1, {"LAT0202"})
+
+    west = new_namespace(meshed=False, labels={"topology.istio.io/network": "west"})
+    assert complaints("--dry-run", "-i", west.name, "--set", "network=east") == (0, {"LAT0206"})
+    assert complaints("--dry-run", "-i", west.name, "--set", "network=west") == (0, set())
     assert inventory(lab) <= objects
 
 

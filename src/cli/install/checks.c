@@ -3,6 +3,7 @@
 #include "cli/analyze/analysis.h"
 #include "cli/install/releases.h"
 #include "cli/view/parts.h"
+#include "kube/conventions/east_west.h"
 
 enum { OLDEST_MINOR_VERSION = 30 };
 
@@ -16,7 +17,8 @@ static const struct finding_type
     istio_on_nodes = {"LAT0203", FINDING_ERROR, MIGRATION_GUIDE},
     istiod_runs = {"LAT0204", FINDING_INFO, "nothing; the two share the CA, and neither touches the other's objects"},
     envoys_run = {"LAT0205", FINDING_WARNING,
-                  "keep istiod for as long as there are any, or their policies stop working"};
+                  "keep istiod for as long as there are any, or their policies stop working"},
+    other_network = {"LAT0206", FINDING_WARNING, "set the label, since it alone says which network the pods are on"};
 
 static const struct place the_cluster = {.kind = "Cluster"};
 
@@ -171,6 +173,22 @@ static struct error *check_nodes(struct cluster *cluster, const char *namespace,
     return NULL;
 }
 
+/* The value names only the gateway's network, so by itself it leaves the cluster with no gateway. */
+static struct error *check_network(struct cluster *cluster, const char *namespace, const json_t *release,
+                                   struct findings *findings)
+{
+    const char *network = JSON_TEXT(release, "values", "network");
+    if (!*network)
+        return NULL;
+    struct object_ref ref = {KIND_NAMESPACE, NULL, namespace};
+    AUTO_JSON json_t *object = NULL;
+    TRY(cluster_get_object(cluster, ref, &object));
+    if (!text_equal(object_label(object, NETWORK_LABEL), network))
+        findings_add(findings, &other_network, place_in(ref, NULL),
+                     "the value network is %s, but it lacks the label " NETWORK_LABEL "=%s", network, network);
+    return NULL;
+}
+
 struct error *checks_run(struct cluster *cluster, const char *namespace, const json_t *steps, struct findings *findings)
 {
     TRY(check_version(cluster, findings));
@@ -180,5 +198,6 @@ struct error *checks_run(struct cluster *cluster, const char *namespace, const j
     const json_t *last = json_array_get(steps, json_array_size(steps) - 1);
     if (release_has(last, "agent") || release_has(last, "proxy"))
         TRY(check_nodes(cluster, namespace, last, findings));
+    TRY(check_network(cluster, namespace, last, findings));
     return check_istio(cluster, last, findings);
 }
