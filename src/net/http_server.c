@@ -1,173 +1,29 @@
-/* evhttp parses and writes. It has no limit on connections and none on a request's whole duration, so those are kept
- * here. A connection carries one request. */
+/* evhttp parses and writes, and http_connections.c keeps the limits. */
 #include "net/http_server.h"
 
 #include "base/arena.h"
-#include "base/clock.h"
-#include "base/list.h"
 #include "base/metrics.h"
 #include "base/text.h"
+#include "net/http_connections.h"
 #include "net/listener.h"
-#include "net/loop.h"
-#include "net/tls/context.h"
 
 #include <event2/buffer.h>
-#include <event2/bufferevent.h>
-#include <event2/bufferevent_ssl.h>
-#include <event2/http.h>
 #include <event2/keyvalq_struct.h>
 
-enum {
-    MAX_CONNECTIONS = 256,
-    MAX_HEADER_BYTES = 32 * KIB,
-    DEFAULT_MAX_BODY_BYTES = 64 * KIB,
-    /* Once all connections together have brought this much, only small requests get through. */
-    MAX_RECEIVED_BYTES = 32 * MIB,
-    SMALL_REQUEST_BYTES = 128 * KIB,
-    REQUEST_TIMEOUT_MS = SECONDS(10),
-    REPLY_TIMEOUT_MS = SECONDS(60),
-};
+#define DEFAULT_MAX_BODY_BYTES (64 * KIB)
 
 struct http_server {
     struct event_base *loop;
     struct evhttp *http;
     struct http_server_options options;
-    struct list connections; /* Oldest first. */
-    size_t connection_count;
-    size_t received_bytes;
-    SSL_CTX *tls; /* NULL for plain HTTP. */
-};
-
-struct connection {
-    struct list link;
-    struct http_server *server;
-    struct bufferevent *stream;
-    struct event *opened;
-    struct evhttp_connection *inner; /* NULL until `opened` has run. Until then, a reference to `stream` is held. */
-    struct timer *deadline;
-    size_t received_bytes;
-    struct http_request *request; /* While a route has it. */
+    struct http_connections *connections;
 };
 
 struct http_request {
     struct evhttp_request *inner;
-    struct connection *connection; /* NULL if the client has gone. */
-    struct ip_port peer;
+    struct http_claim claim;
     struct arena arena;
 };
-
-static void connection_forget(struct connection *connection)
-{
-    if (connection->request)
-        connection->request->connection = NULL;
-    if (!connection->inner)
-        bufferevent_decref(connection->stream);
-    list_remove(&connection->link);
-    connection->server->connection_count--;
-    connection->server->received_bytes -= connection->received_bytes;
-    event_free(connection->opened);
-    timer_free(connection->deadline);
-    free(connection);
-}
-
-static void on_input(struct evbuffer *input UNUSED, const struct evbuffer_cb_info *change, void *context)
-{
-    struct connection *connection = context;
-    connection->received_bytes += change->n_added;
-    connection->server->received_bytes += change->n_added;
-    if (change->n_added > 0 && connection->server->received_bytes > MAX_RECEIVED_BYTES &&
-        connection->received_bytes > SMALL_REQUEST_BYTES && !connection->request) {
-        bufferevent_disable(connection->stream, EV_READ);
-        timer_start(connection->deadline, 0);
-    }
-}
-
-static void on_connection_closed(struct evhttp_connection *inner UNUSED, void *context)
-{
-    struct connection *connection = context;
-    evbuffer_remove_cb(bufferevent_get_input(connection->stream), on_input, connection);
-    connection_forget(connection);
-}
-
-static void connection_close(void *context)
-{
-    struct connection *connection = context;
-    evhttp_connection_free(connection->inner);
-}
-
-/* The oldest that no route is working on goes, so that idle clients cannot keep a probe out. */
-static void make_room(struct http_server *server)
-{
-    LIST_FOR_EACH (struct connection, connection, &server->connections, link) {
-        if (connection->inner && !connection->request) {
-            connection_close(connection);
-            return;
-        }
-    }
-}
-
-/* libevent 2.1 does not announce a new connection. It does make it the argument of its stream's callbacks, and this
- * runs before the loop next polls, so before any input. There is no argument if evhttp could not watch the socket,
- * and has given it up. */
-static void on_connection_opened(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
-{
-    struct connection *connection = context;
-    void *inner;
-    bufferevent_getcb(connection->stream, NULL, NULL, NULL, &inner);
-    if (!inner) {
-        connection_forget(connection);
-        return;
-    }
-    connection->inner = inner;
-    bufferevent_decref(connection->stream);
-    evhttp_connection_set_closecb(connection->inner, on_connection_closed, connection);
-    evbuffer_add_cb(bufferevent_get_input(connection->stream), on_input, connection);
-    timer_start(connection->deadline, REQUEST_TIMEOUT_MS);
-    if (connection->server->connection_count > MAX_CONNECTIONS)
-        make_room(connection->server);
-}
-
-static struct bufferevent *stream_new(const struct http_server *server)
-{
-    if (!server->tls)
-        return bufferevent_socket_new(server->loop, -1, 0);
-    return bufferevent_openssl_socket_new(server->loop, -1, tls_server_new_for_http1(server->tls),
-                                          BUFFEREVENT_SSL_ACCEPTING, BEV_OPT_CLOSE_ON_FREE);
-}
-
-static struct bufferevent *on_stream_needed(struct event_base *loop, void *context)
-{
-    struct http_server *server = context;
-    struct connection *connection = NEW(struct connection);
-    *connection = (struct connection){
-        .server = server,
-        .stream = must_allocate(stream_new(server)),
-        .opened = must_allocate(event_new(loop, -1, 0, on_connection_opened, connection)),
-        .deadline = timer_new(loop, connection_close, connection),
-    };
-    /* evhttp would buffer a chunk's size line without end. */
-    bufferevent_setwatermark(connection->stream, EV_READ, 0, server->options.max_body_bytes + 2 * MAX_HEADER_BYTES);
-    bufferevent_incref(connection->stream);
-    list_append(&server->connections, &connection->link);
-    server->connection_count++;
-    event_active(connection->opened, 0, 0);
-    return connection->stream;
-}
-
-static struct http_request *request_new(struct http_server *server, struct evhttp_request *inner)
-{
-    struct http_request *request = NEW(struct http_request);
-    request->inner = inner;
-    LIST_FOR_EACH (struct connection, connection, &server->connections, link) {
-        if (connection->inner == evhttp_request_get_connection(inner)) {
-            request->connection = connection;
-            connection->request = request;
-            request->peer = socket_peer_address(bufferevent_getfd(connection->stream));
-            timer_stop(connection->deadline);
-        }
-    }
-    return request;
-}
 
 /* Zero for one that no route can take. */
 static unsigned method_of(const struct http_request *request)
@@ -195,9 +51,11 @@ static void refuse_method(struct http_request *request, unsigned methods)
 static void on_request(struct evhttp_request *inner, void *context)
 {
     struct http_server *server = context;
-    struct http_request *request = request_new(server, inner);
+    struct http_request *request = NEW(struct http_request);
+    request->inner = inner;
+    http_claim_begin(&request->claim, server->connections, inner);
     const char *path = http_request_path(request);
-    if (server->options.only_loopback && !ip_addr_is_loopback(&request->peer.ip)) {
+    if (server->options.only_loopback && !ip_addr_is_loopback(&request->claim.peer.ip)) {
         http_reply_text(request, 403, "this port serves only loopback\n");
         return;
     }
@@ -222,14 +80,10 @@ struct http_server *http_server_new(struct event_base *loop, const struct http_s
 {
     struct http_server *server = NEW(struct http_server);
     *server = (struct http_server){.loop = loop, .http = must_allocate(evhttp_new(loop)), .options = *options};
-    if (server->options.max_body_bytes == 0)
-        server->options.max_body_bytes = DEFAULT_MAX_BODY_BYTES;
-    list_init(&server->connections);
-    evhttp_set_max_headers_size(server->http, MAX_HEADER_BYTES);
-    evhttp_set_max_body_size(server->http, (ev_ssize_t)server->options.max_body_bytes);
+    size_t max_body_bytes = options->max_body_bytes ? options->max_body_bytes : DEFAULT_MAX_BODY_BYTES;
+    server->connections = http_connections_new(loop, server->http, max_body_bytes);
     evhttp_set_allowed_methods(server->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD | EVHTTP_REQ_POST | EVHTTP_REQ_PUT |
                                                  EVHTTP_REQ_DELETE | EVHTTP_REQ_PATCH | EVHTTP_REQ_OPTIONS);
-    evhttp_set_bevcb(server->http, on_stream_needed, server);
     evhttp_set_gencb(server->http, on_request, server);
     return server;
 }
@@ -239,9 +93,7 @@ void http_server_free(struct http_server *server)
     if (!server)
         return;
     evhttp_free(server->http);
-    LIST_FOR_EACH (struct connection, connection, &server->connections, link)
-        connection_forget(connection);
-    SSL_CTX_free(server->tls);
+    http_connections_free(server->connections);
     free(server);
 }
 
@@ -260,11 +112,9 @@ void http_server_adopt(struct http_server *server, int fd)
     struct evhttp_bound_socket *bound UNUSED = must_allocate(evhttp_bind_listener(server->http, listener));
 }
 
-void http_server_set_tls(struct http_server *server, SSL_CTX *tls)
+void http_server_set_tls(struct http_server *server, struct ssl_ctx_st *tls)
 {
-    SSL_CTX_up_ref(tls);
-    SSL_CTX_free(server->tls);
-    server->tls = tls;
+    http_connections_set_tls(server->connections, tls);
 }
 
 const char *http_request_path(const struct http_request *request)
@@ -316,7 +166,7 @@ struct slice http_request_body(const struct http_request *request)
 
 struct ip_port http_request_peer(const struct http_request *request)
 {
-    return request->peer;
+    return request->claim.peer;
 }
 
 void http_reply(struct http_request *request, int status, const char *content_type, struct slice body)
@@ -330,10 +180,7 @@ void http_reply(struct http_request *request, int status, const char *content_ty
         evhttp_add_header(headers, "WWW-Authenticate", "Bearer");
     if (body.len > 0 && evhttp_request_get_command(inner) != EVHTTP_REQ_HEAD)
         evbuffer_add(evhttp_request_get_output_buffer(inner), body.data, body.len);
-    if (request->connection) {
-        request->connection->request = NULL;
-        timer_start(request->connection->deadline, REPLY_TIMEOUT_MS);
-    }
+    http_claim_end(&request->claim);
     arena_done(&request->arena);
     free(request);
     evhttp_send_reply(inner, status, NULL, NULL);

@@ -11,6 +11,7 @@ library_sources += files(
   'http2/server.c',
   'http2/session.c',
   'http2/stream.c',
+  'http_connections.c',
   'http_proxy.c',
   'http_response.c',
   'http_server.c',
