@@ -10,8 +10,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* In place of a descriptor, for functions that can also work where the caller is. */
-enum { NETNS_CURRENT = -1 };
+/* In place of a descriptor, for functions that can also work where the caller is. It is not -1, so that a descriptor
+ * which is closed or was never opened fails, instead of aiming a pod's rules or sockets at the node. */
+enum { NETNS_CURRENT = -2 };
 
 /* The kernel reuses an identity once its namespace is gone, so it is unique only while something holds that. */
 struct netns_id {

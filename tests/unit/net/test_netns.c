@@ -56,6 +56,18 @@ TEST(test_only_a_network_namespace_opens)
     assert_int_equal(fd, -1);
 }
 
+TEST(test_a_closed_descriptor_does_not_mean_home)
+{
+    int closed = -1;
+    assert_ok(netns_create(&closed));
+    close_fd(&closed);
+    assert_fails(netns_enter(closed), "Bad file descriptor");
+    assert_fails(netns_identify(closed, &(struct netns_id){0}), "Bad file descriptor");
+    assert_int_equal(netns_socket(closed, AF_INET, SOCK_STREAM, 0), -1);
+    AUTO_CLOSE int at_home = netns_socket(NETNS_CURRENT, AF_INET, SOCK_STREAM, 0);
+    assert_return_code(at_home, errno);
+}
+
 TEST(test_a_sysctl_changes_one_namespace)
 {
     AUTO_CLOSE int other = -1;
@@ -76,6 +88,7 @@ int main(void)
         cmocka_unit_test(test_a_visit_ends_at_home),
         cmocka_unit_test(test_a_socket_belongs_where_it_was_made),
         cmocka_unit_test(test_only_a_network_namespace_opens),
+        cmocka_unit_test(test_a_closed_descriptor_does_not_mean_home),
         cmocka_unit_test(test_a_sysctl_changes_one_namespace),
     };
     return cmocka_run_group_tests(tests, isolate, end_isolation);
