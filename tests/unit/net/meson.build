@@ -1,2 +1,14 @@
-programs = ['grpc', 'http2', 'http_server', 'loop', 'netlink', 'netns', 'nft', 'unix_socket', 'x509']
+programs = [
+  'grpc',
+  'http2',
+  'http_response',
+  'http_server',
+  'loop',
+  'netlink',
+  'netns',
+  'nft',
+  'unix_socket',
+  'websocket',
+  'x509',
+]
 support = files('support.c')
