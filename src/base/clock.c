@@ -106,7 +106,10 @@ static bool take_unit(struct slice *in, double *ret_ms)
     static const struct {
         const char *name;
         double ms;
-    } units[] = {{"ns", 1e-6}, {"us", 1e-3}, {"ms", 1}, {"s", 1e3}, {"m", 60e3}, {"h", 3600e3}};
+    } units[] = {
+        {"ns", 1e-6}, {"us", 1e-3}, {"\u00b5s", 1e-3}, {"\u03bcs", 1e-3}, /* The micro sign, and the letter mu. */
+        {"ms", 1},    {"s", 1e3},   {"m", 60e3},       {"h", 3600e3},
+    };
     for (size_t i = 0; i < ARRAY_LEN(units); i++) {
         if (slice_take_prefix(in, units[i].name)) {
             *ret_ms = units[i].ms;
@@ -116,6 +119,19 @@ static bool take_unit(struct slice *in, double *ret_ms)
     return false;
 }
 
+/* Either side of the point may be empty, but not both. */
+static bool take_number(struct slice *in, double *ret)
+{
+    size_t before = in->len;
+    struct slice digits = take_digits(in);
+    double fraction = take_fraction(in);
+    uint64_t whole = 0;
+    if (digits.len > 0 ? !slice_parse_uint(digits, UINT64_MAX, &whole) : before - in->len <= strlen("."))
+        return false;
+    *ret = (double)whole + fraction;
+    return true;
+}
+
 bool duration_parse(struct slice text, int64_t *ret_ms)
 {
     static const double longest_ms = 9e12; /* Go's own bound, some 290 years. */
@@ -123,12 +139,8 @@ bool duration_parse(struct slice text, int64_t *ret_ms)
     if (slice_is(text, "0"))
         text = SLICE_LITERAL("0s");
     do {
-        uint64_t whole;
-        double unit_ms;
-        if (!slice_parse_uint(take_digits(&text), UINT64_MAX, &whole))
-            return false;
-        double count = (double)whole + take_fraction(&text);
-        if (!take_unit(&text, &unit_ms))
+        double count, unit_ms;
+        if (!take_number(&text, &count) || !take_unit(&text, &unit_ms))
             return false;
         total += count * unit_ms;
     } while (text.len > 0);
