@@ -1,4 +1,4 @@
-/* Immutable bytes that several streams can queue without a copy each. The reference count takes no lock. */
+/* Immutable bytes that several streams can queue without a copy each. A blob belongs to one thread. */
 #pragma once
 
 #include "base/memory.h"

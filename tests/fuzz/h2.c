@@ -86,6 +86,12 @@ static void open_stream(struct rig *rig, struct model *model)
     }
 }
 
+static void close_stream(struct rig *rig, struct model *model)
+{
+    h2_close_stream(&rig->session, &model->stream, H2_CANCEL);
+    model->open = false;
+}
+
 static void send_data(struct rig *rig, struct h2_stream *stream)
 {
     struct h2_room room;
@@ -138,10 +144,8 @@ static void perform(struct rig *rig, const struct step *step)
         rig->failed = !h2_tick(&rig->session);
     else if (action == HAND_OVER)
         hand_over(rig);
-    if (action == CLOSE) {
-        h2_close_stream(&rig->session, &model->stream, H2_CANCEL);
-        model->open = false;
-    }
+    else if (action == CLOSE)
+        close_stream(rig, model);
 }
 
 void fuzz(struct slice input)

@@ -134,7 +134,8 @@ bool h2_headers_are_request(const struct h2_headers *headers)
 
 unsigned h2_headers_status(const struct h2_headers *headers)
 {
-    uint32_t of_requests = (1U << H2_FIELD_STATUS) - 1;
+    const uint32_t of_requests =
+        1U << H2_FIELD_METHOD | 1U << H2_FIELD_AUTHORITY | 1U << H2_FIELD_SCHEME | 1U << H2_FIELD_PATH;
     struct slice text = h2_header(headers, H2_FIELD_STATUS);
     uint64_t status;
     if (headers->malformed || (headers->present & of_requests) || text.len != 3 ||

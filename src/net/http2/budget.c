@@ -36,7 +36,8 @@ void http2_budget_charge(struct http2_budget *budget, struct slice bytes, int64_
         slice_take_u8(&header, &type);
         budget->gathered = 0;
         budget->to_skip = len;
-        budget->spent += type != NGHTTP2_WINDOW_UPDATE || ++budget->window_updates > FREE_WINDOW_UPDATES;
+        if (type != NGHTTP2_WINDOW_UPDATE || ++budget->window_updates > FREE_WINDOW_UPDATES)
+            budget->spent++;
     }
 }
 
@@ -49,7 +50,8 @@ void http2_budget_note_data_received(struct http2_budget *budget)
 /* gRPC clients answer data with a ping, to measure the link. */
 void http2_budget_note_data_sent(struct http2_budget *budget)
 {
-    budget->spent -= budget->spent > 0;
+    if (budget->spent > 0)
+        budget->spent--;
     budget->window_updates = 0;
 }
 

@@ -1,5 +1,6 @@
 #include "net/kernel/netlink.h"
 
+#include "net/kernel/attributes.h"
 #include "net/kernel/netns.h"
 
 #include <net/if.h>
@@ -157,21 +158,14 @@ struct error *netlink_add_address(struct netlink *netlink, const char *link, con
     return code ? error_from_errno(code, "add address %s to %s", ip_range_to_text(address).text, link) : NULL;
 }
 
-/* IFA_ADDRESS is the far end on a point-to-point link; IFA_LOCAL, which then follows it, is ours. */
-static int on_address_attribute(const struct nlattr *attribute, void *context)
-{
-    struct ip_addr *ip = context;
-    uint16_t type = mnl_attr_get_type(attribute);
-    if (type == IFA_LOCAL || (type == IFA_ADDRESS && ip->len == 0))
-        ip_addr_from_bytes(slice_of(mnl_attr_get_payload(attribute), mnl_attr_get_payload_len(attribute)), ip);
-    return MNL_CB_OK;
-}
-
+/* On a point-to-point link IFA_ADDRESS is the far end, and IFA_LOCAL is ours. */
 static int on_address(const struct nlmsghdr *message, void *context)
 {
-    struct ip_addr ip = {0};
-    mnl_attr_parse(message, sizeof(struct ifaddrmsg), on_address_attribute, &ip);
-    if (ip.len > 0)
+    struct slice attributes = slice_of(mnl_nlmsg_get_payload(message), mnl_nlmsg_get_payload_len(message));
+    slice_take_at_most(&attributes, sizeof(struct ifaddrmsg));
+    struct ip_addr ip;
+    if (ip_addr_from_bytes(netlink_attribute(attributes, IFA_LOCAL), &ip) ||
+        ip_addr_from_bytes(netlink_attribute(attributes, IFA_ADDRESS), &ip))
         VECTOR_PUSH((struct ip_list *)context, ip);
     return MNL_CB_OK;
 }

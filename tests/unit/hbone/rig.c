@@ -37,10 +37,9 @@ static void note(struct rig *rig, const struct h2_event *event)
         h2_credit_stream(&rig->session, event->stream, rig->hoards ? 0 : event->data.len);
         h2_credit_session(&rig->session, rig->hoards ? 0 : event->data.len);
     } else if (event->type != H2_EVENT_WINDOW) {
-        const char *name = event->type == H2_EVENT_RESPONSE ? "response"
-                           : event->type == H2_EVENT_RESET  ? "reset"
-                                                            : "failed";
-        buffer_printf(&rig->events, "%s(%u) ", name, event->code);
+        static const char *const names[] = {
+            [H2_EVENT_RESPONSE] = "response", [H2_EVENT_RESET] = "reset", [H2_EVENT_FAILED] = "failed"};
+        buffer_printf(&rig->events, "%s(%u) ", names[event->type], event->code);
     }
     if (event->end)
         buffer_add_text(&rig->events, "end ");

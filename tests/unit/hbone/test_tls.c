@@ -33,17 +33,16 @@ struct pair {
 static EVP_PKEY *key;
 static X509 *root, *foreign_root;
 
-static X509 *issue(const char *uri, X509 *issuer, int64_t not_after_ms)
+/* `name` is a leaf's URI or, with no issuer, a root's common name. */
+static X509 *issue(const char *name, X509 *issuer, int64_t left_ms)
 {
     X509 *certificate;
     struct x509_profile profile = {
         .is_authority = !issuer,
-        .common_name = issuer ? NULL
-                       : root ? "foreign"
-                              : "root",
-        .uri = uri,
+        .common_name = issuer ? NULL : name,
+        .uri = issuer ? name : NULL,
         .not_before_ms = clock_wall_ms() - HOURS(2),
-        .not_after_ms = clock_wall_ms() + not_after_ms,
+        .not_after_ms = clock_wall_ms() + left_ms,
     };
     assert_ok(x509_issue(&profile, key, issuer, key, &certificate));
     return certificate;
@@ -52,8 +51,8 @@ static X509 *issue(const char *uri, X509 *issuer, int64_t not_after_ms)
 static int make_roots(void **state UNUSED)
 {
     assert_ok(x509_key_generate(&key));
-    root = issue(NULL, NULL, HOURS(1));
-    foreign_root = issue(NULL, NULL, HOURS(1));
+    root = issue("root", NULL, HOURS(1));
+    foreign_root = issue("foreign", NULL, HOURS(1));
     return 0;
 }
 
