@@ -107,7 +107,7 @@ lateen = declare_dependency(
 program = executable(
   'lateen',
   cli_main,
-  dependencies: lateen,
+  dependencies: lateen.as_link_whole(), # Or a name that two files define would silently mean just one of them.
   link_args: ['-Wl,--build-id', '-static-libgcc'],
   install: true,
 )

@@ -8,6 +8,6 @@ void fuzz(struct slice input)
     AUTO_JSON json_t *review = NULL;
     AUTO_JSON json_t *answer = NULL;
     if (succeeds(json_parse(input, &review)) &&
-        succeeds(admission_review(&(struct translator_settings){0}, review, &answer)))
+        succeeds(object_review(&(struct translator_settings){0}, review, &answer)))
         CHECK(json_is_boolean(JSON_AT(answer, "response", "allowed")));
 }

@@ -68,7 +68,7 @@ static struct error *judge_request(const struct translator_settings *mesh, const
     return NULL;
 }
 
-struct error *admission_review(const struct translator_settings *mesh, const json_t *review, json_t **ret_answer)
+struct error *object_review(const struct translator_settings *mesh, const json_t *review, json_t **ret_answer)
 {
     const json_t *request = JSON_AT(review, "request");
     if (!text_equal(JSON_TEXT(review, "apiVersion"), REVIEW_VERSION) || text_is_empty(JSON_TEXT(request, "uid")))

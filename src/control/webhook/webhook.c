@@ -47,7 +47,7 @@ static struct error *answer_review(struct webhook *webhook, struct slice body, s
     AUTO_JSON json_t *review = NULL;
     AUTO_JSON json_t *answer = NULL;
     TRY(parse_review(body, &review));
-    TRY(admission_review(translator_get_settings(source_state(webhook->source).translator), review, &answer));
+    TRY(object_review(translator_get_settings(source_state(webhook->source).translator), review, &answer));
     if (json_is_true(JSON_AT(answer, "response", "allowed"))) {
         webhook->counters.allowed++;
     } else {
