@@ -82,13 +82,19 @@ bool object_is_valid(enum kind kind, const json_t *object, struct fault *ret_fau
            check_identity(&checker, object_ref_of(kind, object));
 }
 
+static const struct schema *spec_schema(enum kind kind)
+{
+    const struct schema_field *field = schema_find_field(object_schemas[kind], "spec");
+    return field ? field->schema : &any_schema;
+}
+
 bool spec_is_valid(enum kind kind, const json_t *spec, struct fault *ret_fault)
 {
     AUTO_CHECKER struct checker checker = {.fault = ret_fault};
-    return !spec || checker_visit(&checker, "spec", schema_find_field(object_schemas[kind], "spec")->schema, spec);
+    return !spec || checker_visit(&checker, "spec", spec_schema(kind), spec);
 }
 
 json_t *spec_mend(enum kind kind, const json_t *spec)
 {
-    return schema_mend(schema_find_field(object_schemas[kind], "spec")->schema, spec);
+    return schema_mend(spec_schema(kind), spec);
 }

@@ -20,7 +20,7 @@ struct error *fault_to_error(const struct fault *fault, struct object_ref ref) A
 
 /* `ret_fault` is filled on failure, and may be NULL. */
 bool object_is_valid(enum kind kind, const json_t *object, struct fault *ret_fault);
-/* The same for the spec alone, of a kind that has one. NULL is an empty spec. */
+/* The same for the spec alone. NULL is an empty spec, and a kind that has none may have any. */
 bool spec_is_valid(enum kind kind, const json_t *spec, struct fault *ret_fault);
 /* A guess at what an invalid spec was meant to be, as in kube/schema/mend.h. The caller owns it. */
 json_t *spec_mend(enum kind kind, const json_t *spec) MUST_USE;

@@ -84,6 +84,22 @@ def test_what_will_not_be_enforced_gets_a_warning(control, item, warning):
     assert answer["allowed"] and [text[:len(warning)] for text in answer["warnings"]] == [warning]
 
 
+@pytest.mark.parametrize("version, kind", [
+    ("discovery.k8s.io/v1", "EndpointSlice"), ("gateway.networking.k8s.io/v1", "Gateway"),
+    ("gateway.networking.k8s.io/v1", "GatewayClass"), ("networking.istio.io/v1", "ServiceEntry"),
+    ("networking.istio.io/v1", "WorkloadEntry"), ("security.istio.io/v1", "AuthorizationPolicy"),
+    ("security.istio.io/v1", "PeerAuthentication"),
+])
+def test_an_object_that_no_api_server_would_send_gets_a_verdict(control, version, kind):
+    odd = {"name": "odd", "namespace": "default", "labels": [1], "annotations": "a", "ownerReferences": {}}
+    for fields in {}, {"spec": {}}, {"spec": [1]}, {"status": 1}:
+        item = {"apiVersion": version, "kind": kind, **fields}
+        assert review(control, {**item, "metadata": odd})["allowed"] in (True, False)
+        for metadata in None, {"name": "\u00e9" * 300}:
+            answer = review(control, {**item, "metadata": metadata})
+            assert not answer["allowed"] and answer["status"]["message"].startswith(kind)
+
+
 def test_warnings_are_few(control):
     warnings = review(control, policy("many", *[HTTP_RULE] * 100))["warnings"]
     assert len(warnings) == 17 and warnings[-1] == "further warnings are left out"

@@ -1,7 +1,7 @@
 /* A request to the webhook, which anyone who can reach its port may send. */
 #include "fuzz.h"
 
-#include "control/webhook/admission.h"
+#include "control/webhook/object_review.h"
 
 void fuzz(struct slice input)
 {

@@ -2,8 +2,8 @@
 
 #include "base/base64.h"
 #include "base/text.h"
+#include "control/webhook/verdict.h"
 #include "kube/patch.h"
-#include "kube/schema/formats.h"
 
 #include <ctype.h>
 
@@ -64,17 +64,13 @@ struct error *pod_review(const struct inject_request *surroundings, const char *
                          json_t **ret_answer, enum review_outcome *ret_outcome)
 {
     const json_t *request = JSON_AT(review, "request");
-    const char *version = JSON_TEXT(review, "apiVersion"), *uid = JSON_TEXT(request, "uid");
-    if (!words_include("admission.k8s.io/v1 admission.k8s.io/v1beta1", version) || !*version || !*uid)
+    const char *version = JSON_TEXT(review, "apiVersion");
+    bool is_known = text_equal(version, "admission.k8s.io/v1") || text_equal(version, "admission.k8s.io/v1beta1");
+    if (!is_known || text_is_empty(JSON_TEXT(request, "uid")))
         return error_new(EINVAL, "not a request in an AdmissionReview of admission.k8s.io/v1 or v1beta1");
-    json_t *response = must_allocate(json_pack("{ss}", "uid", uid));
+    json_t *response = must_allocate(json_object());
     AUTO_ERROR struct error *refusal = respond(*surroundings, path, request, response);
-    json_object_set_new(response, "allowed", json_boolean(!refusal));
-    if (refusal)
-        json_object_set_new(response, "status",
-                            json_pack("{si so}", "code", 400, "message", json_printable(refusal->text)));
     *ret_outcome = refusal ? REVIEW_REFUSED : JSON_AT(response, "patch") ? REVIEW_INJECTED : REVIEW_SKIPPED;
-    *ret_answer =
-        must_allocate(json_pack("{ss ss so}", "apiVersion", version, "kind", "AdmissionReview", "response", response));
+    *ret_answer = verdict_new(review, response, refusal);
     return NULL;
 }

@@ -2,9 +2,9 @@
 
 #include "base/fd.h"
 #include "base/log.h"
-#include "control/webhook/admission.h"
 #include "control/webhook/bundles.h"
 #include "control/webhook/injector.h"
+#include "control/webhook/object_review.h"
 #include "net/http_server.h"
 #include "net/listener.h"
 #include "translate/places.h"
@@ -58,14 +58,17 @@ static struct error *answer_review(struct webhook *webhook, struct slice body, s
     return NULL;
 }
 
+static int status_of(const struct error *error)
+{
+    if (error->code == E2BIG)
+        return 413;
+    return error->code == EMEDIUMTYPE ? 415 : 400;
+}
+
 static void reply(struct http_request *request, const struct error *error, const struct buffer *answer)
 {
     if (error)
-        http_reply_text(request,
-                        error->code == E2BIG         ? 413
-                        : error->code == EMEDIUMTYPE ? 415
-                                                     : 400,
-                        "%s\n", error->text);
+        http_reply_text(request, status_of(error), "%s\n", error->text);
     else
         http_reply(request, 200, HTTP_TYPE_JSON, buffer_slice(answer));
 }

@@ -1,5 +1,6 @@
-#include "control/webhook/admission.h"
+#include "control/webhook/object_review.h"
 
+#include "control/webhook/verdict.h"
 #include "kube/validate.h"
 #include "translate/explain.h"
 
@@ -75,11 +76,6 @@ struct error *object_review(const struct translator_settings *mesh, const json_t
         return error_new(EINVAL, "not a request in an AdmissionReview of " REVIEW_VERSION);
     json_t *warnings = must_allocate(json_array());
     AUTO_ERROR struct error *refusal = judge_request(mesh, request, warnings);
-    json_t *response = must_allocate(
-        json_pack("{ss sb so}", "uid", JSON_TEXT(request, "uid"), "allowed", !refusal, "warnings", warnings));
-    if (refusal)
-        json_object_set_new(response, "status", json_pack("{si ss}", "code", 400, "message", refusal->text));
-    *ret_answer = must_allocate(
-        json_pack("{ss ss so}", "apiVersion", REVIEW_VERSION, "kind", "AdmissionReview", "response", response));
+    *ret_answer = verdict_new(review, must_allocate(json_pack("{so}", "warnings", warnings)), refusal);
     return NULL;
 }
