@@ -1,6 +1,8 @@
 library_sources += files(
   'api/access/access.c',
+  'api/access/config_value.c',
   'api/access/credentials.c',
+  'api/access/entries.c',
   'api/access/exec_plugin.c',
   'api/access/kubeconfig.c',
   'api/access/url.c',

@@ -10,7 +10,7 @@ void api_access_done(struct api_access *access)
     text_list_done(&access->exec.variables);
     json_decref(access->exec.cluster);
     VECTOR_DONE(&access->headers);
-    arena_done(&access->arena);
+    arena_wipe(&access->arena); /* It holds tokens and keys. */
     *access = (struct api_access){0};
 }
 

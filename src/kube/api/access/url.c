@@ -162,6 +162,6 @@ void url_add_escaped(struct buffer *out, const char *text)
 
 char *server_url_to_text(const struct server_url *url)
 {
-    bool is_v6 = strchr(url->host, ':') != NULL;
-    return xasprintf("https://%s%s%s:%u%s", is_v6 ? "[" : "", url->host, is_v6 ? "]" : "", url->port, url->path);
+    AUTO_FREE char *authority = host_port_join(url->host, url->port);
+    return xasprintf("https://%s%s", authority, url->path);
 }
