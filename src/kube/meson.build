@@ -42,6 +42,7 @@ library_sources += files(
   'schema/formats.c',
   'schema/gateway.c',
   'schema/mend.c',
+  'schema/network_policy.c',
   'schema/networking.c',
   'schema/schema.c',
   'schema/security.c',

@@ -67,6 +67,7 @@ MISTAKES = [
     ("LAT0111", "data.mesh", [mesh_settings(accessLogFile="/dev/stdout")]),
     ("LAT0120", "ports[0]", [policy("p", to_ports(80), app="server")]),
     ("LAT0121", "principals[0]", [policy("p", from_accounts("clinet"), app="server")]),
+    ("IST0106", "spec.ingress[0].port", [network_policy("guard", "server", ingress=[{"port": 8080}])]),
     ("LAT0130", "spec.ingress[0].ports", [network_policy("guard", "server", ingress=[{"ports": [{"port": 8080}]}])]),
     ("LAT0140", "spec.selector", [service("orphan", 80)]),
     ("LAT0141", "targetPort", [with_spec(service("server", 80), ports=[{"port": 80, "targetPort": "web"}])]),

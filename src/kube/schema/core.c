@@ -1,4 +1,5 @@
 /* Metadata, Services, and the other core kinds that make no pods. */
+#include "kube/pod_ports.h"
 #include "kube/schema/formats.h"
 #include "kube/schema/kinds.h"
 
@@ -64,14 +65,14 @@ const struct schema secret_schema = {
     .unread = "immutable type",
 };
 
-/* Of a Lease, an Event or a webhook configuration, which come from programs and not from people. */
-/* For kinds that only the commands read, and read forgivingly. */
-const struct schema loose_schema = {
+/* The commands read these forgivingly. */
+const struct schema mutating_webhooks_schema = {
     .type = SCHEMA_RECORD,
     .fields = OBJECT_FIELDS(OPTIONAL("spec", &any_schema)),
     .unread = "webhooks status",
 };
 
+/* Of a Lease, an Event or a validator's configuration, which come from programs and not from people. */
 const struct schema live_object_schema = {
     .type = SCHEMA_RECORD,
     .fields = OBJECT_FIELDS(OPTIONAL("spec", &any_schema)),
@@ -108,8 +109,7 @@ static bool check_distinct_ports(struct checker *checker, const json_t *ports)
         const char *name = JSON_TEXT(port, "name");
         char index[24], number[32];
         snprintf(index, sizeof(index), "[%zu]", i);
-        snprintf(number, sizeof(number), "%d/%s", (int)json_integer_value(JSON_AT(port, "port")),
-                 text_or(JSON_TEXT(port, "protocol"), "TCP"));
+        snprintf(number, sizeof(number), "%d/%s", (int)json_integer_value(JSON_AT(port, "port")), port_protocol(port));
         if (json_object_get(seen, number))
             return checker_fail(checker, index, "repeats port %s", number);
         if (*name == '\0' && json_array_size(ports) > 1)

@@ -16,16 +16,16 @@
 /* core.c */
 extern const struct schema metadata_schema, label_pairs_schema, port_number_schema, protocol_schema;
 extern const struct schema namespace_schema, node_schema, service_schema, service_account_schema, config_map_schema,
-    secret_schema, live_object_schema, loose_schema;
+    secret_schema, live_object_schema, mutating_webhooks_schema;
 
 /* workloads.c */
 extern const struct schema label_selector_schema;
 extern const struct schema pod_schema, deployment_schema, stateful_set_schema, daemon_set_schema, replica_set_schema,
     replication_controller_schema, job_schema, cron_job_schema;
 
-/* endpoints.c, networking.c and gateway.c */
+/* endpoints.c, networking.c, gateway.c and network_policy.c */
 extern const struct schema endpoint_slice_schema, endpoints_schema, service_entry_schema, workload_entry_schema,
-    gateway_schema, gateway_class_schema;
+    gateway_schema, gateway_class_schema, network_policy_schema;
 
 /* security.c */
 extern const struct schema authorization_policy_schema, peer_authentication_schema;

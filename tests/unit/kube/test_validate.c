@@ -128,6 +128,30 @@ TEST(test_workloads)
     check_specs(KIND_DEPLOYMENT, cases, ARRAY_LEN(cases));
 }
 
+TEST(test_network_policies)
+{
+    static const struct spec_case cases[] = {
+        {"{podSelector: {}, policyTypes: [Ingress, Egress], ingress: [{}], egress: null}", NULL},
+        {"ingress: [ports: [port: web, {port: 80, endPort: 80}, protocol: UDP]]", NULL},
+        {"egress: [to: [{podSelector: {}, namespaceSelector: {}}, ipBlock: {cidr: '::/0', except: ['::/1']}]]", NULL},
+        {"podSelector: {app: a}", "spec.podSelector.app: unknown field"},
+        {"policyTypes: [ingress]", "must be Ingress or Egress"},
+        {"ingress: {from: []}", "spec.ingress: must be a list"},
+        {"ingress: [to: []]", "spec.ingress[0].to: unknown field"},
+        {"ingress: [from: [podSelector: null]]", "from[0]: needs a podSelector"},
+        {"ingress: [from: [{podSelector: {}, ipBlock: {cidr: 10.0.0.0/8}}]]", "cannot stand beside a selector"},
+        {"egress: [to: [ipBlock: {cidr: 10.0.0.1}]]", "is not a range"},
+        {"egress: [to: [ipBlock: {cidr: 10.0.0.0/8, except: [10.0.0.0/8]}]]", "is not a smaller range within"},
+        {"egress: [to: [ipBlock: {cidr: 10.0.0.0/8, except: [11.0.0.0/9]}]]", "is not a smaller range within"},
+        {"ingress: [ports: [80]]", "ports[0]: must be a map"},
+        {"ingress: [ports: [port: '80']]", "is not a port name"},
+        {"ingress: [ports: [port: 0]]", "must be between 1 and 65535"},
+        {"ingress: [ports: [{port: web, endPort: 90}]]", "needs a port that is a number"},
+        {"ingress: [ports: [{port: 91, endPort: 90}]]", "must not be below the port"},
+    };
+    check_specs(KIND_NETWORK_POLICY, cases, ARRAY_LEN(cases));
+}
+
 TEST(test_names_are_safe_in_paths)
 {
     assert_true(object_ref_is_valid((struct object_ref){KIND_POD, "a", "b.c-0"}));
@@ -147,6 +171,7 @@ int main(void)
         cmocka_unit_test(test_peer_authentications),
         cmocka_unit_test(test_services),
         cmocka_unit_test(test_workloads),
+        cmocka_unit_test(test_network_policies),
         cmocka_unit_test(test_names_are_safe_in_paths),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
