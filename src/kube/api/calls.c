@@ -214,16 +214,15 @@ static bool must_wait(const struct lane *lane, const struct store_call *call)
     return false;
 }
 
-/* A callback can cancel a waiting call, but that leaves it in its list. */
+/* A cancelled call stays in its list until here. Even a full lane is gone through to its end, because strangers can
+ * start and abandon reviews, each with a token, faster than the server answers those ahead of them. */
 static void fill_lane(struct api_store *self, enum lane_name name)
 {
     struct lane *lane = &self->lanes[name];
     LIST_FOR_EACH (struct store_call, call, &lane->waiting, link) {
         if (only_reads(call) && !call->done && !call->reviewed) {
             store_call_finish(call, NULL, NULL);
-        } else if (lane->sent_count == lane_limits[name].width) {
-            return;
-        } else if (!must_wait(lane, call)) {
+        } else if (lane->sent_count < lane_limits[name].width && !must_wait(lane, call)) {
             list_remove(&call->link);
             struct error *error = send_call(self, call);
             if (error)

@@ -1,5 +1,6 @@
 programs = [
   'answers',
+  'calls',
   'election',
   'enrolment',
   'kubeconfig',
