@@ -2,6 +2,7 @@
 
 #include "kube/conventions/sidecar.h"
 #include "kube/kind.h"
+#include "kube/schema/kinds.h"
 #include "kube/selector.h"
 #include "kube/yaml.h"
 
@@ -23,73 +24,26 @@ void enrolment_policy_done(struct enrolment_policy *policy)
     text_list_done(&policy->excluded_namespaces);
 }
 
-static bool is_absent(const json_t *value)
+static struct error *check_entry(const json_t *entry)
 {
-    return !value || json_is_null(value);
-}
-
-static struct error *check_expression(json_t *expression)
-{
-    const char *key, *operation;
-    json_t *values = NULL, *value;
-    json_error_t fault;
-    if (json_unpack_ex(expression, &fault, JSON_STRICT, "{s:s, s:s, s?o}", "key", &key, "operator", &operation,
-                       "values", &values) < 0)
-        return error_new(EINVAL, "%s", fault.text);
-    bool takes_values = text_equal(operation, "In") || text_equal(operation, "NotIn");
-    if (!takes_values && !text_equal(operation, "Exists") && !text_equal(operation, "DoesNotExist"))
-        return error_new(EINVAL, "the operator \"%s\" is not In, NotIn, Exists or DoesNotExist", operation);
-    if (takes_values != (json_array_size(values) > 0))
-        return error_new(EINVAL, "%s takes %s values", operation, takes_values ? "a list of" : "no");
-    size_t i;
-    json_array_foreach (values, i, value) {
-        if (!json_is_string(value))
-            return error_new(EINVAL, "values[%zu] must be a string", i);
-    }
-    return NULL;
-}
-
-static struct error *check_selector(json_t *selector)
-{
-    if (is_absent(selector))
+    const struct schema schema = {
+        .type = SCHEMA_RECORD,
+        .fields = FIELDS(OPTIONAL("podSelector", &label_selector_schema),
+                         OPTIONAL("namespaceSelector", &label_selector_schema)),
+    };
+    AUTO_FAULT struct fault fault = {0};
+    AUTO_CHECKER struct checker checker = {.fault = &fault};
+    if (checker_visit(&checker, "", &schema, entry))
         return NULL;
-    json_t *labels = NULL, *expressions = NULL, *item;
-    json_error_t fault;
-    if (json_unpack_ex(selector, &fault, JSON_STRICT, "{s?o, s?o}", "matchLabels", &labels, "matchExpressions",
-                       &expressions) < 0)
-        return error_new(EINVAL, "%s", fault.text);
-    if (!(is_absent(labels) || json_is_object(labels)) || !(is_absent(expressions) || json_is_array(expressions)))
-        return error_new(EINVAL, "matchLabels must be a map, and matchExpressions a list");
-    const char *key;
-    json_object_foreach (labels, key, item) {
-        if (!json_is_string(item))
-            return error_new(EINVAL, "matchLabels: the value of %s must be a string", key);
-    }
-    size_t i;
-    json_array_foreach (expressions, i, item)
-        TRY(error_wrap(check_expression(item), "matchExpressions[%zu]", i));
-    return NULL;
-}
-
-static struct error *check_entry(json_t *entry)
-{
-    json_t *pods = NULL, *namespaces = NULL;
-    json_error_t fault;
-    if (json_unpack_ex(entry, &fault, JSON_STRICT, "{s?o, s?o}", "podSelector", &pods, "namespaceSelector",
-                       &namespaces) < 0)
-        return error_new(EINVAL, "%s", fault.text);
-    TRY(error_wrap(check_selector(pods), "podSelector"));
-    return error_wrap(check_selector(namespaces), "namespaceSelector");
+    return error_new(EINVAL, "%s%s%s", fault.field, *fault.field ? ": " : "", fault.cause);
 }
 
 struct error *enrolment_policy_set_selectors(struct enrolment_policy *policy, json_t *selectors)
 {
     if (!json_is_array(selectors))
         return error_new(EINVAL, "must be a list of {podSelector, namespaceSelector}");
-    size_t i;
-    json_t *entry;
-    json_array_foreach (selectors, i, entry)
-        TRY(error_wrap(check_entry(entry), "entry %zu", i + 1));
+    JSON_FOR_EACH (entry, selectors)
+        TRY(error_wrap(check_entry(entry), "entry %zu", entry_index + 1));
     json_incref(selectors);
     json_decref(policy->selectors);
     policy->selectors = selectors;
@@ -111,14 +65,12 @@ struct error *enrolment_policy_read(struct enrolment_policy *policy, const char 
 
 static bool selects(const json_t *selector, const json_t *object)
 {
-    return is_absent(selector) || label_selector_matches(selector, JSON_AT(object, "metadata", "labels"));
+    return !json_is_object(selector) || label_selector_matches(selector, object_labels(object));
 }
 
 bool enrolment_selects(const struct enrolment_policy *policy, const json_t *pod, const json_t *namespace)
 {
-    size_t i;
-    json_t *entry;
-    json_array_foreach (policy->selectors, i, entry) {
+    JSON_FOR_EACH (entry, policy->selectors) {
         if (selects(JSON_AT(entry, "podSelector"), pod) && selects(JSON_AT(entry, "namespaceSelector"), namespace))
             return true;
     }

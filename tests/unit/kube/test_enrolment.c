@@ -60,9 +60,9 @@ TEST(test_a_mistake_in_a_selector_changes_nothing)
     assert_fails(set_selectors(&policy, "[{'podSelector': {'matchLabel': {}}}]"), "podSelector");
     assert_fails(set_selectors(&policy, "[{'podSelector': {'matchLabels': {'a': true}}}]"), "must be a string");
     assert_fails(set_selectors(&policy, "[{'podSelector': {'matchExpressions': [{'key': 'a', 'operator': 'In'}]}}]"),
-                 "In takes a list of values");
+                 "values: is required for operator In");
     assert_fails(set_selectors(&policy, "[{'podSelector': {'matchExpressions': [{'key': 'a', 'operator': 'Is'}]}}]"),
-                 "the operator \"Is\"");
+                 "operator: must be In, NotIn, Exists or DoesNotExist, not \"Is\"");
     assert_int_equal(judge(&policy, "{}", "{}"), POD_NOT_SELECTED);
     assert_int_equal(judge(&policy, "{}", AMBIENT), POD_ELIGIBLE);
 }
