@@ -211,57 +211,75 @@ static void add_number(struct buffer *path, const char *name, int64_t value)
     add_parameter(path, name, text);
 }
 
+static void add_query(struct buffer *path, const struct follower *follower)
+{
+    const struct store_query *query = &follower->watch->query;
+    api_add_collection_path(path, query->kind, follower->progress.version_age, query->namespace);
+    add_parameter(path, "fieldSelector", query->fields);
+    add_parameter(path, "labelSelector", query->labels);
+}
+
+static struct api_request *start_get(struct follower *follower, const char *path, enum body_shape shape,
+                                     int64_t body_limit_ms, const struct api_handler *handler)
+{
+    const struct api_request_options options = {
+        .method = "GET",
+        .path = path,
+        .shape = shape,
+        .is_repeatable = true,
+        .answer_limit_ms = ANSWER_LIMIT_MS,
+        .body_limit_ms = body_limit_ms,
+    };
+    return api_request_start(follower->self->client, &options, handler, follower);
+}
+
 /* A list names no resourceVersion, so it is current. One from a lagging cache could bring back a deleted policy. */
+static struct api_request *request_page(struct follower *follower, const char *continuation)
+{
+    static const struct api_handler handler = {.piece = on_object, .done = on_page_done};
+    AUTO_BUFFER struct buffer path = {0};
+    add_query(&path, follower);
+    if (continuation || !follower->progress.is_unpaged)
+        add_number(&path, "limit", PAGE_SIZE);
+    add_parameter(&path, "continue", continuation);
+    return start_get(follower, buffer_text(&path), BODY_LIST, LIST_LIMIT_MS, &handler);
+}
+
+static struct api_request *request_changes(struct follower *follower)
+{
+    static const struct api_handler handler = {.accepted = on_stream_accepted, .piece = on_event, .done = on_done};
+    int64_t seconds = STREAM_SECONDS + (int64_t)random_below(STREAM_SECONDS);
+    AUTO_BUFFER struct buffer path = {0};
+    add_query(&path, follower);
+    add_parameter(&path, "watch", "true");
+    add_parameter(&path, "allowWatchBookmarks", "true");
+    add_parameter(&path, "resourceVersion", follower->version);
+    add_number(&path, "timeoutSeconds", seconds);
+    return start_get(follower, buffer_text(&path), BODY_EVENTS, SECONDS(seconds) + STREAM_GRACE_MS, &handler);
+}
+
 static void send_request(void *context)
 {
-    static const struct api_handler page = {.piece = on_object, .done = on_page_done}, check = {.done = on_done},
-                                    stream = {on_stream_accepted, on_event, on_done, NULL};
+    static const struct api_handler check_handler = {.done = on_done};
     struct follower *follower = context;
-    const struct watch_progress *progress = &follower->progress;
-    const struct store_query *query = &follower->watch->query;
     if (follower->watch->cancelled)
         return;
-    AUTO_BUFFER struct buffer path = {0};
-    api_add_collection_path(&path, query->kind, progress->version_age, query->namespace);
-    add_parameter(&path, "fieldSelector", query->fields);
-    add_parameter(&path, "labelSelector", query->labels);
-    struct api_request_options options = {.method = "GET",
-                                          .shape = BODY_LIST,
-                                          .is_repeatable = true,
-                                          .answer_limit_ms = ANSWER_LIMIT_MS,
-                                          .body_limit_ms = LIST_LIMIT_MS};
-    const struct api_handler *handler = &page;
-    switch (progress->request) {
+    follower->accepted_ms = 0;
+    switch (follower->progress.request) {
     case WATCH_FIRST_PAGE:
         store_watch_begin_listing(follower->watch);
-        if (!progress->is_unpaged)
-            add_number(&path, "limit", PAGE_SIZE);
+        follower->request = request_page(follower, NULL);
         break;
     case WATCH_NEXT_PAGE:
-        add_number(&path, "limit", PAGE_SIZE);
-        add_parameter(&path, "continue", follower->next_page);
+        follower->request = request_page(follower, follower->next_page);
         break;
-    case WATCH_CHANGES: {
-        int64_t seconds = STREAM_SECONDS + (int64_t)random_below(STREAM_SECONDS);
-        add_parameter(&path, "watch", "true");
-        add_parameter(&path, "allowWatchBookmarks", "true");
-        add_parameter(&path, "resourceVersion", follower->version);
-        add_number(&path, "timeoutSeconds", seconds);
-        options.shape = BODY_EVENTS;
-        options.body_limit_ms = SECONDS(seconds) + STREAM_GRACE_MS;
-        handler = &stream;
+    case WATCH_CHANGES:
+        follower->request = request_changes(follower);
         break;
-    }
     case WATCH_CHECK_SERVER:
-        buffer_truncate(&path, 0);
-        buffer_add_text(&path, "/api");
-        options.shape = BODY_OBJECT;
-        handler = &check;
+        follower->request = start_get(follower, "/api", BODY_OBJECT, LIST_LIMIT_MS, &check_handler);
         break;
     }
-    options.path = buffer_text(&path);
-    follower->accepted_ms = 0;
-    follower->request = api_request_start(follower->self->client, &options, handler, follower);
 }
 
 static void follower_start(struct api_store *self, struct store_watch *watch)

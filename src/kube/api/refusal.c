@@ -23,12 +23,7 @@ bool api_is_status(const json_t *body)
 
 bool api_status_has_cause(const json_t *body, const char *key, const char *value)
 {
-    const json_t *causes = JSON_AT(body, "details", "causes");
-    for (size_t i = 0; i < json_array_size(causes); i++) {
-        if (text_equal(JSON_TEXT(json_array_get(causes, i), key), value))
-            return true;
-    }
-    return false;
+    return json_find_by(JSON_AT(body, "details", "causes"), key, value) != NULL;
 }
 
 static int refine_code(int code, const json_t *body)

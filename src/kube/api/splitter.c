@@ -1,6 +1,9 @@
 #include "kube/api/splitter.h"
 
 enum {
+    /* How many brackets are open within each. */
+    OBJECT_DEPTH = 1,
+    EVENT_OBJECT_DEPTH = 2,
     ITEMS_DEPTH = 2,
     ITEM_DEPTH = 3,
     KEPT_CAPACITY = 64 * KIB,
@@ -8,7 +11,9 @@ enum {
 
 static size_t metadata_depth(enum body_shape shape)
 {
-    return shape == BODY_LIST ? ITEM_DEPTH + 1 : shape == BODY_EVENTS ? 3 : 2;
+    static const size_t object_depths[] = {
+        [BODY_OBJECT] = OBJECT_DEPTH, [BODY_LIST] = ITEM_DEPTH, [BODY_EVENTS] = EVENT_OBJECT_DEPTH};
+    return object_depths[shape] + 1;
 }
 
 static struct buffer *target(struct splitter *splitter)
