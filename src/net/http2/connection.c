@@ -171,13 +171,15 @@ static void run(struct http2_connection *connection, bool may_read)
     if (may_read && !connection->failure)
         note_failure(connection, receive(connection));
     tell_streams(connection);
-    /* What the users have just queued goes out below; whatever that leads to wakes the connection again. */
     timer_stop(connection->wake);
-    if (connection->has_unread)
-        http2_connection_wake(connection);
     if (connection->readable && !connection->failure)
         note_failure(connection, transmit(connection));
+    /* Senders hear at once that their bytes have gone. Only what they then queue costs another pass. */
+    connection->wants_pass = connection->has_unread;
+    tell_streams(connection);
     connection->is_running = false;
+    if (connection->wants_pass)
+        http2_connection_wake(connection);
 
     if (connection->is_retired && connection->used_stream_count == 0)
         say_goodbye(connection, error_new(ECONNABORTED, "the connection was retired"));
@@ -275,7 +277,9 @@ void http2_connection_start_on(struct http2_connection *connection, int fd)
 
 void http2_connection_wake(struct http2_connection *connection)
 {
-    if (!timer_is_running(connection->wake))
+    if (connection->is_running)
+        connection->wants_pass = true;
+    else if (!timer_is_running(connection->wake))
         timer_start(connection->wake, 0);
 }
 

@@ -57,6 +57,7 @@ struct http2_connection {
     bool is_retired;
     bool has_unread; /* The last pass ended at its limit. */
     bool is_running; /* Its callbacks are on the stack. */
+    bool wants_pass; /* It was woken meanwhile. */
     struct error *failure;
 };
 
