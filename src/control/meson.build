@@ -36,6 +36,7 @@ library_sources += files(
   'xds/node.c',
   'xds/pages.c',
   'xds/report.c',
+  'xds/responses.c',
   'xds/server.c',
   'xds/stream.c',
   'xds/subscription.c',

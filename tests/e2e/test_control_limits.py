@@ -101,6 +101,19 @@ def test_a_proxy_that_reads_nothing_is_dropped(store, ends_its_side):
         assert (control.metric("xds_streams"), control.metric("xds_stalled_streams_total")) == (0, 1)
 
 
+def test_a_proxy_that_has_read_everything_outlasts_the_check_for_a_stall(store):
+    with Control(store, "--stall-timeout=2s") as control:
+        reader = control.stream(token := store.token("istio-system/proxy"))
+        reader.sync()
+        store.put(policy("big", from_accounts(*[f"account-{number:0200}" for number in range(1000)])))
+        reader.receive()
+        stalled = connect(control)  # Its check comes after the reader's.
+        stalled.call(XDS_METHOD, token, message=encode((1, encode((1, NODE_ID))), (2, POLICY)), last=False)
+        stalled.flush()
+        assert isinstance(stalled.next_end(), h2.events.StreamReset)
+        assert (control.metric("xds_streams"), control.metric("xds_stalled_streams_total")) == (1, 1)
+
+
 def test_the_debug_routes_need_a_token_of_the_system_namespace_off_loopback(sandbox):
     def get(path, token=None):
         with contextlib.closing(node.connect(SERVER_NAME, 15014)) as sock, sock.makefile() as response:

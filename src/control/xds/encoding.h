@@ -8,4 +8,4 @@ struct blob *xds_encode(const Xds__DeltaResponse *response) ALLOCATES;
 struct blob *xds_encode_resource(const char *type_url, const char *name, const char *version, struct slice content)
     ALLOCATES;
 struct blob *xds_encode_removal(const char *name) ALLOCATES;
-struct blob *xds_encode_envelope(const char *type_url, const char *nonce, bool ends_push) ALLOCATES;
+struct blob *xds_encode_envelope(const char *type_url, uint64_t nonce, bool ends_push) ALLOCATES;

@@ -1,6 +1,7 @@
 #include "control/xds/lookup.h"
 
 #include "base/log.h"
+#include "base/message.h"
 #include "base/text.h"
 #include "control/xds/encoding.h"
 #include "mesh/codec.h"
@@ -74,7 +75,7 @@ void lookup_add(struct lookup *lookup, struct resource *resource)
     struct slice bytes = blob_slice(resource->encoding);
     Xds__DeltaResponse *response = must_allocate(xds__delta_response__unpack(NULL, bytes.len, bytes.data));
     Xds__Resource *entry = response->resources[0];
-    struct slice content = slice_of(entry->resource->value.data, entry->resource->value.len);
+    struct slice content = message_slice(entry->resource->value);
     struct mesh_address address = {0};
     log_failure(
         LOG_LEVEL_WARN, "xds",

@@ -1,6 +1,7 @@
 #include "control/xds/node.h"
 
 #include "base/address.h"
+#include "base/message.h"
 #include "base/text.h"
 #include "mesh/struct_codec.h"
 
@@ -54,7 +55,7 @@ struct error *xds_node_read(const Xds__Node *node, const char *namespace, const 
                          SLICE_ARGS(role));
 
     AUTO_JSON json_t *metadata = NULL;
-    TRY(error_wrap(struct_decode(slice_of(node->metadata.data, node->metadata.len), &metadata), "node.metadata"));
+    TRY(error_wrap(struct_decode(message_slice(node->metadata), &metadata), "node.metadata"));
     TRY(check_lengths(metadata));
     if (!has_valid_ip(ip, metadata))
         return error_new(EINVAL, "neither node.id nor INSTANCE_IPS has an IP address");

@@ -28,18 +28,17 @@ static void push(void *context)
     if (!server->has_unpushed_changes)
         return;
     server->has_unpushed_changes = false;
-    LIST_FOR_EACH (struct xds_stream, stream, &shared->streams, link)
+    uint64_t slowest[XDS_TYPE_COUNT] = {[XDS_ADDRESSES] = UINT64_MAX, [XDS_POLICIES] = UINT64_MAX};
+    LIST_FOR_EACH (struct xds_stream, stream, &shared->streams, link) {
         xds_stream_push(stream);
-
-    for (size_t type = 0; type < XDS_TYPE_COUNT; type++) {
-        uint64_t slowest = UINT64_MAX;
-        LIST_FOR_EACH (struct xds_stream, stream, &shared->streams, link) {
+        for (size_t type = 0; type < XDS_TYPE_COUNT; type++) {
             const struct subscription *subscription = &stream->types[type].subscription;
-            if (subscription->is_open && subscription->sequence < slowest)
-                slowest = subscription->sequence;
+            if (subscription->is_open && subscription->sequence < slowest[type])
+                slowest[type] = subscription->sequence;
         }
-        catalog_prune(&shared->catalogs[type], slowest);
     }
+    for (size_t type = 0; type < XDS_TYPE_COUNT; type++)
+        catalog_prune(&shared->catalogs[type], slowest[type]);
     timer_start(server->push_pause,
                 PUSH_PAUSE_MS + (int64_t)(shared->counters.open_streams / STREAMS_PER_EXTRA_PAUSE_MS));
 }

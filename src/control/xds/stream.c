@@ -1,18 +1,13 @@
 #include "control/xds/stream.h"
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "base/random.h"
-#include "control/xds/encoding.h"
+#include "control/xds/responses.h"
 #include "net/loop.h"
-
-#include <inttypes.h>
 
 enum {
     /* Proxies ask for addresses and then, at once, for policies, which must be answered first. */
     POLICY_REQUEST_WAIT_MS = 200,
-    /* With this much unsent, no more requests are read. */
-    MAX_BACKLOG_BYTES = MIB,
     MAX_REJECTION_LEN = 2048,
 };
 
@@ -78,77 +73,6 @@ static void refuse_if(struct xds_stream *stream, struct error *error)
     error_free(error);
 }
 
-/* Returns the nonce. */
-static uint64_t send_response(struct xds_stream *stream, const char *type_url, const struct blob_list *changed,
-                              const struct blob_list *removed, bool ends_push)
-{
-    AUTO_FREE char *nonce = xasprintf("%" PRIu64, ++stream->last_nonce);
-    AUTO(blob_unref) struct blob *envelope = xds_encode_envelope(type_url, nonce, ends_push);
-    AUTO_VECTOR struct blob_list pieces = {0};
-    VECTOR_PUSH(&pieces, envelope);
-    VECTOR_FOR_EACH (piece, changed)
-        VECTOR_PUSH(&pieces, *piece);
-    VECTOR_FOR_EACH (piece, removed)
-        VECTOR_PUSH(&pieces, *piece);
-
-    size_t backlog = grpc_call_queued_bytes(stream->call);
-    grpc_call_send_pieces(stream->call, pieces.items, pieces.len);
-    size_t added = grpc_call_queued_bytes(stream->call) - backlog;
-    stream->backlog_at_last_check += added;
-    if (!timer_is_running(stream->stall_check))
-        timer_start(stream->stall_check, stream->shared->settings->stall_limit_ms);
-    if (backlog + added > MAX_BACKLOG_BYTES)
-        grpc_call_set_paused(stream->call, true);
-
-    struct xds_counters *counters = &stream->shared->counters;
-    counters->responses++;
-    counters->sent_bytes += added;
-    return stream->last_nonce;
-}
-
-static const struct blob_list nothing;
-
-struct push_part {
-    enum xds_type type;
-    const struct blob_list *changed, *removed;
-    bool even_if_empty;
-};
-
-static bool is_owed(const struct push_part *part)
-{
-    return part->even_if_empty || part->changed->len > 0 || part->removed->len > 0;
-}
-
-/* Lateen's proxy applies a push whole. For those that do not, no workload ever names a policy that they lack: policies
- * come before the addresses, and go after them. */
-static void send_deltas(struct xds_stream *stream, struct delta *deltas)
-{
-    for (size_t type = 0; type < XDS_TYPE_COUNT; type++) {
-        subscription_catch_up(&stream->types[type].subscription, &deltas[type]);
-        stream->shared->counters.sent_resources += deltas[type].changed_count;
-        if (deltas[type].has_everything)
-            timer_start(stream->shared->page_expiry, XDS_PAGE_LIFE_MS);
-    }
-    const struct delta *addresses = &deltas[XDS_ADDRESSES], *policies = &deltas[XDS_POLICIES];
-    bool removals_wait = addresses->changed.len > 0 || addresses->removed.len > 0;
-    const struct push_part parts[] = {
-        {XDS_POLICIES, &policies->changed, removals_wait ? &nothing : &policies->removed, policies->is_first},
-        {XDS_ADDRESSES, &addresses->changed, &addresses->removed, addresses->is_first},
-        {XDS_POLICIES, &nothing, removals_wait ? &policies->removed : &nothing, false},
-    };
-    const struct push_part *end = parts + ARRAY_LEN(parts);
-    while (end > parts && !is_owed(end - 1))
-        end--;
-    for (const struct push_part *part = parts; part < end; part++) {
-        if (!is_owed(part))
-            continue;
-        struct type_state *state = &stream->types[part->type];
-        state->sent_ms = clock_wall_ms();
-        state->sent_nonce = send_response(stream, stream->shared->catalogs[part->type].type_url, part->changed,
-                                          part->removed, part + 1 == end);
-    }
-}
-
 static bool type_of(const struct xds_stream *stream, const Xds__DeltaRequest *request, enum xds_type *ret)
 {
     for (size_t type = 0; type < XDS_TYPE_COUNT; type++) {
@@ -172,21 +96,33 @@ static struct error *add_answer(struct xds_stream *stream, const Xds__DeltaReque
 static struct error *answer(struct xds_stream *stream, const Xds__DeltaRequest *request)
 {
     AUTO(request_free) Xds__DeltaRequest *waiting = TAKE_PTR(stream->waiting_request);
-    timer_stop(stream->policy_wait);
+    if (waiting)
+        timer_stop(stream->policy_wait);
     struct delta deltas[XDS_TYPE_COUNT] = {0};
     struct error *error = add_answer(stream, waiting, deltas);
     if (!error)
         error = add_answer(stream, request, deltas);
     if (!error)
-        send_deltas(stream, deltas);
+        xds_send_deltas(stream, deltas);
     for (size_t type = 0; type < XDS_TYPE_COUNT; type++)
         delta_done(&deltas[type]);
     return error;
 }
 
+static bool is_behind(const struct xds_stream *stream)
+{
+    for (size_t type = 0; type < XDS_TYPE_COUNT; type++) {
+        const struct subscription *subscription = &stream->types[type].subscription;
+        if (subscription->is_open && !subscription_is_current(subscription))
+            return true;
+    }
+    return false;
+}
+
 void xds_stream_push(struct xds_stream *stream)
 {
-    if (!stream->waiting_request && !stream->last_words && grpc_call_queued_bytes(stream->call) == 0)
+    if (is_behind(stream) && !stream->waiting_request && !stream->last_words &&
+        grpc_call_queued_bytes(stream->call) == 0)
         error_free(answer(stream, NULL)); /* Only a request can fail. */
 }
 
@@ -250,7 +186,7 @@ static struct error *handle_request(struct xds_stream *stream, struct slice mess
     if (!type_of(stream, request, &type)) {
         /* There is nothing of any other type, and a newer proxy may wait to hear so. */
         if (text_is_empty(request->response_nonce))
-            send_response(stream, request->type_url, &nothing, &nothing, true);
+            xds_send_empty(stream, request->type_url);
         return NULL;
     }
     note_acknowledgement(stream, type, request);
@@ -283,8 +219,6 @@ static void on_drained(void *context)
         xds_stream_finish(stream, stream->last_code, stream->last_words);
         return;
     }
-    timer_stop(stream->stall_check);
-    stream->backlog_at_last_check = 0;
     grpc_call_set_paused(stream->call, false);
     xds_stream_push(stream);
 }
@@ -293,10 +227,8 @@ static void on_drained(void *context)
 static void on_stall_check(void *context)
 {
     struct xds_stream *stream = context;
-    size_t backlog = grpc_call_queued_bytes(stream->call);
-    if (backlog < stream->backlog_at_last_check) {
-        stream->backlog_at_last_check = backlog;
-        timer_start(stream->stall_check, stream->shared->settings->stall_limit_ms);
+    if (!xds_has_stalled(stream)) {
+        xds_watch_for_stall(stream);
         return;
     }
     stream->shared->counters.stalled_streams++;

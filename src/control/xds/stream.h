@@ -40,8 +40,9 @@ struct xds_stream {
     uint64_t last_nonce;
     Xds__DeltaRequest *waiting_request;
     struct timer *policy_wait, *stall_check, *old_age;
-    size_t backlog_at_last_check;
-    char *last_words; /* If set, it ends with these and `last_code` once its backlog has gone. */
+    uint64_t sent_bytes;          /* All that was ever queued on the call. */
+    uint64_t taken_at_last_check; /* How much of that had gone. */
+    char *last_words;             /* If set, it ends with these and `last_code` once its backlog has gone. */
     enum grpc_code last_code;
 };
 
