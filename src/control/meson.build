@@ -8,6 +8,7 @@ library_sources += files(
   'debug/service.c',
   'gate.c',
   'kept_object.c',
+  'metrics.c',
   'quota.c',
   'remote/remote.c',
   'remote/remotes.c',

@@ -134,7 +134,7 @@ static struct error *read_fields(struct signing *signing, const Ca__Request *req
         request->validity_seconds > 0 ? SECONDS(request->validity_seconds) : settings->default_certificate_ms;
 
     AUTO_JSON json_t *metadata = NULL;
-    TRY(error_wrap(struct_decode(slice_of(request->metadata.data, request->metadata.len), &metadata), "metadata"));
+    TRY(error_wrap(struct_decode(message_slice(request->metadata), &metadata), "metadata"));
     const json_t *wanted = JSON_AT(metadata, "ImpersonatedIdentity");
     if (wanted && !json_is_string(wanted))
         return error_new(EINVAL, "metadata: ImpersonatedIdentity is not a string");

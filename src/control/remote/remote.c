@@ -28,6 +28,12 @@ static void set_text(char **text, const char *value)
     *text = value ? xstrdup(value) : NULL;
 }
 
+/* The reading that has the latest credentials, or NULL. */
+static struct feed *newest_feed(const struct remote *remote)
+{
+    return remote->next ? remote->next : remote->current;
+}
+
 static bool is_outdated(const struct remote *remote, const struct feed *feed)
 {
     return !feed || remote->has_new_credentials || feed_is_stale(feed) ||
@@ -36,8 +42,7 @@ static bool is_outdated(const struct remote *remote, const struct feed *feed)
 
 static void take_stock(struct remote *remote)
 {
-    if (!remote->inputs->config || remote->accepted.len == 0 ||
-        !is_outdated(remote, remote->next ? remote->next : remote->current))
+    if (!remote->inputs->config || remote->accepted.len == 0 || !is_outdated(remote, newest_feed(remote)))
         return;
     int64_t wait_ms = remote->began_ms ? remote->began_ms + FEED_PAUSE_BETWEEN_READINGS_MS - clock_monotonic_ms() : 0;
     timer_start(remote->begin_reading, wait_ms > 0 ? wait_ms : 0);
@@ -105,15 +110,20 @@ static void on_begin_reading(void *context)
     const struct remote_inputs *inputs = remote->inputs;
     struct store *store = NULL;
     remote->began_ms = clock_monotonic_ms();
-    if (log_failure(
-            LOG_LEVEL_ERROR, "remote",
-            error_wrap(open_store(remote, buffer_slice(&remote->accepted), &store), "cluster %s", remote->id))) {
+    struct error *error = open_store(remote, buffer_slice(&remote->accepted), &store);
+    if (log_failure(LOG_LEVEL_ERROR, "remote", error_wrap(error, "cluster %s", remote->id))) {
         take_stock(remote);
         return;
     }
     log_info("remote", "reading cluster %s at %s", remote->id, remote->server);
-    const struct feed_options options = {inputs->settings, inputs->config, inputs->counters,
-                                         on_feed_settled,  remote,         on_feed_failed};
+    const struct feed_options options = {
+        .settings = inputs->settings,
+        .config = inputs->config,
+        .counters = inputs->counters,
+        .on_settled = on_feed_settled,
+        .on_failed = on_feed_failed,
+        .context = remote,
+    };
     feed_free(remote->next);
     remote->next = feed_open_remote(store, remote->id, &options);
     remote->has_new_credentials = false;
@@ -161,7 +171,7 @@ static enum remote_state state_of(const struct remote *remote)
 {
     if (remote->refusal)
         return REMOTE_REFUSED;
-    if (remote->current && is_failing(remote->next ? remote->next : remote->current))
+    if (remote->current && is_failing(newest_feed(remote)))
         return REMOTE_STALE;
     if (remote->current && !remote->next && !remote->has_new_credentials)
         return REMOTE_SYNCED;
@@ -172,7 +182,7 @@ static enum remote_state state_of(const struct remote *remote)
 
 struct remote_report remote_report(const struct remote *remote)
 {
-    const char *failure = is_failing(remote->next ? remote->next : remote->current) ? remote->failure : NULL;
+    const char *failure = is_failing(newest_feed(remote)) ? remote->failure : NULL;
     return (struct remote_report){
         .id = remote->id,
         .secret_name = remote->secret_name,

@@ -13,7 +13,7 @@ struct remotes {
     struct remote_inputs inputs;
     struct store_watch *watch;
     json_t *secrets;     /* By name. */
-    json_t *ignored;     /* By "<secret>/<key>": [secret, key, why]. */
+    json_t *ignored;     /* By "<secret>/<key>": {"secret", "id", "why"}. */
     struct map clusters; /* By ID. */
     struct timer *reconcile, *patience;
     bool has_listed, is_reconciled, is_out_of_patience;
@@ -65,7 +65,8 @@ static void ignore(struct remotes *remotes, const json_t *earlier, const char *s
                                      remotes->inputs.settings->mesh.system_namespace, secret, id, why);
     if (!JSON_AT(earlier, key))
         log_warn("remote", "%s", text);
-    json_object_set_new(remotes->ignored, key, json_pack("[sso]", secret, id, json_printable(text)));
+    json_object_set_new(remotes->ignored, key,
+                        json_pack("{ss ss so}", "secret", secret, "id", id, "why", json_printable(text)));
 }
 
 static void use_secret(struct remotes *remotes, const json_t *secret, json_t *holders, const json_t *ignored_earlier)
@@ -203,10 +204,16 @@ void remotes_report(const struct remotes *remotes, struct remote_reports *out)
         VECTOR_PUSH(out, remote_report(remote));
     const char *key;
     json_t *entry;
-    json_object_foreach (remotes->ignored, key, entry)
-        VECTOR_PUSH(out,
-                    (struct remote_report){json_text(json_array_get(entry, 1)), json_text(json_array_get(entry, 0)), "",
-                                           json_text(json_array_get(entry, 2)), .state = REMOTE_IGNORED});
+    json_object_foreach (remotes->ignored, key, entry) {
+        const struct remote_report report = {
+            .id = JSON_TEXT(entry, "id"),
+            .secret_name = JSON_TEXT(entry, "secret"),
+            .server = "",
+            .error = JSON_TEXT(entry, "why"),
+            .state = REMOTE_IGNORED,
+        };
+        VECTOR_PUSH(out, report);
+    }
     VECTOR_SORT(out, compare_reports);
 }
 

@@ -37,6 +37,13 @@ json_t *remotes_describe(const struct source *source, const struct control_setti
                      state.translator ? local_network(state.translator) : "", "remotes", remotes);
 }
 
+static const char *istio_status_of(const struct remote_report *report)
+{
+    if (report->has_been_read)
+        return "synced";
+    return report->state == REMOTE_REFUSED ? "closed" : state_names[report->state];
+}
+
 json_t *remotes_describe_as_istio(const struct source *source, const struct control_settings *settings)
 {
     AUTO_VECTOR struct remote_reports reports = {0};
@@ -45,12 +52,9 @@ json_t *remotes_describe_as_istio(const struct source *source, const struct cont
     VECTOR_FOR_EACH (report, &reports) {
         if (report->state == REMOTE_IGNORED)
             continue;
-        const char *status = report->has_been_read             ? "synced"
-                             : report->state == REMOTE_REFUSED ? "closed"
-                                                               : state_names[report->state];
         json_array_append_new(out,
                               json_pack("{ss ss++ ss}", "id", report->id, "secretName", settings->mesh.system_namespace,
-                                        "/", report->secret_name, "syncStatus", status));
+                                        "/", report->secret_name, "syncStatus", istio_status_of(report)));
     }
     return out;
 }

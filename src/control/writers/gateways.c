@@ -32,8 +32,7 @@ static json_t *addresses_of(const json_t *service)
 {
     json_t *addresses = json_array();
     const json_t *ingress = JSON_AT(service, "status", "loadBalancer", "ingress");
-    for (size_t i = 0; i < json_array_size(ingress); i++) {
-        const json_t *point = json_array_get(ingress, i);
+    JSON_FOR_EACH (point, ingress) {
         const char *ip = JSON_TEXT(point, "ip");
         add_address(addresses, *ip ? "IPAddress" : "Hostname", text_or(ip, JSON_TEXT(point, "hostname")));
     }

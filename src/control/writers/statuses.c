@@ -32,9 +32,13 @@ static struct store_call *write_status(void *context, const char *name, store_do
 void status_writer_catch_up(struct status_writer *writer)
 {
     struct stale_status stale;
-    while (translator_take_stale_status(writer->inputs->translator, &stale))
-        (stale.was_edited ? write_queue_add_afresh : write_queue_add)(writer->queue,
-                                                                      object_ref_to_text(stale.ref).text);
+    while (translator_take_stale_status(writer->inputs->translator, &stale)) {
+        struct object_text name = object_ref_to_text(stale.ref);
+        if (stale.was_edited)
+            write_queue_add_afresh(writer->queue, name.text);
+        else
+            write_queue_add(writer->queue, name.text);
+    }
 }
 
 struct status_writer *status_writer_new(const struct writer_inputs *inputs)

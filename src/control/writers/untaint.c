@@ -37,8 +37,7 @@ static void on_node_changed(void *context, enum kind kind UNUSED, const json_t *
     struct untainter *untainter = context;
     const json_t *taints = JSON_AT(node, "spec", "taints");
     AUTO_JSON json_t *kept = json_array();
-    for (size_t i = 0; i < json_array_size(taints); i++) {
-        json_t *taint = json_array_get(taints, i);
+    JSON_FOR_EACH (taint, taints) {
         if (!text_equal(JSON_TEXT(taint, "key"), untainter->inputs->settings->startup_taint))
             json_array_append(kept, taint);
     }
@@ -55,15 +54,8 @@ static void on_node_changed(void *context, enum kind kind UNUSED, const json_t *
 
 static bool is_ready(const json_t *pod)
 {
-    if (JSON_AT(pod, "metadata", "deletionTimestamp"))
-        return false;
-    const json_t *conditions = JSON_AT(pod, "status", "conditions");
-    for (size_t i = 0; i < json_array_size(conditions); i++) {
-        const json_t *condition = json_array_get(conditions, i);
-        if (text_equal(JSON_TEXT(condition, "type"), "Ready"))
-            return text_equal(JSON_TEXT(condition, "status"), "True");
-    }
-    return false;
+    const json_t *ready = json_find_by(JSON_AT(pod, "status", "conditions"), "type", "Ready");
+    return !JSON_AT(pod, "metadata", "deletionTimestamp") && text_equal(JSON_TEXT(ready, "status"), "True");
 }
 
 static void on_pod_changed(void *context, enum kind kind UNUSED, const json_t *pod)
