@@ -29,10 +29,9 @@ struct flag {
     struct text_list *list; /* The flag may be repeated. */
     uint32_t *number;
     int64_t *duration_ms;
-    uint32_t min, max;   /* Of a number. A duration has only the first, in seconds. */
-    const char *choices; /* If set, the text must be one of these words. */
-    const char
-        *istio_name; /* If set, the flag also goes by this name, as in the part of Istio's that a role replaces. */
+    uint32_t min, max;      /* Of a number. A duration has only the first, in seconds. */
+    const char *choices;    /* If set, the text must be one of these words. */
+    const char *istio_name; /* If set, its second name: that in the part of Istio's which a role replaces. */
 };
 
 /* clang-format off */

@@ -61,9 +61,9 @@ json_t *findings_to_json(const struct findings *findings)
 {
     json_t *sorted = must_allocate(json_array());
     for (int level = FINDING_ERROR; level >= FINDING_INFO; level--) {
-        for (size_t i = 0; i < json_array_size(findings->all); i++) {
-            if ((int)level_of(json_array_get(findings->all, i)) == level)
-                json_array_append(sorted, json_array_get(findings->all, i));
+        JSON_FOR_EACH (finding, findings->all) {
+            if ((int)level_of(finding) == level)
+                json_array_append(sorted, finding);
         }
     }
     return sorted;
@@ -71,8 +71,8 @@ json_t *findings_to_json(const struct findings *findings)
 
 bool findings_reach(const json_t *findings, enum finding_level level)
 {
-    for (size_t i = 0; i < json_array_size(findings); i++) {
-        if (level_of(json_array_get(findings, i)) >= level)
+    JSON_FOR_EACH (finding, findings) {
+        if (level_of(finding) >= level)
             return true;
     }
     return false;

@@ -38,6 +38,7 @@ void findings_add(struct findings *findings, const struct finding_type *type, st
                   ...) PRINTF_LIKE(4, 5);
 /* The gravest first, and otherwise as they were added. */
 json_t *findings_to_json(const struct findings *findings) ALLOCATES;
+/* These two take such an array. */
 void findings_write(const json_t *findings, size_t most, struct buffer *out);
 bool findings_reach(const json_t *findings, enum finding_level level);
 bool finding_level_parse(const char *name, enum finding_level *ret);

@@ -35,6 +35,8 @@ static struct error *check_options(const struct options *options)
         TRY(error_wrap(server_url_parse(&scratch, options->server, &url), "--server"));
     if (!object_ref_is_valid((struct object_ref){KIND_SERVICE_ACCOUNT, options->namespace, options->account}))
         return error_new(EINVAL, "--system-namespace and --service-account must be valid names");
+    if (!text_is_utf8(slice_of_text(options->tls_server_name)))
+        return error_new(EINVAL, "--tls-server-name must be a host name or an IP");
     AUTO_FREE char *secret = name_secret(options->name);
     if (!object_ref_is_valid((struct object_ref){KIND_SECRET, options->namespace, secret}))
         return error_new(EINVAL, "--name: \"%s\" is not a name for a cluster", options->name);

@@ -74,6 +74,33 @@ def test_an_istio_operator_is_translated_and_the_rest_is_named():
             (24, "components.pilot.k8s.hpaSpec"), (27, "components.ingressGateways"), (7, "values.global.tracer")]]
 
 
+def test_a_variable_that_has_no_plain_value_does_not_take_the_others_along():
+    objects = objects_of(result := dry_run("-f", "-", text="""\
+components:
+  pilot:
+    k8s:
+      env:
+      - {name: FIRST, value: one}
+      - {name: SECRET, valueFrom: {secretKeyRef: {name: a, key: b}}}
+      - {name: EMPTY}
+"""))
+    variables = env_of(objects, "control")
+    assert (variables["FIRST"], variables["EMPTY"], "SECRET" in variables) == ("one", "", False)
+    assert [line.partition(" is not")[0] for line in result.stderr.splitlines() if "not honoured" in line] == [
+        "lateen: <stdin>:6: components.pilot.k8s.env[1]"]
+
+
+def test_the_values_of_istios_injector_mean_what_the_charts_own_do():
+    selectors = {f"{when}InjectSelector": [{"matchLabels": {when: "yes"}}] for when in ("never", "always")}
+    shared = {"enableNamespacesByDefault": True, "reinvocationPolicy": "IfNeeded", **selectors}
+    theirs = {"sidecarInjectorWebhook": {**shared, "rewriteAppHTTPProbe": False, "injectedAnnotations": {"a": "b"}},
+              "global": {"proxy": {"autoInject": "disabled"}}}
+    ours = {"sidecar": {**shared, "rewriteProbes": False, "annotations": {"a": "b"}, "policy": "disabled"}}
+    translated, direct, usual = (dry_run("-f", "-", text=yaml.safe_dump(values)) for values in (theirs, ours, {}))
+    assert objects_of(translated) == objects_of(direct) != objects_of(usual)
+    assert "not honoured" not in translated.stderr
+
+
 def test_files_and_settings_are_laid_over_one_another(tmp_path):
     (first := tmp_path / "first.yaml").write_text("control: {replicas: 5, env: {A: a}}\nglobal: {logAsJson: true}\n")
     objects = objects_of(dry_run("-f", first, "-f", "-", "--set", "control.env.C=1.10", "--set", "profile=ambient",

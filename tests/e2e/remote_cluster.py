@@ -83,7 +83,9 @@ class RemoteCluster(ScriptedApi):
 
     @staticmethod
     def _wanted(request, events):
-        return [(event, item) for event, item in events if request.path.endswith(f"/{item['kind'].lower()}s")]
+        namespace = request.path.partition("/namespaces/")[2].partition("/")[0]
+        return [(event, item) for event, item in events if request.path.endswith(f"/{item['kind'].lower()}s")
+                and namespace in ("", item["metadata"].get("namespace"))]
 
     def _tell(self, watch, events):
         for event, item in self._wanted(watch, events):

@@ -106,6 +106,13 @@ def test_a_mistake_gets_its_code_its_line_and_a_remedy(code, field, objects):
         assert status == (finding["level"] != "Info")
 
 
+def test_the_port_of_a_native_sidecar_counts():
+    helper = {"name": "helper", "image": "a", "restartPolicy": "Always",
+              "ports": [{"name": "web", "containerPort": 80}]}
+    assert analyze(with_spec(pod("p"), initContainers=[helper]),
+                   with_spec(service("p", 80), ports=[{"port": 80, "targetPort": "web"}])) == (0, [])
+
+
 def test_the_text_names_the_file_and_the_line(tmp_path):
     (path := tmp_path / "p.yaml").write_text(yaml.safe_dump_all([policy("p", app="sever"), pod("server")]))
     result = lateen("analyze", path, check=False)

@@ -270,6 +270,10 @@ def test_the_gateway_relays_only_to_global_services(mesh, authority, status):
     assert tunnel.connect(authority.replace("SERVER", mesh.server.ip).replace("SELF", mesh.one.ip)).status() == status
 
 
+def test_the_gateway_shows_the_certificate_that_status_reads(mesh):
+    assert [each["identity"] for each in mesh.gateway.dump()["certificates"]] == [identity("one")]
+
+
 def test_the_gateway_takes_no_plaintext_and_sends_none(mesh):
     for port in 15001, 15006:
         assert_refused(mesh.two, mesh.one.ip, port)

@@ -70,6 +70,7 @@ def test_another_server_and_the_same_token(west):
     ([], 2, "--name is required"),
     (["--name", "a/b"], 2, "is not a name for a cluster"),
     (["--name", "west", "--server", "http://west.test"], 2, "--server"),
+    (["--name", "west", "--tls-server-name", "\udcff"], 2, "--tls-server-name"),
     (["--name", "west", "--service-account", "nobody"], 1, "multiCluster.enabled=true"),
 ])
 def test_refusals(west, flags, code, cause):

@@ -1,5 +1,6 @@
 """`lateen proxy sidecar`, unprivileged, behind the rules that the plugin gives it."""
 
+import json
 import signal
 import socket
 import time
@@ -37,6 +38,12 @@ def test_sidecars_talk_over_mutual_tls(sidecars, family, source):
                   source_principal="spiffe://cluster.local/ns/default/sa/client") == 1
     status = open(f"/proc/{server.sidecar.pid}/status").read()
     assert "CapEff:\t0000000000000000" in status and "Seccomp:\t2" in status
+
+
+def test_the_control_plane_reports_a_sidecar_under_the_name_that_status_looks_for(sidecars):
+    name = f"{sidecars.running_pod().name}.default"
+    wait_until(lambda: any(each["name"] == name and each["synced"]
+                           for each in json.loads(sidecars.http(15114, "/debug/sync")[1])["proxies"]), "its entry")
 
 
 def test_policy_holds_for_new_and_open_connections(sidecars):

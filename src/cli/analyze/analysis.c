@@ -1,12 +1,14 @@
 #include "cli/analyze/analysis.h"
 
+#include "cli/analyze/network_plugin.h"
 #include "kube/conventions/enrolment.h"
+#include "kube/conventions/sidecar.h"
 #include "kube/schema/formats.h"
 
 bool pod_is_in_mesh(const json_t *pod)
 {
     return text_equal(object_annotation(pod, REDIRECTION_ANNOTATION), "enabled") ||
-           *object_annotation(pod, "sidecar.istio.io/status");
+           *object_annotation(pod, SIDECAR_STATUS_ANNOTATION);
 }
 
 struct finding_type unless_partial(const struct analysis *analysis, struct finding_type type)
@@ -27,15 +29,19 @@ static json_t *pick(const json_t *object, const char *keys)
     return picked;
 }
 
+static json_t *slim_containers(const json_t *containers)
+{
+    json_t *slim = json_array();
+    JSON_FOR_EACH (container, containers)
+        json_array_append_new(slim, pick(container, "name image ports securityContext restartPolicy"));
+    return slim;
+}
+
 static json_t *slim_pod(const json_t *pod)
 {
     json_t *spec = pick(JSON_AT(pod, "spec"), "hostNetwork securityContext serviceAccountName");
-    for (const char *const *list = (const char *[]){"containers", "initContainers", NULL}; *list; list++) {
-        json_t *containers = json_array();
-        JSON_FOR_EACH (container, JSON_AT(pod, "spec", *list))
-            json_array_append_new(containers, pick(container, "name image ports securityContext"));
-        json_object_set_new(spec, *list, containers);
-    }
+    json_object_set_new(spec, "containers", slim_containers(JSON_AT(pod, "spec", "containers")));
+    json_object_set_new(spec, "initContainers", slim_containers(JSON_AT(pod, "spec", "initContainers")));
     return json_pack("{so so}", "metadata",
                      pick(JSON_AT(pod, "metadata"), "name namespace labels annotations ownerReferences"), "spec", spec);
 }

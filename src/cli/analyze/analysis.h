@@ -24,10 +24,9 @@ void check_policies(struct analysis *analysis);
 void check_network_policies(struct analysis *analysis);
 void check_services(struct analysis *analysis);
 void check_enrolment(struct analysis *analysis);
+/* `metadata` is at `field` in the object, and is that of an object of the kind `as`. */
 void check_annotations(struct analysis *analysis, struct object_ref ref, const json_t *metadata, const char *field,
                        enum kind as);
 void check_webhooks(struct analysis *analysis);
 /* Whether some injector's webhook would be called for such a pod. */
 bool webhooks_match(const struct analysis *analysis, const json_t *namespace_labels, const json_t *pod_labels);
-/* Cilium's and Calico's settings, which `lateen install` checks too. */
-void check_network_plugin(struct cluster *cluster, struct findings *findings);

@@ -4,9 +4,9 @@
 #include "kube/schema/formats.h"
 
 static const struct finding_type misplaced = {"IST0107", FINDING_WARNING,
-                                              "move it; a workload's belong in its template"},
-                                 unknown = {"IST0108", FINDING_WARNING, "correct its name, or remove it"},
-                                 deprecated = {"IST0135", FINDING_INFO, "use what Istio has in its place"};
+                                              "move it; a workload's belong in its template"};
+static const struct finding_type unknown = {"IST0108", FINDING_WARNING, "correct its name, or remove it"};
+static const struct finding_type deprecated = {"IST0135", FINDING_INFO, "use what Istio has in its place"};
 
 /* With no kinds, they may stand anywhere. */
 static const struct {

@@ -3,23 +3,22 @@
 
 #include "agent/capture/options.h"
 #include "kube/conventions/enrolment.h"
+#include "kube/conventions/sidecar.h"
 #include "kube/schema/formats.h"
 
 #define SYSTEM_NAMESPACES "kube-system kube-public kube-node-lease local-path-storage"
 
-enum { SIDECAR_UID = 1337 };
-
 static const struct finding_type not_enrolled = {"IST0102", FINDING_INFO,
-                                                 "label it " DATAPLANE_MODE_LABEL "=ambient to enrol it, or =none"},
-                                 no_sidecar = {"IST0103", FINDING_WARNING, "restart the pod"},
-                                 two_modes = {"IST0123", FINDING_WARNING, "keep one of the labels"},
-                                 bad_annotation = {"IST0125", FINDING_WARNING, "mend the value"},
-                                 shares_uid = {"IST0144", FINDING_WARNING, "run it as another user"},
-                                 auto_in_workload = {"IST0146", FINDING_WARNING, "turn injection on for it"},
-                                 auto_in_pod = {"IST0147", FINDING_ERROR, "turn injection on for it"},
-                                 unknown_mode = {"LAT0150", FINDING_ERROR,
-                                                 "write " DATAPLANE_MODE_LABEL "=ambient, on a Namespace or a pod"},
-                                 on_host_network = {"LAT0151", FINDING_WARNING,
+                                                 "label it " DATAPLANE_MODE_LABEL "=ambient to enrol it, or =none"};
+static const struct finding_type no_sidecar = {"IST0103", FINDING_WARNING, "restart the pod"};
+static const struct finding_type two_modes = {"IST0123", FINDING_WARNING, "keep one of the labels"};
+static const struct finding_type bad_annotation = {"IST0125", FINDING_WARNING, "mend the value"};
+static const struct finding_type shares_uid = {"IST0144", FINDING_WARNING, "run it as another user"};
+static const struct finding_type auto_in_workload = {"IST0146", FINDING_WARNING, "turn injection on for it"};
+static const struct finding_type auto_in_pod = {"IST0147", FINDING_ERROR, "turn injection on for it"};
+static const struct finding_type unknown_mode = {"LAT0150", FINDING_ERROR,
+                                                 "write " DATAPLANE_MODE_LABEL "=ambient, on a Namespace or a pod"};
+static const struct finding_type on_host_network = {"LAT0151", FINDING_WARNING,
                                                     "label it " DATAPLANE_MODE_LABEL "=none, or drop hostNetwork"};
 
 static void check_mode(struct analysis *analysis, struct object_ref ref, const json_t *holder, const char *prefix)
@@ -43,15 +42,16 @@ static void check_mode(struct analysis *analysis, struct object_ref ref, const j
 static void check_namespace(struct analysis *analysis, const json_t *namespace)
 {
     struct object_ref ref = object_ref_of(KIND_NAMESPACE, namespace);
-    const char *injection = object_label(namespace, "istio-injection");
-    bool has_revision = *object_label(namespace, "istio.io/rev");
+    const char *injection = object_label(namespace, INJECTION_KEY);
+    bool has_revision = *object_label(namespace, REVISION_KEY);
     bool is_ambient = text_equal(object_label(namespace, DATAPLANE_MODE_LABEL), "ambient");
     check_mode(analysis, ref, namespace, "");
     check_annotations(analysis, ref, JSON_AT(namespace, "metadata"), "metadata", KIND_NAMESPACE);
     if (!*injection && !has_revision && !*object_label(namespace, DATAPLANE_MODE_LABEL) &&
         !words_include(SYSTEM_NAMESPACES, ref.name) && !text_equal(ref.name, analysis->view.site.system_namespace))
         findings_add(&analysis->findings, &not_enrolled, place_in(ref, NULL), "it is not in the mesh");
-    if ((!*injection || text_equal(injection, "enabled")) && (*injection != '\0') + has_revision + is_ambient > 1)
+    bool is_injected = text_equal(injection, "enabled"), opts_out = *injection && !is_injected;
+    if (!opts_out && is_injected + has_revision + is_ambient > 1)
         findings_add(&analysis->findings, &two_modes, place_in(ref, "metadata.labels"),
                      "it has more than one of istio-injection, istio.io/rev and " DATAPLANE_MODE_LABEL
                      "; the first of those wins");
@@ -73,8 +73,8 @@ static void check_containers(struct analysis *analysis, const struct candidate *
         AUTO_FREE char *field = xasprintf("%sspec.containers[%zu]", candidate->prefix, container_index);
         const json_t *user = JSON_AT(container, "securityContext", "runAsUser");
         user = user ? user : JSON_AT(spec, "securityContext", "runAsUser");
-        if (candidate->wants_sidecar && json_integer_value(user) == SIDECAR_UID &&
-            !text_equal(JSON_TEXT(container, "name"), "istio-proxy"))
+        if (candidate->wants_sidecar && json_integer_value(user) == SIDECAR_DEFAULT_ID &&
+            !text_equal(JSON_TEXT(container, "name"), SIDECAR_CONTAINER))
             findings_add(&analysis->findings, &shares_uid, place_in(candidate->ref, field),
                          "it runs as user 1337, like the sidecar, so its outbound traffic may bypass the mesh");
         if (!candidate->wants_sidecar && text_equal(JSON_TEXT(container, "image"), "auto"))
@@ -85,30 +85,33 @@ static void check_containers(struct analysis *analysis, const struct candidate *
 
 static bool wants_sidecar(const struct analysis *analysis, const json_t *pod, const json_t *namespace)
 {
-    const char *wish =
-        text_or(object_label(pod, "sidecar.istio.io/inject"), object_annotation(pod, "sidecar.istio.io/inject"));
+    const char *wish = text_or(object_label(pod, SIDECAR_INJECT_KEY), object_annotation(pod, SIDECAR_INJECT_KEY));
     if (text_equal(wish, "false") || json_is_true(JSON_AT(pod, "spec", "hostNetwork")) ||
         words_include(SYSTEM_NAMESPACES, object_name(namespace)))
         return false;
-    const char *injection = object_label(namespace, "istio-injection");
+    const char *injection = object_label(namespace, INJECTION_KEY);
     if (analysis->view.site.cluster)
         return text_equal(injection, "enabled") ||
                webhooks_match(analysis, object_labels(namespace), object_labels(pod));
-    return *injection ? text_equal(injection, "enabled")
-                      : text_equal(wish, "true") || *object_label(namespace, "istio.io/rev") ||
-                            *object_label(pod, "istio.io/rev");
+    return *injection
+               ? text_equal(injection, "enabled")
+               : text_equal(wish, "true") || *object_label(namespace, REVISION_KEY) || *object_label(pod, REVISION_KEY);
+}
+
+static const char *path_to_pod(enum kind kind)
+{
+    if (kind == KIND_POD)
+        return "";
+    return kind == KIND_CRON_JOB ? "spec.jobTemplate.spec.template." : "spec.template.";
 }
 
 static void check_pod(struct analysis *analysis, enum kind kind, const json_t *object)
 {
-    struct candidate candidate = {object_ref_of(kind, object), object_pod_template(kind, object), "spec.template.",
-                                  .namespace = JSON_AT(analysis->namespaces_by_name, object_namespace(object))};
-    candidate.prefix = kind == KIND_POD        ? ""
-                       : kind == KIND_CRON_JOB ? "spec.jobTemplate.spec.template."
-                                               : candidate.prefix;
-    const json_t *pod = candidate.pod = kind == KIND_POD ? object : candidate.pod;
+    const json_t *pod = kind == KIND_POD ? object : object_pod_template(kind, object);
     if (!pod)
         return;
+    struct candidate candidate = {object_ref_of(kind, object), pod, path_to_pod(kind),
+                                  .namespace = JSON_AT(analysis->namespaces_by_name, object_namespace(object))};
     candidate.wants_sidecar = wants_sidecar(analysis, pod, candidate.namespace);
     AUTO_FREE char *metadata = xasprintf("%smetadata", candidate.prefix);
     check_mode(analysis, candidate.ref, pod, candidate.prefix);

@@ -5,13 +5,13 @@
 #include "kube/selector.h"
 
 static const struct finding_type no_such_namespace = {"IST0101", FINDING_ERROR,
-                                                      "correct the name, or create the namespace"},
-                                 selects_nothing = {"IST0127", FINDING_WARNING,
-                                                    "match the pods' labels, and put their namespace in the mesh"},
-                                 selects_gateway = {"IST0166", FINDING_WARNING, "name the Gateway in targetRefs"},
-                                 service_port_named = {"LAT0120", FINDING_WARNING,
-                                                       "name the port that the pod listens on"},
-                                 no_such_principal = {"LAT0121", FINDING_WARNING,
+                                                      "correct the name, or create the namespace"};
+static const struct finding_type selects_nothing = {"IST0127", FINDING_WARNING,
+                                                    "match the pods' labels, and put their namespace in the mesh"};
+static const struct finding_type selects_gateway = {"IST0166", FINDING_WARNING, "name the Gateway in targetRefs"};
+static const struct finding_type service_port_named = {"LAT0120", FINDING_WARNING,
+                                                       "name the port that the pod listens on"};
+static const struct finding_type no_such_principal = {"LAT0121", FINDING_WARNING,
                                                       "correct it; 'lateen why' shows a client's identity"};
 
 struct subject {
@@ -125,11 +125,14 @@ static void check_port(const struct subject *subject, const char *field, const c
             return;
         for (uint32_t i = 0; workload && i < workload->service_count; i++) {
             const struct service *service = mesh_service(mesh, workload->services[i].service_key);
-            if (service && service_targets_port(service, &workload->services[i], number))
+            if (!service)
+                continue;
+            if (service_targets_port(service, &workload->services[i], number))
                 return;
-            if (service && service_target_port(service, &workload->services[i], number)) {
+            uint16_t leads_to = service_target_port(service, &workload->services[i], number);
+            if (leads_to != 0) {
                 suspect = service;
-                target = service_target_port(service, &workload->services[i], number);
+                target = leads_to;
             }
         }
     }

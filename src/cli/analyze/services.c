@@ -5,12 +5,12 @@
 #include "kube/selector.h"
 
 static const struct finding_type no_address = {"IST0134", FINDING_WARNING,
-                                               "give it addresses, or resolution DNS or STATIC so that it gets some"},
-                                 protocols_differ = {"IST0177", FINDING_WARNING,
-                                                     "give the port one protocol in every entry"},
-                                 no_pods = {"LAT0140", FINDING_WARNING,
-                                            "match the pods' labels, or start the workload"},
-                                 no_target = {"LAT0141", FINDING_WARNING,
+                                               "give it addresses, or resolution DNS or STATIC so that it gets some"};
+static const struct finding_type protocols_differ = {"IST0177", FINDING_WARNING,
+                                                     "give the port one protocol in every entry"};
+static const struct finding_type no_pods = {"LAT0140", FINDING_WARNING,
+                                            "match the pods' labels, or start the workload"};
+static const struct finding_type no_target = {"LAT0141", FINDING_WARNING,
                                               "give the container's port that name, or use its number"};
 
 static void check_service(struct analysis *analysis, const json_t *service)

@@ -1,6 +1,7 @@
 /* Sidecar injectors that overlap, or call a Service that is not there. */
 #include "cli/analyze/analysis.h"
 
+#include "kube/conventions/sidecar.h"
 #include "kube/selector.h"
 
 static const struct finding_type bad_webhook = {
@@ -48,15 +49,15 @@ static json_t *list_labellings(const struct injectors *all, const char *key, con
 {
     AUTO_JSON json_t *revisions = json_pack("{sb sb}", "", true, "default", true);
     VECTOR_FOR_EACH (injector, all) {
-        json_object_set_new(revisions, object_label(injector->configuration, "istio.io/rev"), json_true());
-        json_object_set_new(revisions, object_label(injector->configuration, "istio.io/tag"), json_true());
+        json_object_set_new(revisions, object_label(injector->configuration, REVISION_KEY), json_true());
+        json_object_set_new(revisions, object_label(injector->configuration, TAG_KEY), json_true());
     }
     json_t *labellings = json_array(), *unused;
     const char *revision, *const values[] = {NULL, yes, no};
     json_object_foreach (revisions, revision, unused) {
         for (size_t i = 0; i < ARRAY_LEN(values); i++)
             json_array_append_new(labellings,
-                                  json_pack("{ss* ss*}", key, values[i], "istio.io/rev", text_or(revision, NULL)));
+                                  json_pack("{ss* ss*}", key, values[i], REVISION_KEY, text_or(revision, NULL)));
     }
     return labellings;
 }
@@ -88,8 +89,8 @@ static bool has_service(const struct analysis *analysis, const json_t *reference
 void check_webhooks(struct analysis *analysis)
 {
     AUTO_VECTOR struct injectors all = list_injectors(analysis);
-    AUTO_JSON json_t *namespaces = list_labellings(&all, "istio-injection", "enabled", "disabled");
-    AUTO_JSON json_t *pods = list_labellings(&all, "sidecar.istio.io/inject", "true", "false");
+    AUTO_JSON json_t *namespaces = list_labellings(&all, INJECTION_KEY, "enabled", "disabled");
+    AUTO_JSON json_t *pods = list_labellings(&all, SIDECAR_INJECT_KEY, "true", "false");
     VECTOR_FOR_EACH (injector, &all) {
         AUTO_FREE char *field = xasprintf("webhooks[%zu]", injector->index);
         struct place place =

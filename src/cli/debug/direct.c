@@ -51,8 +51,9 @@ static struct error *read_credentials(const struct direct_access *access, struct
         return error_wrap(http2_header_check(&(struct http2_header){"authorization", buffer_text(authorization)}), "%s",
                           access->token_file);
     }
-    for (const char *const *name = (const char *[]){"cert-chain.pem", "key.pem", NULL}; *name; name++) {
-        AUTO_FREE char *path = xasprintf("%s/%s", access->certificate_directory, *name);
+    static const char *const names[] = {"cert-chain.pem", "key.pem"};
+    for (size_t i = 0; i < ARRAY_LEN(names); i++) {
+        AUTO_FREE char *path = xasprintf("%s/%s", access->certificate_directory, names[i]);
         TRY(file_read(path, MAX_CREDENTIAL_BYTES, identity));
         buffer_add_byte(identity, '\n');
     }

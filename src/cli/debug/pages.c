@@ -3,8 +3,6 @@
 
 #include "kube/api/access/url.h"
 
-enum { PROXY_METRICS_PORT = 15020 };
-
 enum manner { FIRST_ANSWER, ALL_AS_JSON, ALL_AS_LINES };
 
 struct errand {
@@ -51,11 +49,14 @@ static struct error *run(const struct site_flags *flags, struct errand *errand)
                          errand->which ? " matches " : "", text_or(errand->which, ""));
     errand->question.answered = on_answer;
     errand->question.context = errand;
-    if (errand->manner != FIRST_ANSWER)
+    if (errand->manner == FIRST_ANSWER) {
+        for (size_t i = 0; i < whom.len && errand->out.len == 0; i++)
+            parts_ask(&parts, &(struct part_list){.items = whom.items + i, .len = 1}, &errand->question);
+    } else {
         parts_ask(&parts, &whom, &errand->question);
-    for (size_t i = 0; errand->manner == FIRST_ANSWER && errand->out.len == 0 && i < whom.len; i++)
-        parts_ask(&parts, &(struct part_list){.items = whom.items + i, .len = 1}, &errand->question);
-    buffer_add_text(&errand->out, errand->manner == ALL_AS_JSON && errand->out.len > 0 ? "\n}\n" : "");
+    }
+    if (errand->manner == ALL_AS_JSON && errand->out.len > 0)
+        buffer_add_text(&errand->out, "\n}\n");
     command_print(&errand->out);
     buffer_done(&errand->out);
     return errand->failure;
@@ -162,7 +163,7 @@ int debug_command_log(int argc, char **argv)
     };
     const struct usage usage = {
         .name = "lateen debug log",
-        .operands = "control|agent|proxy [NODE|POD|REVISION]",
+        .operands = "control|agent|proxy|gateway [NODE|POD|REVISION]",
         .description = "Shows or changes the log filter of a role's pods, until they restart.",
         .example = "lateen debug log proxy node1 --level policy=debug\nlateen debug log proxy --reset",
         .flags = flags,
@@ -174,7 +175,7 @@ int debug_command_log(int argc, char **argv)
         return arguments.exit_code;
     struct errand errand = {.which = operand_or(&arguments, 1, NULL), .manner = ALL_AS_LINES};
     if (!part_role_parse(arguments.operands[0], &errand.role))
-        return command_misused(&usage, "expected control, agent or proxy, not \"%s\"", arguments.operands[0]);
+        return command_misused(&usage, "expected control, agent, proxy or gateway, not \"%s\"", arguments.operands[0]);
     AUTO_BUFFER struct buffer path = {0};
     buffer_printf(&path, "/logging?%slevel=", reset ? "reset=true&" : "");
     url_add_escaped(&path, level);

@@ -7,6 +7,7 @@
 #include "cli/analyze/analysis.h"
 #include "cli/debug/archive.h"
 #include "cli/status/health.h"
+#include "cli/view/pods.h"
 #include "kube/schema/formats.h"
 #include "sandbox/location.h"
 
@@ -19,7 +20,8 @@
     "AMBIENT_DNS_CAPTURE AMBIENT_IPV6 AMBIENT_ENABLEMENT_SELECTOR CHAINED_CNI_PLUGIN ISTIO_OWNED_CNI_CONFIG "          \
     "CNI_CONF_NAME XDS_ADDRESS CA_ADDRESS ISTIO_META_CLUSTER_ID CLUSTER_DOMAIN IPV6_ENABLED RUST_LOG NETWORK"
 
-enum { MAX_LOG_BYTES = 8 * MIB };
+enum { MAX_LOG_BYTES = 8 * MIB, MAX_LOG_LINES = 10000 };
+enum log_age { LOG_OF_THIS_RUN, LOG_OF_PREVIOUS_RUN };
 
 struct report {
     const char *path;
@@ -88,12 +90,13 @@ static struct error *read_sandbox_log(const struct part *part, struct buffer *ou
     return file_read_fd(fd, path, (size_t)2 * MAX_LOG_BYTES, out);
 }
 
-static void add_log(struct report *report, const struct site *site, const struct part *part, bool previous)
+static void add_log(struct report *report, const struct site *site, const struct part *part, enum log_age age)
 {
+    bool previous = age == LOG_OF_PREVIOUS_RUN;
     AUTO_BUFFER struct buffer log = {0};
     AUTO_FREE char *pod = cluster_path_of((struct object_ref){KIND_POD, part->namespace, part->name});
-    AUTO_FREE char *path =
-        xasprintf("%s/log?tailLines=10000&limitBytes=%d&previous=%s", pod, MAX_LOG_BYTES, previous ? "true" : "false");
+    AUTO_FREE char *path = xasprintf("%s/log?tailLines=%d&limitBytes=%d&previous=%s", pod, MAX_LOG_LINES, MAX_LOG_BYTES,
+                                     previous ? "true" : "false");
     AUTO_ERROR struct error *error =
         site->cluster ? cluster_get_text(site->cluster, path, &log) : read_sandbox_log(part, &log);
     add_file(report, part, previous ? "previous.log" : "current.log", error, buffer_slice(&log));
@@ -116,9 +119,11 @@ static void add_pages(struct report *report, const struct parts *parts, const st
         {PART_CONTROL, 0, "syncz.json", "/debug/syncz?pretty"},
         {PART_CONTROL, 0, "ambientz.json", "/debug/ambientz"},
         {PART_AGENT, 0, "metrics.txt", "/metrics"},
-        {PART_PROXY, 15020, "metrics.txt", "/metrics"},
+        {PART_PROXY, PROXY_METRICS_PORT, "metrics.txt", "/metrics"},
         {PART_PROXY, 0, "config_dump.json", "/config_dump?only=certificates,workloadState,config"},
         {PART_PROXY, 0, "denials.json", "/denials"},
+        {PART_GATEWAY, PROXY_METRICS_PORT, "metrics.txt", "/metrics"},
+        {PART_GATEWAY, 0, "config_dump.json", "/config_dump?only=certificates,config"},
     };
     for (size_t i = 0; i < ARRAY_LEN(pages); i++) {
         AUTO_VECTOR struct part_list whom = {0};
@@ -136,13 +141,12 @@ static void add_parts(struct report *report, const struct parts *parts, const st
     AUTO_VECTOR struct part_list chosen = {0};
     VECTOR_FOR_EACH (item, &parts->all) {
         const struct part *part = *item;
-        if (!part->is_lateen ||
-            (part->role != PART_CONTROL && nodes->len > 0 && !text_list_contains(nodes, part->node)))
+        if (!part->is_lateen || (part_serves_node(part) && nodes->len > 0 && !text_list_contains(nodes, part->node)))
             continue;
         VECTOR_PUSH(&chosen, part);
-        add_log(report, parts->site, part, false);
-        if (JSON_AT(json_array_get(JSON_AT(part->pod, "status", "containerStatuses"), 0), "lastState", "terminated"))
-            add_log(report, parts->site, part, true);
+        add_log(report, parts->site, part, LOG_OF_THIS_RUN);
+        if (JSON_AT(part_container_status(part->pod), "lastState", "terminated"))
+            add_log(report, parts->site, part, LOG_OF_PREVIOUS_RUN);
         if (part->pod)
             add_json(report, part, "pod.json", NULL, redact_pod(part->pod));
     }

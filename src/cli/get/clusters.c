@@ -23,9 +23,8 @@ static json_t *list_clusters(json_t *answers)
         json_object_set_new(rows, "",
                             json_pack("{ss ss ss}", "id", JSON_TEXT(answer, "id"), "network",
                                       JSON_TEXT(answer, "network"), "state", "local"));
-        const json_t *remotes = JSON_AT(answer, "remotes");
-        for (size_t i = 0; i < json_array_size(remotes); i++)
-            add_report(rows, replica, json_array_get(remotes, i));
+        JSON_FOR_EACH (remote, JSON_AT(answer, "remotes"))
+            add_report(rows, replica, remote);
         if (!json_is_true(JSON_AT(answer, "enabled")))
             command_warn("%s reads no remote clusters, since multiCluster.enabled is not set", replica);
     }
@@ -46,8 +45,7 @@ static void print_table(const json_t *rows)
     AUTO_ARENA struct arena arena = {0};
     AUTO_TABLE struct table table = {0};
     TABLE_ADD(&table, "NAME", "STATE", "NETWORK", "WORKLOADS", "GLOBAL-SERVICES", "GATEWAYS", "SERVER");
-    for (size_t i = 0; i < json_array_size(rows); i++) {
-        const json_t *row = json_array_get(rows, i);
+    JSON_FOR_EACH (row, rows) {
         TABLE_ADD(&table, JSON_TEXT(row, "id"), JSON_TEXT(row, "state"), JSON_TEXT(row, "network"),
                   count_in(row, "workloads", &arena), count_in(row, "globalServices", &arena),
                   count_in(row, "gateways", &arena), JSON_TEXT(row, "server"));

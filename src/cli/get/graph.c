@@ -25,8 +25,8 @@ static void count_connection(json_t *edges, const json_t *row)
 void graph_write(const json_t *connections, struct buffer *out)
 {
     AUTO_JSON json_t *edges = json_object();
-    for (size_t i = 0; i < json_array_size(connections); i++)
-        count_connection(edges, json_array_get(connections, i));
+    JSON_FOR_EACH (connection, connections)
+        count_connection(edges, connection);
     AUTO_TEXT_LIST struct text_list lines = {0};
     const char *edge;
     json_t *counts;

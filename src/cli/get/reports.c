@@ -43,9 +43,7 @@ static void write_proxy(struct table *table, const json_t *row)
 
 static void add_certificates(struct inquiry *inquiry, const struct part *proxy, json_t *answer)
 {
-    size_t i;
-    json_t *certificate;
-    json_array_foreach (JSON_AT(answer, "certificates"), i, certificate) {
+    JSON_FOR_EACH (certificate, JSON_AT(answer, "certificates")) {
         struct spiffe_id id = {0};
         spiffe_parse(slice_of_text(JSON_TEXT(certificate, "identity")), &id);
         if (is_wanted(inquiry, id.namespace))
@@ -84,8 +82,7 @@ static void add_connections_of(struct inquiry *inquiry, const struct part *proxy
     const char *direction;
     json_t *connections;
     json_object_foreach (JSON_AT(pod, "connections"), direction, connections) {
-        for (size_t i = 0; i < json_array_size(connections); i++) {
-            json_t *row = json_array_get(connections, i);
+        JSON_FOR_EACH (row, connections) {
             const char *far = JSON_TEXT(row, text_equal(direction, "inbound") ? "src" : "actualDst");
             json_object_update_new(
                 row, json_pack("{ss so so}", "direction", direction, "pod",
@@ -131,9 +128,7 @@ static struct slice namespace_in(const char *workload)
 
 static void add_denials(struct inquiry *inquiry, const struct part *proxy, json_t *answer)
 {
-    size_t i;
-    json_t *denial;
-    json_array_foreach (answer, i, denial) {
+    JSON_FOR_EACH (denial, answer) {
         if (is_wanted(inquiry, namespace_in(JSON_TEXT(denial, "srcWorkload"))) ||
             is_wanted(inquiry, namespace_in(JSON_TEXT(denial, "dstWorkload"))))
             add_row(inquiry, proxy, denial);

@@ -66,8 +66,8 @@ static struct error *inject_workload(const struct documents *documents, const st
     AUTO_ERROR struct error *error = inject_checked(&request, &result);
     if (error)
         return source_error(file, line_of(source, error->text), "%s %s: %s", kind, name, error->text);
-    for (size_t i = 0; i < json_array_size(result.warnings); i++) {
-        const char *text = json_text(json_array_get(result.warnings, i));
+    JSON_FOR_EACH (warning, result.warnings) {
+        const char *text = json_text(warning);
         command_warn("%s:%u: %s %s: %s", file, line_of(source, text), kind, name, text);
     }
     if (result.pod)

@@ -32,7 +32,7 @@ static struct error *read_cluster(const struct wishes *wishes, struct buffer *te
 {
     AUTO(cluster_free) struct cluster *cluster = NULL;
     AUTO_JSON json_t *map = NULL;
-    AUTO_FREE char *name = name_for_revision("lateen-mesh", wishes->revision);
+    AUTO_FREE char *name = name_for_revision(MESH_CONFIG_NAME, wishes->revision);
     TRY(cluster_open(&wishes->cluster, &cluster));
     TRY(cluster_get_object(cluster, (struct object_ref){KIND_CONFIG_MAP, wishes->system_namespace, name}, &map));
     buffer_add_text(text, JSON_TEXT(map, "data", INJECTOR_SETTINGS_KEY));
@@ -60,7 +60,7 @@ static void apply_flags(const struct wishes *wishes, json_t *settings)
         command_warn("the image is " DEFAULT_IMAGE "; choose another with --image or --from-cluster");
         json_object_set_new(settings, "image", json_string(DEFAULT_IMAGE));
     }
-    AUTO_FREE char *service = name_for_revision("lateen-control", JSON_TEXT(settings, "revision"));
+    AUTO_FREE char *service = name_for_revision(CONTROL_NAME, JSON_TEXT(settings, "revision"));
     AUTO_FREE char *address = xasprintf("%s.%s.svc:15012", service, wishes->system_namespace);
     json_object_update_missing_new(JSON_AT(settings, "env"),
                                    json_pack("{ss ss}", "XDS_ADDRESS", address, "CA_ADDRESS", address));

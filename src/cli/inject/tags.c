@@ -14,11 +14,7 @@
 
 static struct error *list_configurations(struct cluster *cluster, const char *labels, json_t **ret)
 {
-    AUTO_JSON json_t *all = json_array();
-    TRY(cluster_list(cluster, &(struct store_query){KIND_MUTATING_WEBHOOK_CONFIGURATION, .labels = labels},
-                     cluster_collect, all));
-    *ret = TAKE_PTR(all);
-    return NULL;
+    return cluster_collect(cluster, &(struct store_query){KIND_MUTATING_WEBHOOK_CONFIGURATION, .labels = labels}, ret);
 }
 
 struct error *tags_list(struct cluster *cluster, json_t **ret)
@@ -28,9 +24,9 @@ struct error *tags_list(struct cluster *cluster, json_t **ret)
 
 static json_t *find_named(const json_t *objects, const char *name)
 {
-    for (size_t i = 0; i < json_array_size(objects); i++) {
-        if (text_equal(object_name(json_array_get(objects, i)), name))
-            return json_array_get(objects, i);
+    JSON_FOR_EACH (object, objects) {
+        if (text_equal(object_name(object), name))
+            return object;
     }
     return NULL;
 }
@@ -95,7 +91,7 @@ static struct error *put(struct cluster *cluster, const char *collection, json_t
 static struct error *grant(struct cluster *cluster, const struct tag *tag, const json_t *configuration)
 {
     const char *name = object_name(configuration);
-    AUTO_FREE char *account = name_for_revision("lateen-control", tag->revision);
+    AUTO_FREE char *account = name_for_revision(CONTROL_NAME, tag->revision);
     AUTO_JSON json_t *role =
         json_pack("{s{ss so} s[{s[s] s[s] s[s] s[s]}]}", "metadata", "name", name, "ownerReferences",
                   owned_by(configuration), "rules", "apiGroups", "admissionregistration.k8s.io", "resources",
@@ -125,8 +121,8 @@ static struct error *check_is_free(const json_t *all, const struct tag *tag, con
 /* A copy of any entry of Lateen's, pointed at the revision. Revisions share their CA, so its caBundle holds too. */
 static struct error *make_model(struct cluster *cluster, const json_t *all, const struct tag *tag, json_t **ret)
 {
-    AUTO_FREE char *map_name = name_for_revision("lateen-mesh", tag->revision);
-    AUTO_FREE char *service = name_for_revision("lateen-control", tag->revision);
+    AUTO_FREE char *map_name = name_for_revision(MESH_CONFIG_NAME, tag->revision);
+    AUTO_FREE char *service = name_for_revision(CONTROL_NAME, tag->revision);
     AUTO_FREE char *own = name_for_revision(DEFAULT_INJECTOR, tag->revision);
     AUTO_JSON json_t *map = NULL;
     TRY(cluster_get_object(cluster, (struct object_ref){KIND_CONFIG_MAP, tag->system_namespace, map_name}, &map));
@@ -156,8 +152,8 @@ struct error *tag_set(struct cluster *cluster, const struct tag *tag, bool overw
     AUTO_JSON json_t *configuration = object_new((struct object_ref){KIND_MUTATING_WEBHOOK_CONFIGURATION, NULL, name});
     json_object_update_new(JSON_AT(configuration, "metadata"),
                            json_pack("{s{ss ss ss ss} so}", "labels", INJECTOR_LABEL_KEY, INJECTOR_LABEL_VALUE,
-                                     "app.kubernetes.io/part-of", "lateen", REVISION_KEY, tag->revision, TAG_KEY,
-                                     tag->name, "ownerReferences", owned_by(owner)));
+                                     PART_OF_LABEL, "lateen", REVISION_KEY, tag->revision, TAG_KEY, tag->name,
+                                     "ownerReferences", owned_by(owner)));
     json_object_set_new(configuration, "webhooks", entries_of(tag->name, model));
     TRY(put(cluster, CONFIGURATIONS_PATH, configuration, &stored));
     return error_wrap(grant(cluster, tag, stored), "the tag is set, but its caBundle will not follow a change of root");
@@ -202,8 +198,7 @@ struct error *tags_check_unused(struct cluster *cluster, const char *revision)
 {
     AUTO_JSON json_t *all = NULL;
     TRY(tags_list(cluster, &all));
-    for (size_t i = 0; i < json_array_size(all); i++) {
-        const json_t *tag = json_array_get(all, i);
+    JSON_FOR_EACH (tag, all) {
         if (text_equal(object_label(tag, REVISION_KEY), revision) && !text_equal(object_name(tag), DEFAULT_INJECTOR))
             return error_new(EBUSY, "the tag %s names revision %s; first move it with 'lateen tag set', or remove it",
                              object_label(tag, TAG_KEY), revision);

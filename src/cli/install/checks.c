@@ -1,9 +1,11 @@
 #include "cli/install/checks.h"
 
-#include "cli/analyze/analysis.h"
+#include "cli/analyze/network_plugin.h"
 #include "cli/install/releases.h"
 #include "cli/view/parts.h"
 #include "kube/conventions/east_west.h"
+
+#include <stdio.h>
 
 enum { OLDEST_MINOR_VERSION = 30 };
 
@@ -22,59 +24,44 @@ static const struct finding_type
 
 static const struct place the_cluster = {.kind = "Cluster"};
 
-static struct error *detect_platform(struct cluster *cluster, const char **ret)
+static const char *name_platform(const char *version, const json_t *node)
 {
-    AUTO_JSON json_t *version = NULL, *nodes = NULL;
-    TRY(cluster_request(cluster, "GET", "/version", NULL, &version));
+    if (strstr(version, "-gke"))
+        return "gke";
+    if (strstr(version, "+k3s"))
+        return slice_starts_with(slice_of_text(object_name(node)), "k3d-") ? "k3d" : "k3s";
+    if (JSON_AT(object_labels(node), "microk8s.io/cluster"))
+        return "microk8s";
+    bool has_docker = strstr(JSON_TEXT(node, "status", "nodeInfo", "containerRuntimeVersion"), "docker");
+    return has_docker && *object_label(node, "minikube.k8s.io/name") ? "minikube" : "";
+}
+
+struct error *checks_survey(struct cluster *cluster, struct cluster_facts *ret)
+{
+    AUTO_JSON json_t *about = NULL, *nodes = NULL, *crd = NULL;
     bool is_openshift;
+    TRY(cluster_request(cluster, "GET", "/version", NULL, &about));
     TRY(cluster_has_group(cluster, "security.openshift.io", &is_openshift));
-    error_free(cluster_request(cluster, "GET", "/api/v1/nodes?limit=1", NULL, &nodes)); /* The checks report it. */
-    const json_t *node = json_array_get(JSON_AT(nodes, "items"), 0);
-    const char *build = JSON_TEXT(version, "gitVersion");
-    const struct {
-        bool is_seen;
-        const char *name;
-    } platforms[] = {
-        {is_openshift, "openshift"},
-        {strstr(build, "-gke"), "gke"},
-        {strstr(build, "+k3s") && slice_starts_with(slice_of_text(object_name(node)), "k3d-"), "k3d"},
-        {strstr(build, "+k3s"), "k3s"},
-        {JSON_AT(object_labels(node), "microk8s.io/cluster"), "microk8s"},
-        {*object_label(node, "minikube.k8s.io/name") &&
-             strstr(JSON_TEXT(node, "status", "nodeInfo", "containerRuntimeVersion"), "docker"),
-         "minikube"},
-        {true, ""},
-    };
-    size_t i = 0;
-    while (!platforms[i].is_seen)
-        i++;
-    *ret = platforms[i].name;
+    /* A right that is lacking is for the checks to report. */
+    error_free(cluster_request(cluster, "GET", "/api/v1/nodes?limit=1", NULL, &nodes));
+    AUTO_ERROR struct error *error = cluster_get(cluster, CRD_PATH "authorizationpolicies.security.istio.io", &crd);
+    if (error && error->code != EPERM)
+        return TAKE_PTR(error);
+    const char *version = JSON_TEXT(about, "gitVersion");
+    snprintf(ret->version, sizeof(ret->version), "%s", version);
+    ret->platform = is_openshift ? "openshift" : name_platform(version, json_array_get(JSON_AT(nodes, "items"), 0));
+    ret->has_foreign_crds = crd && !object_is_of_lateen(crd);
     return NULL;
 }
 
-struct error *checks_detect(struct cluster *cluster, json_t *values)
+static void check_version(const char *version, struct findings *findings)
 {
-    const char *platform;
-    TRY(detect_platform(cluster, &platform));
-    if (*platform)
-        json_object_set_new(values, "platform", json_string(platform));
-    AUTO_JSON json_t *crd = NULL;
-    AUTO_ERROR struct error *error = cluster_get(cluster, CRD_PATH "authorizationpolicies.security.istio.io", &crd);
-    json_object_set_new(values, "crds", json_pack("{sb}", "install", !crd || object_is_of_lateen(crd)));
-    return error && error->code != EPERM ? TAKE_PTR(error) : NULL;
-}
-
-static struct error *check_version(struct cluster *cluster, struct findings *findings)
-{
-    AUTO_JSON json_t *version = NULL;
-    TRY(cluster_request(cluster, "GET", "/version", NULL, &version));
-    struct slice rest = slice_of_text(JSON_TEXT(version, "gitVersion")), minor;
+    struct slice rest = slice_of_text(version), minor;
     uint64_t number;
     if (slice_take_prefix(&rest, "v1.") && slice_take_until(&rest, '.', &minor) &&
-        slice_parse_uint(minor, OLDEST_MINOR_VERSION - 1, &number))
-        findings_add(findings, &too_old, the_cluster, "it runs Kubernetes %s, and Lateen needs 1.%d",
-                     JSON_TEXT(version, "gitVersion"), OLDEST_MINOR_VERSION);
-    return NULL;
+        slice_parse_uint(minor, UINT64_MAX, &number) && number < OLDEST_MINOR_VERSION)
+        findings_add(findings, &too_old, the_cluster, "it runs Kubernetes %s, and Lateen needs 1.%d", version,
+                     OLDEST_MINOR_VERSION);
 }
 
 static struct error *check_rights(struct cluster *cluster, const char *namespace, struct findings *findings)
@@ -120,7 +107,7 @@ static struct error *keep_first(void *context, enum kind kind UNUSED, json_t *po
 
 struct error *checks_find_istio_pod(struct cluster *cluster, const char *labels, json_t **ret)
 {
-    AUTO_FREE char *query = xasprintf("%s,app.kubernetes.io/part-of!=lateen", labels);
+    AUTO_FREE char *query = xasprintf("%s," PART_OF_LABEL "!=lateen", labels);
     *ret = NULL;
     return cluster_list(cluster, &(struct store_query){KIND_POD, .fields = "status.phase=Running", .labels = query},
                         keep_first, (void *)ret);
@@ -155,13 +142,15 @@ static struct error *check_istio(struct cluster *cluster, const json_t *release,
     return NULL;
 }
 
-static struct error *check_nodes(struct cluster *cluster, const char *namespace, const json_t *release,
-                                 struct findings *findings)
+static void check_platform(const char *seen, const json_t *release, struct findings *findings)
 {
-    const char *seen, *chosen = JSON_TEXT(release, "values", "platform");
-    TRY(detect_platform(cluster, &seen));
+    const char *chosen = JSON_TEXT(release, "values", "platform");
     if (*seen && !text_equal(seen, chosen))
         findings_add(findings, &other_platform, the_cluster, "it looks like %s, but platform is \"%s\"", seen, chosen);
+}
+
+static struct error *check_pod_security(struct cluster *cluster, const char *namespace, struct findings *findings)
+{
     struct object_ref ref = {KIND_NAMESPACE, NULL, namespace};
     AUTO_JSON json_t *object = NULL;
     TRY(cluster_get_object(cluster, ref, &object));
@@ -169,7 +158,6 @@ static struct error *check_nodes(struct cluster *cluster, const char *namespace,
     if (!text_equal(level, "privileged"))
         findings_add(findings, &pod_security, place_in(ref, NULL),
                      "it enforces the Pod Security level %s, which the agent and the proxy cannot meet", level);
-    check_network_plugin(cluster, findings);
     return NULL;
 }
 
@@ -189,15 +177,19 @@ static struct error *check_network(struct cluster *cluster, const char *namespac
     return NULL;
 }
 
-struct error *checks_run(struct cluster *cluster, const char *namespace, const json_t *steps, struct findings *findings)
+struct error *checks_run(struct cluster *cluster, const struct cluster_facts *facts, const char *namespace,
+                         const json_t *steps, struct findings *findings)
 {
-    TRY(check_version(cluster, findings));
+    check_version(facts->version, findings);
     TRY(check_rights(cluster, namespace, findings));
     if (findings_reach(findings->all, FINDING_ERROR))
         return NULL;
     const json_t *last = json_array_get(steps, json_array_size(steps) - 1);
-    if (release_has(last, "agent") || release_has(last, "proxy"))
-        TRY(check_nodes(cluster, namespace, last, findings));
+    if (release_has_node_parts(last)) {
+        check_platform(facts->platform, last, findings);
+        TRY(check_pod_security(cluster, namespace, findings));
+        check_network_plugin(cluster, findings);
+    }
     TRY(check_network(cluster, namespace, last, findings));
     return check_istio(cluster, last, findings);
 }

@@ -4,11 +4,16 @@
 #include "cli/findings.h"
 #include "cli/view/cluster.h"
 
-/* Sets the values that the cluster calls for: its platform, and whether it needs the CRDs. */
-struct error *checks_detect(struct cluster *cluster, json_t *values) MUST_USE;
+struct cluster_facts {
+    char version[64];      /* Of Kubernetes, such as "v1.34.1+k3s1". */
+    const char *platform;  /* As the chart's value names it, or "". */
+    bool has_foreign_crds; /* Istio's CRDs are there, and did not come from the chart. */
+};
+
+struct error *checks_survey(struct cluster *cluster, struct cluster_facts *ret) MUST_USE;
 /* `steps` are as releases_plan_install gives them. */
-struct error *checks_run(struct cluster *cluster, const char *namespace, const json_t *steps, struct findings *findings)
-    MUST_USE;
+struct error *checks_run(struct cluster *cluster, const struct cluster_facts *facts, const char *namespace,
+                         const json_t *steps, struct findings *findings) MUST_USE;
 
 #define CRD_PATH "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/"
 /* The first pod with these labels, in any namespace, that is not Lateen's; or NULL. */

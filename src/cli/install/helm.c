@@ -30,7 +30,7 @@ static struct error *run_to_end(const struct words *argv, const int streams[3], 
     for (int i = 0; i < 3; i++)
         posix_spawn_file_actions_adddup2(&actions, streams[i], i);
     pid_t pid;
-    signal(SIGCHLD, SIG_DFL);
+    signal(SIGCHLD, SIG_DFL); /* If our parent left it ignored, there would be no status to wait for. */
     int code = posix_spawnp(&pid, "helm", &actions, NULL, (char *const *)argv->items, environ);
     posix_spawn_file_actions_destroy(&actions);
     if (code == ENOENT)
@@ -50,6 +50,14 @@ static struct error *read_back(int fd, struct buffer *out)
     return file_read_fd(fd, "Helm's output", MAX_OUTPUT_BYTES, out);
 }
 
+static void add_option(struct words *argv, const char *name, const char *value)
+{
+    if (!value)
+        return;
+    VECTOR_PUSH(argv, name);
+    VECTOR_PUSH(argv, value);
+}
+
 /* `values` may be NULL. They go through memory, since they may hold secrets. */
 static struct error *run(const struct helm *helm, const char *const *arguments, const json_t *values,
                          struct buffer *out)
@@ -58,14 +66,10 @@ static struct error *run(const struct helm *helm, const char *const *arguments, 
     VECTOR_PUSH(&argv, "helm");
     for (const char *const *word = arguments; *word; word++)
         VECTOR_PUSH(&argv, *word);
-    const char *const settings[][2] = {{"--namespace", helm->namespace},
-                                       {"--kubeconfig", helm->cluster->kubeconfig},
-                                       {"--kube-context", helm->cluster->context},
-                                       {"--values", values ? "-" : NULL}};
-    for (size_t i = 0; i < 2 * ARRAY_LEN(settings); i++) {
-        if (settings[i / 2][1])
-            VECTOR_PUSH(&argv, settings[i / 2][i % 2]);
-    }
+    add_option(&argv, "--namespace", helm->namespace);
+    add_option(&argv, "--kubeconfig", helm->cluster->kubeconfig);
+    add_option(&argv, "--kube-context", helm->cluster->context);
+    add_option(&argv, "--values", values ? "-" : NULL);
     VECTOR_PUSH(&argv, NULL);
     AUTO_CLOSE int input = memfd_create("input", MFD_CLOEXEC), output = memfd_create("output", MFD_CLOEXEC),
                    errors = memfd_create("errors", MFD_CLOEXEC);
@@ -76,6 +80,8 @@ static struct error *run(const struct helm *helm, const char *const *arguments, 
     TRY(run_to_end(&argv, (const int[]){input, output, errors}, &status));
     if (status == 0)
         return out ? read_back(output, out) : NULL;
+    if (WIFSIGNALED(status))
+        return error_new(ECANCELED, "helm %s was ended by signal %d", arguments[0], WTERMSIG(status));
     AUTO_BUFFER struct buffer complaint = {0};
     TRY(read_back(errors, &complaint));
     return error_new(EIO, "helm %s: %.*s", arguments[0], SLICE_ARGS(slice_trim(buffer_slice(&complaint))));
@@ -109,8 +115,8 @@ struct error *helm_list(struct helm *helm, json_t **ret_releases)
     AUTO_JSON json_t *all = NULL, *ours = json_array();
     TRY(run_for_json(helm, WORDS("list", "--deployed", "--failed", "--pending", "--uninstalling", "--output=json"),
                      &all));
-    for (size_t i = 0; i < json_array_size(all); i++) {
-        json_t *release = json_array_get(all, i), *values = NULL;
+    JSON_FOR_EACH (release, all) {
+        json_t *values = NULL;
         struct slice version = slice_of_text(JSON_TEXT(release, "chart"));
         if (!slice_take_prefix(&version, "lateen-") || version.len == 0 || !strchr("0123456789", version.data[0]))
             continue;
@@ -144,9 +150,10 @@ struct error *helm_apply(struct helm *helm, const json_t *release)
                JSON_AT(release, "values"), NULL);
 }
 
-struct error *helm_uninstall(struct helm *helm, const json_t *release, bool runs_hooks, int64_t limit_ms)
+struct error *helm_uninstall(struct helm *helm, const json_t *release, enum helm_hooks hooks, int64_t limit_ms)
 {
     AUTO_FREE char *timeout = xasprintf("--timeout=%lldms", (long long)limit_ms);
-    return run(helm, WORDS("uninstall", JSON_TEXT(release, "name"), timeout, runs_hooks ? NULL : "--no-hooks"), NULL,
-               NULL);
+    return run(helm,
+               WORDS("uninstall", JSON_TEXT(release, "name"), timeout, hooks == HELM_RUN_HOOKS ? NULL : "--no-hooks"),
+               NULL, NULL);
 }

@@ -22,6 +22,18 @@ static void options_done(struct options *options)
     text_list_done(&options->settings);
 }
 
+/* `flag`, unless it is NULL, wins over what the files gave. An empty name there is as good as none. */
+static struct error *settle_name(json_t *values, const char *key, const char *flag)
+{
+    const json_t *in_file = JSON_AT(values, key);
+    const char *name = flag ? flag : json_text(in_file);
+    bool is_given = flag || *name || (in_file && !json_is_string(in_file));
+    if (is_given && !object_ref_is_valid((struct object_ref){KIND_NAMESPACE, NULL, name}))
+        return error_new(EINVAL, "the %s must be text, of lower-case letters, digits and \"-\"", key);
+    values_set(values, key, is_given ? json_string(name) : NULL);
+    return NULL;
+}
+
 static struct error *read_values(const struct options *options, json_t *values)
 {
     VECTOR_FOR_EACH (path, &options->files)
@@ -30,25 +42,23 @@ static struct error *read_values(const struct options *options, json_t *values)
         TRY(values_read_setting(values, *setting));
     if (options->image)
         TRY(values_set_image(values, options->image));
-    const char *const names[][2] = {{"namespace", options->namespace}, {"revision", options->revision}};
-    for (size_t i = 0; i < ARRAY_LEN(names); i++) {
-        const json_t *in_file = JSON_AT(values, names[i][0]);
-        const char *name = names[i][1] ? names[i][1] : json_text(in_file);
-        if ((names[i][1] || *name || (in_file && !json_is_string(in_file))) &&
-            !object_ref_is_valid((struct object_ref){KIND_NAMESPACE, NULL, name}))
-            return error_new(EINVAL, "the %s must be text, of lower-case letters, digits and \"-\"", names[i][0]);
-        values_set(values, names[i][0], *name ? json_string(name) : NULL);
-    }
-    return NULL;
+    TRY(settle_name(values, "namespace", options->namespace));
+    return settle_name(values, "revision", options->revision);
+}
+
+static json_t *fallback_values(const struct cluster_facts *facts)
+{
+    return json_pack("{s{ss} s{sb} ss*}", "image", "repository", LOCAL_IMAGE, "crds", "install",
+                     !facts->has_foreign_crds, "platform", text_or(facts->platform, NULL));
 }
 
 /* A dry run goes on without a cluster, so that it can make manifests anywhere. */
-static struct error *find_cluster(const struct options *options, json_t *fallbacks, struct cluster **ret)
+static struct error *find_cluster(const struct options *options, struct cluster **ret, struct cluster_facts *ret_facts)
 {
     AUTO(cluster_free) struct cluster *cluster = NULL;
     AUTO_ERROR struct error *error = cluster_open(&options->cluster, &cluster);
     if (!error)
-        error = checks_detect(cluster, fallbacks);
+        error = checks_survey(cluster, ret_facts);
     if (!error)
         *ret = TAKE_PTR(cluster);
     else if (options->is_dry_run)
@@ -56,12 +66,9 @@ static struct error *find_cluster(const struct options *options, json_t *fallbac
     return options->is_dry_run ? NULL : TAKE_PTR(error);
 }
 
-static struct error *check(struct cluster *cluster, const struct options *options, const char *namespace,
-                           const json_t *steps)
+static struct error *judge(const struct findings *findings, const struct options *options)
 {
-    AUTO_FINDINGS struct findings findings = {0};
-    TRY(checks_run(cluster, namespace, steps, &findings));
-    AUTO_JSON json_t *found = findings_to_json(&findings);
+    AUTO_JSON json_t *found = findings_to_json(findings);
     AUTO_BUFFER struct buffer out = {0};
     findings_write(found, SIZE_MAX, &out);
     fputs(buffer_text(&out), stderr);
@@ -77,17 +84,17 @@ static struct error *ensure_namespace(struct cluster *cluster, const char *name)
     struct object_ref ref = {KIND_NAMESPACE, NULL, name};
     AUTO_JSON json_t *present = NULL, *fresh = object_new(ref);
     TRY(cluster_get_object(cluster, ref, &present));
-    json_object_set_new(JSON_AT(fresh, "metadata"), "labels",
-                        json_pack("{ss ss}", "app.kubernetes.io/part-of", "lateen",
-                                  "pod-security.kubernetes.io/enforce", "privileged"));
+    json_object_set_new(
+        JSON_AT(fresh, "metadata"), "labels",
+        json_pack("{ss ss}", PART_OF_LABEL, "lateen", "pod-security.kubernetes.io/enforce", "privileged"));
     return present ? NULL : cluster_request(cluster, "POST", "/api/v1/namespaces", fresh, NULL);
 }
 
+/* Of two steps for one release, only the later is rendered. */
 static struct error *render(struct helm *helm, const json_t *steps, struct buffer *out)
 {
-    for (size_t i = 0; i < json_array_size(steps); i++) {
-        const json_t *release = json_array_get(steps, i);
-        if (!json_equal(JSON_AT(release, "name"), JSON_AT(json_array_get(steps, i + 1), "name")))
+    JSON_FOR_EACH (release, steps) {
+        if (!json_equal(JSON_AT(release, "name"), JSON_AT(json_array_get(steps, release_index + 1), "name")))
             TRY(helm_render(helm, release, out));
     }
     return NULL;
@@ -96,8 +103,7 @@ static struct error *render(struct helm *helm, const json_t *steps, struct buffe
 static struct error *apply(struct cluster *cluster, struct helm *helm, const json_t *steps, int64_t patience_ms)
 {
     TRY(ensure_namespace(cluster, helm->namespace));
-    for (size_t i = 0; i < json_array_size(steps); i++) {
-        const json_t *release = json_array_get(steps, i);
+    JSON_FOR_EACH (release, steps) {
         fprintf(stderr, "Applying the Helm release %s.\n", JSON_TEXT(release, "name"));
         TRY(helm_apply(helm, release));
         TRY(progress_await_ready(cluster, helm->namespace, release, patience_ms));
@@ -113,21 +119,21 @@ static void say_what_next(const char *namespace, const json_t *steps, bool is_fi
     printf("Lateen is ready in %s, as revision %s.\n", namespace, revision);
     if (is_first && release_has(last, "agent"))
         puts("To put a namespace's pods in the mesh: kubectl label namespace NAME istio.io/dataplane-mode=ambient");
-    else if (!is_first && (!text_equal(used, revision) || (!release_has(last, "proxy") && !release_has(last, "agent"))))
+    else if (!is_first && (!text_equal(used, revision) || !release_has_node_parts(last)))
         printf("To move the proxies to it: lateen install --revision %s --activate\n", revision);
 }
 
 static struct error *install(const struct options *options)
 {
     AUTO_JSON json_t *values = json_object(), *releases = NULL;
-    AUTO_JSON json_t *fallbacks =
-        json_pack("{s{ss} s{sb}}", "image", "repository", LOCAL_IMAGE, "crds", "install", true);
     TRY(read_values(options, values));
     AUTO_FREE char *namespace = xstrdup(text_or(JSON_TEXT(values, "namespace"), DEFAULT_SYSTEM_NAMESPACE));
     values_set(values, "namespace", NULL);
     AUTO(cluster_free) struct cluster *cluster = NULL;
-    TRY(find_cluster(options, fallbacks, &cluster));
-    __attribute__((cleanup(helm_done))) struct helm helm = {&options->cluster, .namespace = namespace};
+    struct cluster_facts facts = {.platform = ""};
+    TRY(find_cluster(options, &cluster, &facts));
+    AUTO_JSON json_t *fallbacks = fallback_values(&facts);
+    AUTO_HELM struct helm helm = {&options->cluster, .namespace = namespace};
     /* Without the right to read the releases, the checks say more than Helm does. */
     AUTO_ERROR struct error *unlisted = cluster ? helm_list(&helm, &releases) : NULL;
     const struct install_wish wish = {values, fallbacks, options->activates, options->resets_values};
@@ -137,8 +143,11 @@ static struct error *install(const struct options *options)
     if (text_equal(JSON_TEXT(json_array_get(steps, 0), "values", "image", "repository"), LOCAL_IMAGE) &&
         !options->image && !JSON_AT(values, "image") && json_array_size(releases) == 0)
         command_warn("using the image " LOCAL_IMAGE ", which every node must have already; --image names another");
-    if (cluster)
-        TRY(check(cluster, options, namespace, steps));
+    if (cluster) {
+        AUTO_FINDINGS struct findings findings = {0};
+        TRY(checks_run(cluster, &facts, namespace, steps, &findings));
+        TRY(judge(&findings, options));
+    }
     TRY(TAKE_PTR(unlisted));
     if (options->is_dry_run) {
         command_print(&manifests);

@@ -12,18 +12,8 @@ struct mapping {
     const char *only; /* With no `to`: the values that ask for what Lateen does anyway. */
     /* May be NULL. Gives a new value, or NULL if this one cannot be honoured. */
     json_t *(*convert)(const json_t *value);
+    bool lists_variables; /* Theirs is a container's "env", and ours a map. */
 };
-
-static json_t *variables_to_map(const json_t *list)
-{
-    AUTO_JSON json_t *map = json_object();
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *variable = json_array_get(list, i);
-        if (json_object_set(map, JSON_TEXT(variable, "name"), JSON_AT(variable, "value")) < 0)
-            return NULL;
-    }
-    return json_is_array(list) ? TAKE_PTR(map) : NULL;
-}
 
 static json_t *chained_to_mode(const json_t *chained)
 {
@@ -37,8 +27,8 @@ static json_t *profile_to_platform(const json_t *profile)
 
 /* clang-format off */
 static const struct mapping mappings[] = {
-    {"profile", "platform", "ambient", profile_to_platform},
-    {"values.profile", "platform", "ambient", profile_to_platform},
+    {"profile", "platform", "ambient", .convert = profile_to_platform},
+    {"values.profile", "platform", "ambient", .convert = profile_to_platform},
     {"namespace", .to = "namespace"},
     {"values.global.istioNamespace", .to = "namespace"},
     {"revision", .to = "revision"},
@@ -59,7 +49,7 @@ static const struct mapping mappings[] = {
     {"components.base.enabled", .only = "true"},
     {"components.*.enabled", .to = "*.enabled"},
     {"components.*.k8s.affinity", .to = "*.affinity"},
-    {"components.*.k8s.env", "*.env", .convert = variables_to_map},
+    {"components.*.k8s.env", "*.env", .lists_variables = true},
     {"components.*.k8s.nodeSelector", .to = "*.nodeSelector"},
     {"components.*.k8s.podAnnotations", .to = "*.podAnnotations"},
     {"components.*.k8s.priorityClassName", .to = "*.priorityClassName"},
@@ -121,19 +111,56 @@ static void warn(const struct istio_field *field, const char *detail, const char
     command_warn("%s:%u: %s%s is not honoured: %s", field->file, field->member->line, field->shown_path, detail, why);
 }
 
+static bool enables_any(const json_t *gateways)
+{
+    JSON_FOR_EACH (gateway, gateways) {
+        if (!json_is_false(JSON_AT(gateway, "enabled")))
+            return true;
+    }
+    return !json_is_array(gateways);
+}
+
 static void decline(const struct istio_field *field, const json_t *value)
 {
-    const char *name = strrchr(field->path, '.') ? strrchr(field->path, '.') + 1 : field->path;
-    bool is_gateway = slice_ends_with(slice_of_text(name), "ateways"), is_on = !json_is_array(value);
-    for (size_t i = 0; i < json_array_size(value); i++)
-        is_on |= !json_is_false(JSON_AT(json_array_get(value, i), "enabled"));
-    if (json_is_null(value) || (is_gateway && !is_on))
+    const char *dot = strrchr(field->path, '.'), *name = dot ? dot + 1 : field->path;
+    if (json_is_null(value))
         return;
-    warn(field, "",
-         is_gateway                             ? "such gateways are Envoys, which need istiod"
-         : words_include("hub tag image", name) ? "it names Istio's images; give Lateen's with --image"
-         : text_equal(name, "profile")          ? "Lateen installs the parts of the profile ambient"
-                                                : "Lateen's chart has nothing for it");
+    if (words_include("gateways ingressGateways egressGateways", name)) {
+        if (enables_any(value))
+            warn(field, "", "such gateways are Envoys, which need istiod");
+    } else if (words_include("hub tag image", name)) {
+        warn(field, "", "it names Istio's images; give Lateen's with --image");
+    } else if (text_equal(name, "profile")) {
+        warn(field, "", "Lateen installs the parts of the profile ambient");
+    } else {
+        warn(field, "", "Lateen's chart has nothing for it");
+    }
+}
+
+/* A warning about a member of the field, with that member's line. */
+static void warn_within(const struct istio_field *field, const struct source_member *member, const char *detail,
+                        const char *why)
+{
+    struct istio_field inner = *field;
+    inner.member = member;
+    warn(&inner, detail, why);
+}
+
+static json_t *variables_to_map(const struct istio_field *field, const json_t *list)
+{
+    json_t *map = json_object();
+    JSON_FOR_EACH (variable, list) {
+        const char *name = JSON_TEXT(variable, "name");
+        json_t *value = JSON_AT(variable, "value");
+        if (*name && json_object_size(variable) == (value ? 2 : 1)) {
+            json_object_set_new(map, name, value && !json_is_null(value) ? json_incref(value) : json_string(""));
+            continue;
+        }
+        AUTO_FREE char *detail = xasprintf("[%zu]", variable_index);
+        warn_within(field, &field->member->value->members[variable_index], detail,
+                    "Lateen's chart takes only a variable that has a name and a plain value");
+    }
+    return map;
 }
 
 static void merge_at(json_t *values, const char *path, json_t *value)
@@ -141,6 +168,23 @@ static void merge_at(json_t *values, const char *path, json_t *value)
     AUTO_JSON json_t *more = json_object();
     values_set(more, path, value);
     values_merge(values, more);
+}
+
+/* The control plane ignores it. Of defaultConfig, the injector and the chart still take some. */
+static void warn_of_mesh_setting(const struct istio_field *field, const struct source_member *setting)
+{
+    static const char why[] = "this part of the mesh configuration has no effect";
+    const struct source_node *value = setting->value;
+    if (!text_equal(setting->key, "defaultConfig") || value->type != SOURCE_MAP) {
+        AUTO_FREE char *detail = xasprintf(".%s", setting->key);
+        warn_within(field, setting, detail, why);
+        return;
+    }
+    for (const struct source_member *member = value->members; member < value->members + value->count; member++) {
+        AUTO_FREE char *detail = xasprintf(".defaultConfig.%s", member->key);
+        if (!proxy_config_is_honoured(member->key))
+            warn_within(field, member, detail, why);
+    }
 }
 
 static struct error *take_mesh_config(json_t *values, const struct istio_field *field, json_t *config)
@@ -151,19 +195,20 @@ static struct error *take_mesh_config(json_t *values, const struct istio_field *
                    field->shown_path));
     VECTOR_FOR_EACH (name, &parsed->ignored) {
         const struct source_member *member = source_find(field->member->value, *name);
-        bool is_defaults = text_equal(*name, "defaultConfig") && member && member->value->type == SOURCE_MAP;
-        for (size_t i = 0; member && i < (is_defaults ? member->value->count : 1); i++) {
-            struct istio_field inner = *field;
-            inner.member = is_defaults ? &member->value->members[i] : member;
-            AUTO_FREE char *detail = xasprintf("%s.%s", is_defaults ? ".defaultConfig" : "", inner.member->key);
-            if (is_defaults ? !proxy_config_is_honoured(inner.member->key)
-                            : !text_equal(*name, "enablePrometheusMerge"))
-                warn(&inner, detail, "this part of the mesh configuration has no effect");
-        }
+        if (member && !text_equal(*name, "enablePrometheusMerge"))
+            warn_of_mesh_setting(field, member);
     }
     if (json_is_object(config))
         merge_at(values, "meshConfig", json_incref(config));
     return NULL;
+}
+
+/* NULL if it cannot be honoured. */
+static json_t *convert(const struct istio_field *field, const struct mapping *mapping, json_t *value)
+{
+    if (mapping->lists_variables)
+        return json_is_array(value) ? variables_to_map(field, value) : NULL;
+    return mapping->convert ? mapping->convert(value) : json_incref(value);
 }
 
 static void apply(json_t *values, const struct istio_field *field, const struct mapping *mapping, const char *part,
@@ -172,7 +217,7 @@ static void apply(json_t *values, const struct istio_field *field, const struct 
     const char *word = json_is_boolean(value) ? (json_is_true(value) ? "true" : "false") : json_text(value);
     if (words_include(mapping->only, word) || json_is_null(value))
         return;
-    json_t *ours = !mapping->to ? NULL : mapping->convert ? mapping->convert(value) : json_incref(value);
+    json_t *ours = mapping->to ? convert(field, mapping, value) : NULL;
     AUTO_FREE char *path = ours ? fill_in(mapping->to, part) : NULL;
     if (ours)
         merge_at(values, path, ours);
@@ -189,13 +234,14 @@ struct error *values_translate(json_t *values, const struct istio_field *field)
         return take_mesh_config(values, field, value);
     AUTO_FREE char *stem = xasprintf("%s.", field->path);
     bool has_known_fields = false;
-    for (size_t i = 0; i < ARRAY_LEN(mappings) * ARRAY_LEN(parts); i++) {
-        const struct mapping *mapping = &mappings[i / ARRAY_LEN(parts)];
-        AUTO_FREE char *from = fill_in(mapping->from, parts[i % ARRAY_LEN(parts)].theirs);
-        has_known_fields |= slice_starts_with(slice_of_text(from), stem);
-        if (text_equal(from, field->path)) {
-            apply(values, field, mapping, parts[i % ARRAY_LEN(parts)].ours, value);
-            return NULL;
+    for (const struct mapping *mapping = mappings; mapping < mappings + ARRAY_LEN(mappings); mapping++) {
+        for (size_t i = 0; i < ARRAY_LEN(parts); i++) {
+            AUTO_FREE char *from = fill_in(mapping->from, parts[i].theirs);
+            has_known_fields |= slice_starts_with(slice_of_text(from), stem);
+            if (text_equal(from, field->path)) {
+                apply(values, field, mapping, parts[i].ours, value);
+                return NULL;
+            }
         }
     }
     if (!has_known_fields || node->type != SOURCE_MAP) {

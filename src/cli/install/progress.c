@@ -1,9 +1,9 @@
 #include "cli/install/progress.h"
 
-#include "base/clock.h"
 #include "cli/command.h"
 #include "cli/install/releases.h"
-#include "cli/view/parts.h"
+#include "cli/names.h"
+#include "cli/view/pods.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -46,14 +46,12 @@ static void say_troubles(struct cluster *cluster, const json_t *workload, json_t
     json_t *value;
     json_object_foreach (JSON_AT(workload, "spec", "selector", "matchLabels"), key, value)
         buffer_printf(&labels, "%s%s=%s", labels.len > 0 ? "," : "", key, json_text(value));
-    AUTO_JSON json_t *pods = json_array();
-    error_free(cluster_list(cluster,
-                            &(struct store_query){KIND_POD, object_namespace(workload), .labels = buffer_text(&labels)},
-                            cluster_collect, pods));
-    for (size_t i = 0; i < json_array_size(pods); i++) {
+    AUTO_JSON json_t *pods = NULL;
+    const struct store_query query = {KIND_POD, object_namespace(workload), .labels = buffer_text(&labels)};
+    error_free(cluster_collect(cluster, &query, &pods));
+    JSON_FOR_EACH (pod, pods) {
         AUTO_ARENA struct arena arena = {0};
-        const char *name = object_name(json_array_get(pods, i)),
-                   *trouble = pod_trouble(json_array_get(pods, i), &arena);
+        const char *name = object_name(pod), *trouble = pod_trouble(pod, &arena);
         if (strchr(trouble, ':') && !text_equal(trouble, JSON_TEXT(said, name)))
             command_warn("%s: %s", name, trouble);
         json_object_set_new(said, name, json_string(trouble));
@@ -93,16 +91,18 @@ struct error *progress_await_ready(struct cluster *cluster, const char *namespac
                                    int64_t patience_ms)
 {
     AUTO_FREE char *control = release_control_name(release);
+    const char *proxy = text_or(JSON_TEXT(release, "values", "proxy", "name"), PROXY_NAME);
     const struct {
-        const char *part;
+        bool is_there;
         struct object_ref ref;
     } parts[] = {
-        {"control", {KIND_DEPLOYMENT, namespace, control}},
-        {"agent", {KIND_DAEMON_SET, namespace, "lateen-agent"}},
-        {"proxy", {KIND_DAEMON_SET, namespace, text_or(JSON_TEXT(release, "values", "proxy", "name"), "lateen-proxy")}},
+        {release_has(release, "control"), {KIND_DEPLOYMENT, namespace, control}},
+        {release_has(release, "agent"), {KIND_DAEMON_SET, namespace, AGENT_NAME}},
+        {release_has(release, "proxy"), {KIND_DAEMON_SET, namespace, proxy}},
+        {release_has_gateway(release), {KIND_DEPLOYMENT, namespace, GATEWAY_NAME}},
     };
     for (size_t i = 0; i < ARRAY_LEN(parts); i++) {
-        if (release_has(release, parts[i].part))
+        if (parts[i].is_there)
             TRY(await_part(cluster, parts[i].ref, patience_ms));
     }
     return NULL;
@@ -113,8 +113,8 @@ struct error *progress_await_end(struct cluster *cluster, const char *namespace,
 {
     size_t fewest = SIZE_MAX;
     for (int64_t progressed_ms = 0;; usleep(POLL_MS * 1000)) {
-        AUTO_JSON json_t *pods = json_array();
-        TRY(cluster_list(cluster, &(struct store_query){KIND_POD, namespace, .labels = labels}, cluster_collect, pods));
+        AUTO_JSON json_t *pods = NULL;
+        TRY(cluster_collect(cluster, &(struct store_query){KIND_POD, namespace, .labels = labels}, &pods));
         if (json_array_size(pods) == 0)
             return NULL;
         if (json_array_size(pods) < fewest) {

@@ -19,20 +19,27 @@ bool release_has(const json_t *release, const char *part)
     return !json_is_false(JSON_AT(release, "values", part, "enabled"));
 }
 
+bool release_has_node_parts(const json_t *release)
+{
+    return release_has(release, "agent") || release_has(release, "proxy");
+}
+
+/* A further revision has the value too, as a copy, and the chart ignores it there. */
+bool release_has_gateway(const json_t *release)
+{
+    return json_is_true(JSON_AT(release, "values", "gateway", "enabled")) && release_has_node_parts(release);
+}
+
 char *release_control_name(const json_t *release)
 {
-    const char *revision = release_revision(release);
-    return text_equal(revision, DEFAULT_REVISION) ? xstrdup("lateen-control")
-                                                  : xasprintf("lateen-control-%s", revision);
+    return name_for_revision(CONTROL_NAME, release_revision(release));
 }
 
 json_t *releases_find_main(const json_t *releases)
 {
     json_t *found = NULL;
-    for (size_t i = 0; i < json_array_size(releases); i++) {
-        json_t *release = json_array_get(releases, i);
-        if (release_has(release, "agent") || release_has(release, "proxy") ||
-            (!found && text_equal(JSON_TEXT(release, "name"), MAIN_NAME)))
+    JSON_FOR_EACH (release, releases) {
+        if (release_has_node_parts(release) || (!found && text_equal(JSON_TEXT(release, "name"), MAIN_NAME)))
             found = release;
     }
     return found;
@@ -41,8 +48,7 @@ json_t *releases_find_main(const json_t *releases)
 json_t *releases_find(const json_t *releases, const char *revision)
 {
     json_t *found = NULL;
-    for (size_t i = 0; i < json_array_size(releases); i++) {
-        json_t *release = json_array_get(releases, i);
+    JSON_FOR_EACH (release, releases) {
         if (text_equal(release_revision(release), revision) && (!found || release_has(release, "control")))
             found = release;
     }
@@ -122,11 +128,22 @@ static json_t *plan_activation(const json_t *main, const json_t *own, bool is_ma
     if (!is_main) {
         move_node_parts(next, own);
     } else if (*JSON_TEXT(values, "proxy", "revision")) {
-        for (const char *const *path = (const char *[]){"agent.image", "proxy.image", "proxy.revision", NULL}; *path;
-             path++)
-            values_set(values, *path, NULL);
+        values_set(values, "agent.image", NULL);
+        values_set(values, "proxy.image", NULL);
+        values_set(values, "proxy.revision", NULL);
     }
     return next;
+}
+
+static void keep_only_control(json_t *values, const json_t *main)
+{
+    values_set(values, "agent.enabled", json_false());
+    values_set(values, "proxy.enabled", json_false());
+    values_set(values, "crds.install", json_false());
+    values_set(values, "control.enabled", json_true());
+    /* The chart takes a further revision to have an agent beside it. */
+    if (!release_has(main, "agent") && text_equal(text_or(JSON_TEXT(values, "sidecar", "capture"), "auto"), "auto"))
+        values_set(values, "sidecar.capture", json_string("init"));
 }
 
 json_t *releases_plan_install(const json_t *releases, const struct install_wish *wish)
@@ -140,15 +157,8 @@ json_t *releases_plan_install(const json_t *releases, const struct install_wish 
         values_set(values, "control.enabled", json_true());
     values_merge(values, wish->values);
     values_set(values, "revision", text_equal(revision, DEFAULT_REVISION) ? NULL : json_string(revision));
-    if (!is_main) {
-        for (const char *const *path = (const char *[]){"agent.enabled", "proxy.enabled", "crds.install", NULL}; *path;
-             path++)
-            values_set(values, *path, json_false());
-        values_set(values, "control.enabled", json_true());
-        /* The chart takes a further revision to have an agent beside it. */
-        if (!release_has(main, "agent") && text_equal(text_or(JSON_TEXT(values, "sidecar", "capture"), "auto"), "auto"))
-            values_set(values, "sidecar.capture", json_string("init"));
-    }
+    if (!is_main)
+        keep_only_control(values, main);
     json_t *name = own    ? json_incref(JSON_AT(own, "name"))
                    : main ? json_sprintf(MAIN_NAME "-%s", revision)
                           : json_string(MAIN_NAME);

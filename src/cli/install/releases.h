@@ -9,6 +9,8 @@
 const char *release_revision(const json_t *release);
 /* `part` is "control", "agent" or "proxy". */
 bool release_has(const json_t *release, const char *part);
+bool release_has_node_parts(const json_t *release); /* The agent or the proxy. */
+bool release_has_gateway(const json_t *release);
 char *release_control_name(const json_t *release) ALLOCATES; /* Of its Deployment, and of its Lease. */
 /* Both give NULL if there is none. */
 json_t *releases_find_main(const json_t *releases);

@@ -4,6 +4,7 @@
 #include "cli/install/progress.h"
 #include "cli/install/releases.h"
 #include "cli/view/parts.h"
+#include "cli/view/pods.h"
 #include "kube/selector.h"
 
 #include <stdio.h>
@@ -18,6 +19,7 @@ struct removal {
     struct helm helm;
 };
 
+/* Returns whether to go ahead. */
 static bool announce(const struct removal *removal, const char *kind, const char *name)
 {
     fprintf(removal->is_dry_run ? stdout : stderr, "%s %s%s%s\n", removal->is_dry_run ? "Would remove" : "Removing",
@@ -27,8 +29,8 @@ static bool announce(const struct removal *removal, const char *kind, const char
 
 static struct error *remove_matching(const struct removal *removal, const struct store_query *query, const char *title)
 {
-    AUTO_JSON json_t *objects = json_array();
-    TRY(cluster_list(removal->cluster, query, cluster_collect, objects));
+    AUTO_JSON json_t *objects = NULL;
+    TRY(cluster_collect(removal->cluster, query, &objects));
     if (json_array_size(objects) == 0 || !announce(removal, title, ""))
         return NULL;
     JSON_FOR_EACH (object, objects)
@@ -63,8 +65,8 @@ static struct error *remove_revision(struct removal *removal, const json_t *rele
         return NULL;
     AUTO_JSON json_t *rest = release_without_control(release);
     TRY(release == main ? helm_apply(&removal->helm, rest)
-                        : helm_uninstall(&removal->helm, release, true, removal->patience_ms));
-    AUTO_FREE char *labels = xasprintf("app.kubernetes.io/name=lateen-control,istio.io/rev=%s", removal->revision);
+                        : helm_uninstall(&removal->helm, release, HELM_RUN_HOOKS, removal->patience_ms));
+    AUTO_FREE char *labels = xasprintf(NAME_LABEL "=" CONTROL_NAME "," REVISION_KEY "=%s", removal->revision);
     AUTO_FREE char *lease = release_control_name(release);
     TRY(progress_await_end(removal->cluster, removal->helm.namespace, labels, removal->patience_ms));
     return cluster_delete(removal->cluster, (struct object_ref){KIND_LEASE, removal->helm.namespace, lease});
@@ -74,17 +76,16 @@ static struct error *remove_revision(struct removal *removal, const json_t *rele
 static struct error *sweep(const struct removal *removal, const json_t *main, bool has_istiod)
 {
     const char *namespace = removal->helm.namespace;
-    AUTO_JSON json_t *leases = json_array();
-    TRY(cluster_list(removal->cluster, &(struct store_query){KIND_LEASE, .namespace = namespace}, cluster_collect,
-                     leases));
+    AUTO_JSON json_t *leases = NULL;
+    TRY(cluster_collect(removal->cluster, &(struct store_query){KIND_LEASE, .namespace = namespace}, &leases));
     JSON_FOR_EACH (lease, leases) {
-        if (slice_starts_with(slice_of_text(object_name(lease)), "lateen-control") &&
+        if (slice_starts_with(slice_of_text(object_name(lease)), CONTROL_NAME) &&
             announce(removal, "Lease", object_name(lease)))
             TRY(cluster_delete(removal->cluster, object_ref_of(KIND_LEASE, lease)));
     }
-    const char *roots = text_or(JSON_TEXT(main, "values", "rootConfigMap"), "istio-ca-root-cert");
+    const char *roots = text_or(JSON_TEXT(main, "values", "rootConfigMap"), ROOT_CONFIG_MAP_OF_ISTIO);
     AUTO_FREE char *fields = xasprintf("metadata.name=%s", roots);
-    if (!has_istiod || !text_equal(roots, "istio-ca-root-cert"))
+    if (!has_istiod || !text_equal(roots, ROOT_CONFIG_MAP_OF_ISTIO))
         TRY(remove_matching(removal,
                             &(struct store_query){KIND_CONFIG_MAP, .fields = fields, .labels = "istio.io/config=true"},
                             "the roots' ConfigMap in each namespace"));
@@ -124,27 +125,26 @@ static struct error *purge(const struct removal *removal)
 
 static bool has_ever_run(const json_t *pod)
 {
-    const json_t *status = json_array_get(JSON_AT(pod, "status", "containerStatuses"), 0);
+    const json_t *status = part_container_status(pod);
     return JSON_AT(status, "state", "running") || JSON_AT(status, "state", "terminated") ||
            JSON_AT(status, "lastState", "terminated");
 }
 
 /* The hook's pod has the control plane's image and placement. If it cannot start, Helm is left with a release that it
  * will not upgrade. Where nothing has ever run, the hook has no work. */
-static struct error *check_hook(const struct removal *removal, const json_t *main, bool *ret_is_needed)
+static struct error *check_hook(const struct removal *removal, const json_t *main, enum helm_hooks *ret)
 {
     const char *namespace = removal->helm.namespace;
     AUTO_FREE char *name = release_control_name(main);
-    AUTO_JSON json_t *pods = json_array(), *deployment = NULL;
-    TRY(cluster_list(removal->cluster, &(struct store_query){KIND_POD, namespace, .labels = PART_OF_LATEEN},
-                     cluster_collect, pods));
+    AUTO_JSON json_t *pods = NULL, *deployment = NULL;
+    TRY(cluster_collect(removal->cluster, &(struct store_query){KIND_POD, namespace, .labels = PART_OF_LATEEN}, &pods));
     TRY(cluster_get_object(removal->cluster, (struct object_ref){KIND_DEPLOYMENT, namespace, name}, &deployment));
     AUTO_FREE char *refusal = workload_refusal(removal->cluster, deployment);
     AUTO_ARENA struct arena arena = {0};
     const char *obstacle = refusal;
     bool is_needed = false;
     JSON_FOR_EACH (pod, pods) {
-        const json_t *status = json_array_get(JSON_AT(pod, "status", "containerStatuses"), 0);
+        const json_t *status = part_container_status(pod);
         is_needed |= has_ever_run(pod);
         if (deployment && labels_include(object_labels(pod), JSON_AT(deployment, "spec", "selector", "matchLabels")) &&
             strstr(JSON_TEXT(status, "state", "waiting", "reason"), "Image"))
@@ -155,7 +155,20 @@ static struct error *check_hook(const struct removal *removal, const json_t *mai
                          "the job that releases the pods would fail to start, as %s does: %s. First mend that with "
                          "'lateen install'; nothing was changed",
                          name, obstacle);
-    *ret_is_needed = is_needed;
+    *ret = is_needed ? HELM_RUN_HOOKS : HELM_SKIP_HOOKS;
+    return NULL;
+}
+
+/* Otherwise the sweep would take the roots from a mesh that Helm did not install, or put in another namespace. */
+static struct error *check_none_elsewhere(const struct removal *removal)
+{
+    AUTO_JSON json_t *pods = NULL;
+    TRY(cluster_collect(removal->cluster, &(struct store_query){KIND_POD, .labels = PART_OF_LATEEN}, &pods));
+    JSON_FOR_EACH (pod, pods) {
+        if (!JSON_AT(pod, "metadata", "deletionTimestamp"))
+            return error_new(EBUSY, "%s runs, but %s has no Helm release of Lateen; see --system-namespace",
+                             object_ref_to_text(object_ref_of(KIND_POD, pod)).text, removal->helm.namespace);
+    }
     return NULL;
 }
 
@@ -166,26 +179,18 @@ static struct error *remove_all(struct removal *removal, const json_t *releases)
     if (istiod && removal->purges)
         return error_new(EBUSY, "istiod runs in this cluster, and uses the policies and the CA; leave --purge out");
     const json_t *main = releases_find_main(releases);
-    if (json_array_size(releases) == 0) {
-        AUTO_JSON json_t *pods = json_array();
-        TRY(cluster_list(removal->cluster, &(struct store_query){KIND_POD, .labels = PART_OF_LATEEN}, cluster_collect,
-                         pods));
-        JSON_FOR_EACH (pod, pods) {
-            if (!JSON_AT(pod, "metadata", "deletionTimestamp"))
-                return error_new(EBUSY, "%s runs, but %s has no Helm release of Lateen; see --system-namespace",
-                                 object_ref_to_text(object_ref_of(KIND_POD, pod)).text, removal->helm.namespace);
-        }
-    }
-    bool needs_hook = true;
+    if (json_array_size(releases) == 0)
+        TRY(check_none_elsewhere(removal));
+    enum helm_hooks hooks = HELM_RUN_HOOKS;
     if (main && release_has(main, "agent") && !json_is_false(JSON_AT(main, "values", "agent", "uninstallHook")))
-        TRY(check_hook(removal, main, &needs_hook));
+        TRY(check_hook(removal, main, &hooks));
     TRY(confirm(removal));
     /* The agents go first, and release their pods while every control plane still runs. */
     if (main && announce(removal, "the Helm release", JSON_TEXT(main, "name")))
-        TRY(helm_uninstall(&removal->helm, main, needs_hook, removal->patience_ms));
+        TRY(helm_uninstall(&removal->helm, main, hooks, removal->patience_ms));
     JSON_FOR_EACH (release, releases) {
         if (release != main && announce(removal, "the Helm release", JSON_TEXT(release, "name")))
-            TRY(helm_uninstall(&removal->helm, release, true, removal->patience_ms));
+            TRY(helm_uninstall(&removal->helm, release, HELM_RUN_HOOKS, removal->patience_ms));
     }
     if (!removal->is_dry_run)
         TRY(progress_await_end(removal->cluster, removal->helm.namespace, PART_OF_LATEEN, removal->patience_ms));

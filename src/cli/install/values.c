@@ -39,7 +39,7 @@ void values_merge(json_t *values, const json_t *more)
     json_decref(copy);
 }
 
-static struct error *read_member(json_t *values, const char *file, const struct source_member *member)
+static struct error *read_helm_value(json_t *values, const char *file, const struct source_member *member)
 {
     AUTO_JSON json_t *defaults = chart_default_values();
     const char *key = member->key;
@@ -53,6 +53,12 @@ static struct error *read_member(json_t *values, const char *file, const struct 
     AUTO_JSON json_t *more = json_pack("{so}", key, value);
     values_merge(values, more);
     return NULL;
+}
+
+static struct error *read_operator_field(json_t *values, const char *file, const struct source_member *member)
+{
+    AUTO_FREE char *shown = xasprintf("spec.%s", member->key);
+    return values_translate(values, &(struct istio_field){file, member->key, shown, member});
 }
 
 static struct error *read_document(json_t *values, const char *file, const struct source_node *root)
@@ -69,16 +75,15 @@ static struct error *read_document(json_t *values, const char *file, const struc
         return source_error(file, fields->line, "expected a map of %s", *kind ? "the spec's fields" : "Helm values");
     AUTO_JSON json_t *whole = NULL;
     TRY(source_to_json(file, root, &whole)); /* It refuses a key that is given twice. */
+    struct error *(*read_member)(json_t *, const char *, const struct source_member *) =
+        *kind ? read_operator_field : read_helm_value;
     /* In an IstioOperator, "values" wins over the other fields wherever it stands. */
-    for (size_t i = 0, count = fields->count; i < 2 * count; i++) {
-        const struct source_member *member = &fields->members[i < count ? i : i - count];
-        if (text_equal(member->key, "values") != (i >= count) || source_find(fields, member->key) != member)
-            continue;
-        AUTO_FREE char *shown = xasprintf("spec.%s", member->key);
-        TRY(*kind ? values_translate(values, &(struct istio_field){file, member->key, shown, member})
-                  : read_member(values, file, member));
+    const struct source_member *last = source_find(fields, "values");
+    for (const struct source_member *member = fields->members; member < fields->members + fields->count; member++) {
+        if (member != last && source_find(fields, member->key) == member)
+            TRY(read_member(values, file, member));
     }
-    return NULL;
+    return last ? read_member(values, file, last) : NULL;
 }
 
 static struct error *read_text(json_t *values, const char *file, struct slice text)

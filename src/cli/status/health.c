@@ -1,6 +1,7 @@
 #include "cli/status/health.h"
 
 #include "base/clock.h"
+#include "cli/view/pods.h"
 #include "cli/view/sync.h"
 
 #define CA_NOTICE_MS HOURS(24 * 30)
@@ -18,12 +19,6 @@ static const struct finding_type
     input_trouble = {"LAT0308", FINDING_WARNING, "run 'lateen analyze', and read the control plane's log"},
     pods_refused = {"LAT0309", FINDING_ERROR, "lift what refuses them, such as a quota or a Pod Security level"};
 
-struct examination {
-    const struct parts *parts;
-    struct findings *findings;
-    json_t *sync, *errors;
-};
-
 static struct place place_of(const struct part *part)
 {
     return place_in((struct object_ref){KIND_POD, part->namespace, part->name}, NULL);
@@ -37,11 +32,10 @@ static bool ends_within(const char *time, int64_t span_ms)
 
 static void judge_control(struct findings *findings, const struct part *part, const json_t *own)
 {
-    for (const char *const *key = (const char *[]){"caExpiry", "rootExpiry", NULL}; *key; key++) {
-        if (ends_within(JSON_TEXT(own, *key), CA_NOTICE_MS))
-            findings_add(findings, &ca_trouble, place_of(part), "the %s expires at %s",
-                         text_equal(*key, "caExpiry") ? "CA" : "root", JSON_TEXT(own, *key));
-    }
+    if (ends_within(JSON_TEXT(own, "caExpiry"), CA_NOTICE_MS))
+        findings_add(findings, &ca_trouble, place_of(part), "the CA expires at %s", JSON_TEXT(own, "caExpiry"));
+    if (ends_within(JSON_TEXT(own, "rootExpiry"), CA_NOTICE_MS))
+        findings_add(findings, &ca_trouble, place_of(part), "the root expires at %s", JSON_TEXT(own, "rootExpiry"));
     if (json_is_true(JSON_AT(own, "caUpdateRefused")))
         findings_add(findings, &ca_trouble, place_of(part), "the stored CA is refused, and is not the one in use");
     if (*JSON_TEXT(own, "meshConfigError"))
@@ -61,11 +55,7 @@ static json_t *describe_part(const struct part *part, const char *own_version)
 
 static json_t *examine_control(const struct examination *self)
 {
-    AUTO_VECTOR struct part_list running = parts_select(self->parts, PART_CONTROL, NULL), ours = {0};
-    VECTOR_FOR_EACH (part, &running) {
-        if ((*part)->is_lateen)
-            VECTOR_PUSH(&ours, *part);
-    }
+    AUTO_VECTOR struct part_list ours = parts_select_own_control(self->parts, NULL);
     AUTO_JSON json_t *answers = parts_gather(self->parts, &ours, "/debug/health", self->errors);
     json_t *entries = json_array();
     VECTOR_FOR_EACH (item, &self->parts->all) {
@@ -87,8 +77,7 @@ static json_t *examine_control(const struct examination *self)
 static const char *judge_certificates(struct findings *findings, const struct part *proxy, const json_t *certificates)
 {
     const char *first = NULL;
-    for (size_t i = 0; i < json_array_size(certificates); i++) {
-        const json_t *entry = json_array_get(certificates, i);
+    JSON_FOR_EACH (entry, certificates) {
         const char *state = JSON_TEXT(entry, "state");
         const char *expiry = JSON_TEXT(json_array_get(JSON_AT(entry, "certChain"), 0), "expirationTime");
         if (slice_starts_with(slice_of_text(state), "Unavailable"))
@@ -126,13 +115,29 @@ static struct error *add_node(void *nodes, enum kind kind UNUSED, json_t *node)
     return NULL;
 }
 
-static void examine_nodes(const struct examination *self, json_t *nodes)
+static json_t *gather_certificates(const struct examination *self, enum part_role role)
 {
-    AUTO_VECTOR struct part_list proxies = parts_select(self->parts, PART_PROXY, NULL);
-    AUTO_JSON json_t *dumps = parts_gather(self->parts, &proxies, "/config_dump?only=certificates", self->errors);
+    AUTO_VECTOR struct part_list proxies = parts_select(self->parts, role, NULL);
+    return parts_gather(self->parts, &proxies, "/config_dump?only=certificates", self->errors);
+}
+
+static json_t *examine_gateways(const struct examination *self)
+{
+    AUTO_JSON json_t *dumps = gather_certificates(self, PART_GATEWAY);
+    json_t *entries = json_array();
+    VECTOR_FOR_EACH (part, &self->parts->all) {
+        if ((*part)->role == PART_GATEWAY)
+            json_array_append_new(entries, examine_proxy(self, *part, JSON_AT(dumps, (*part)->name)));
+    }
+    return entries;
+}
+
+static json_t *examine_nodes(const struct examination *self)
+{
+    AUTO_JSON json_t *dumps = gather_certificates(self, PART_PROXY);
     VECTOR_FOR_EACH (item, &self->parts->all) {
         const struct part *part = *item;
-        json_t *node = part->role == PART_CONTROL ? NULL : json_object_get(nodes, part->node);
+        json_t *node = part_serves_node(part) ? json_object_get(self->nodes, part->node) : NULL;
         const char *role = part_role_name(part->role);
         if (!node)
             continue;
@@ -143,8 +148,9 @@ static void examine_nodes(const struct examination *self, json_t *nodes)
             json_object_set(node, role, entry);
     }
     const char *name;
-    json_t *node;
-    json_object_foreach (nodes, name, node) {
+    json_t *entries = json_array(), *node;
+    json_object_foreach (self->nodes, name, node) {
+        json_array_append(entries, node);
         bool has_agent = json_is_object(JSON_AT(node, "agent"));
         if (has_agent != json_is_object(JSON_AT(node, "proxy")))
             findings_add(self->findings, &part_missing, place_in((struct object_ref){KIND_NODE, NULL, name}, NULL),
@@ -152,6 +158,7 @@ static void examine_nodes(const struct examination *self, json_t *nodes)
                          has_agent ? "it has an agent but no proxy, so no pod of the mesh can start there"
                                    : "it has a proxy but no agent, so its pods are not captured");
     }
+    return entries;
 }
 
 static void judge_parts(const struct examination *self)
@@ -178,8 +185,7 @@ static void judge_workloads(const struct examination *self, enum kind kind)
     if (site->cluster)
         error_free(site_collect(site, &(struct store_query){kind, site->system_namespace, .labels = PART_OF_LATEEN},
                                 &workloads));
-    for (size_t i = 0; i < json_array_size(workloads); i++) {
-        const json_t *workload = json_array_get(workloads, i);
+    JSON_FOR_EACH (workload, workloads) {
         AUTO_FREE char *refusal = workload_refusal(site->cluster, workload);
         if (refusal)
             findings_add(self->findings, &pods_refused, place_in(object_ref_of(kind, workload), NULL), "%s", refusal);
@@ -192,22 +198,18 @@ struct error *health_examine(const struct parts *parts, json_t **ret)
     AUTO_JSON json_t *errors = json_object(), *nodes = json_object();
     TRY(site_list(parts->site, &(struct store_query){.kind = KIND_NODE}, add_node, nodes));
     AUTO_JSON json_t *sync = sync_gather(parts, errors);
-    const struct examination self = {parts, &findings, sync, errors};
-    AUTO_JSON json_t *health =
-        json_pack("{sb ss ss so sO}", "healthy", false, "version", LATEEN_VERSION, "namespace",
-                  parts->site->system_namespace, "control", examine_control(&self), "nodes", nodes);
+    const struct examination self = {parts, &findings, sync, errors, nodes};
+    AUTO_JSON json_t *health = json_pack("{sb ss ss}", "healthy", false, "version", LATEEN_VERSION, "namespace",
+                                         parts->site->system_namespace);
+    json_object_set_new(health, "control", examine_control(&self));
     judge_workloads(&self, KIND_DEPLOYMENT);
     judge_workloads(&self, KIND_DAEMON_SET);
-    examine_nodes(&self, nodes);
+    json_object_set_new(health, "nodes", examine_nodes(&self));
+    json_object_set_new(health, "gateways", examine_gateways(&self));
     judge_parts(&self);
-    TRY(health_examine_pods(parts, health, &findings));
-
-    json_t *listed = json_array(), *node, *found = findings_to_json(&findings);
-    const char *name;
-    json_object_foreach (nodes, name, node)
-        json_array_append(listed, node);
-    json_object_update_new(health, json_pack("{sb so so}", "healthy", !findings_reach(found, FINDING_WARNING), "nodes",
-                                             listed, "findings", found));
+    TRY(health_examine_pods(&self, health));
+    json_object_set_new(health, "findings", findings_to_json(&findings));
+    json_object_set_new(health, "healthy", json_boolean(!findings_reach(findings.all, FINDING_WARNING)));
     *ret = TAKE_PTR(health);
     return NULL;
 }

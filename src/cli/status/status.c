@@ -65,6 +65,21 @@ static void print_nodes(const json_t *nodes)
         printf("... and %zu more; -o json lists all.\n", json_array_size(nodes) - NODES_SHOWN);
 }
 
+static void print_gateways(const json_t *gateways)
+{
+    if (json_array_size(gateways) == 0)
+        return;
+    AUTO_TABLE struct table table = {0};
+    TABLE_ADD(&table, "EAST-WEST GATEWAY", "NODE", "STATE", "SYNC", "CERTIFICATE EXPIRES");
+    JSON_FOR_EACH (gateway, gateways) {
+        AUTO_FREE char *state = describe_part(gateway);
+        TABLE_ADD(&table, JSON_TEXT(gateway, "name"), JSON_TEXT(gateway, "node"), state, JSON_TEXT(gateway, "sync"),
+                  time_from_now(JSON_TEXT(gateway, "certificateExpiry")).text);
+    }
+    putchar('\n');
+    table_print(&table);
+}
+
 static long long count_of(const json_t *health, const char *group, const char *key)
 {
     return json_integer_value(JSON_AT(health, group, key));
@@ -75,8 +90,12 @@ static void print_text(const json_t *health)
     print_control(JSON_AT(health, "control"));
     putchar('\n');
     print_nodes(JSON_AT(health, "nodes"));
+    print_gateways(JSON_AT(health, "gateways"));
     printf("\nPods: %lld captured, %lld labelled but not captured.\n", count_of(health, "pods", "captured"),
            count_of(health, "pods", "uncaptured"));
+    if (count_of(health, "sidecars", "pods") > 0)
+        printf("Sidecars: %lld, of which %lld synced.\n", count_of(health, "sidecars", "pods"),
+               count_of(health, "sidecars", "synced"));
     AUTO_BUFFER struct buffer findings = {0};
     findings_write(JSON_AT(health, "findings"), FINDINGS_SHOWN, &findings);
     command_print(&findings);
@@ -106,8 +125,9 @@ int command_status(int argc, char **argv)
     const struct flag flags[] = {LIVE_SITE_FLAGS(&site), OUTPUT_FLAG(&site.output), {0}};
     const struct usage usage = {
         .name = "lateen status",
-        .description = "Shows the control plane, each node's agent and proxy, and what is wrong with them.\n"
-                       "Exits with 0 if the mesh is healthy, and 1 if not.",
+        .description =
+            "Shows the control plane, each node's agent and proxy, the east-west gateway, and what is wrong.\n"
+            "Exits with 0 if the mesh is healthy, and 1 if not.",
         .example = "lateen status --context production",
         .flags = flags,
     };

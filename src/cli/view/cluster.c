@@ -82,9 +82,23 @@ struct error *cluster_list(struct cluster *cluster, const struct store_query *qu
     return listing.failure;
 }
 
-struct error *cluster_collect(void *array, enum kind kind UNUSED, json_t *object)
+struct error *visit_to_append(void *array, enum kind kind UNUSED, json_t *object)
 {
     json_array_append(array, object);
+    return NULL;
+}
+
+struct error *visit_to_file_by_name(void *by_name, enum kind kind UNUSED, json_t *object)
+{
+    json_object_set(by_name, object_name(object), object);
+    return NULL;
+}
+
+struct error *cluster_collect(struct cluster *cluster, const struct store_query *query, json_t **ret)
+{
+    AUTO_JSON json_t *objects = json_array();
+    TRY(cluster_list(cluster, query, visit_to_append, objects));
+    *ret = TAKE_PTR(objects);
     return NULL;
 }
 
@@ -159,9 +173,7 @@ struct error *cluster_has_group(struct cluster *cluster, const char *name, bool 
 {
     AUTO_JSON json_t *list = NULL;
     TRY(cluster_request(cluster, "GET", "/apis", NULL, &list));
-    *ret = false;
-    for (size_t i = 0; i < json_array_size(JSON_AT(list, "groups")); i++)
-        *ret |= text_equal(JSON_TEXT(json_array_get(JSON_AT(list, "groups"), i), "name"), name);
+    *ret = json_find_named(JSON_AT(list, "groups"), name) != NULL;
     return NULL;
 }
 

@@ -1,4 +1,4 @@
-/* A live cluster, for a command, which may wait for each answer. */
+/* A live cluster, for a command, which may wait for each answer. The caller owns whatever comes back through `ret`. */
 #pragma once
 
 #include "kube/api/forward/forward.h"
@@ -17,7 +17,10 @@ const struct api_access *cluster_access(const struct cluster *cluster);
 typedef struct error *cluster_visit_fn(void *context, enum kind kind, json_t *object);
 struct error *cluster_list(struct cluster *cluster, const struct store_query *query, cluster_visit_fn *visit,
                            void *context) MUST_USE;
-cluster_visit_fn cluster_collect; /* Appends each object to the JSON array that is its context. */
+/* The same into a new array. */
+struct error *cluster_collect(struct cluster *cluster, const struct store_query *query, json_t **ret) MUST_USE;
+/* They put each object in the JSON array, or under its name in the JSON object, that is their context. */
+cluster_visit_fn visit_to_append, visit_to_file_by_name;
 
 /* For what is not a kind of kube/kind.h. Errors are as for a store. `body` and `ret` may be NULL. */
 struct error *cluster_request(struct cluster *cluster, const char *method, const char *path, const json_t *body,

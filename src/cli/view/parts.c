@@ -1,16 +1,18 @@
 #include "cli/view/parts.h"
 
+#include "cli/view/pods.h"
 #include "kube/selector.h"
 #include "sandbox/channel.h"
 
 static const struct {
     const char *name;
-    const char *label; /* Which Istio's part has too. */
+    const char *label; /* Which Istio's part has too, unless it is an Envoy. */
     uint16_t port;
 } roles[] = {
     [PART_CONTROL] = {"control", "app=istiod", 15014},
     [PART_AGENT] = {"agent", "k8s-app=istio-cni-node", 15014},
     [PART_PROXY] = {"proxy", "app=ztunnel", 15000},
+    [PART_GATEWAY] = {"gateway", NAME_LABEL "=" GATEWAY_NAME, 15000},
 };
 
 const char *part_role_name(enum part_role role)
@@ -34,92 +36,25 @@ bool object_is_of_lateen(const json_t *object)
     return label_query_matches(PART_OF_LATEEN, object_labels(object));
 }
 
-static const json_t *first_container(const json_t *pod)
-{
-    return json_array_get(JSON_AT(pod, "spec", "containers"), 0);
-}
-
-const char *pod_variable(const json_t *pod, const char *name)
-{
-    return json_string_value(JSON_AT(json_find_named(JSON_AT(first_container(pod), "env"), name), "value"));
-}
-
-const char *pod_trouble(const json_t *pod, struct arena *arena)
-{
-    const json_t *conditions = JSON_AT(pod, "status", "conditions");
-    if (text_equal(JSON_TEXT(json_find_by(conditions, "type", "Ready"), "status"), "True"))
-        return "";
-    const json_t *status = json_array_get(JSON_AT(pod, "status", "containerStatuses"), 0);
-    const json_t *waiting = JSON_AT(status, "state", "waiting");
-    if (!waiting && !JSON_AT(pod, "spec", "nodeName"))
-        waiting = json_find_by(conditions, "type", "PodScheduled");
-    if (!JSON_AT(waiting, "reason"))
-        return JSON_AT(status, "state", "running") ? "running, but not ready" : "not running";
-    /* Of a container that keeps failing, its last words say more than the kubelet's. */
-    struct slice words = slice_trim(slice_of_text(JSON_TEXT(status, "lastState", "terminated", "message"))), line;
-    while (slice_take_until(&words, '\n', &line))
-        continue;
-    words = words.len > 0 ? words : slice_of_text(JSON_TEXT(waiting, "message"));
-    return arena_printf(arena, "%s%s%.*s", JSON_TEXT(waiting, "reason"), words.len > 0 ? ": " : "", SLICE_ARGS(words));
-}
-
-static bool has_pod_since(struct cluster *cluster, const json_t *workload, const char *time)
-{
-    AUTO_JSON json_t *pods = json_array();
-    error_free(cluster_list(cluster, &(struct store_query){KIND_POD, .namespace = object_namespace(workload)},
-                            cluster_collect, pods));
-    for (size_t i = 0; i < json_array_size(pods); i++) {
-        const json_t *metadata = JSON_AT(json_array_get(pods, i), "metadata");
-        if (json_find_by(JSON_AT(metadata, "ownerReferences"), "uid", JSON_TEXT(workload, "metadata", "uid")) &&
-            strcmp(JSON_TEXT(metadata, "creationTimestamp"), time) > 0)
-            return true;
-    }
-    return false;
-}
-
-char *workload_refusal(struct cluster *cluster, const json_t *workload)
-{
-    const json_t *status = JSON_AT(workload, "status");
-    const json_t *failure = json_find_by(JSON_AT(status, "conditions"), "type", "ReplicaFailure");
-    if (failure)
-        return xstrdup(JSON_TEXT(failure, "message"));
-    if (json_integer_value(JSON_AT(status, "updatedNumberScheduled")) >=
-        json_integer_value(JSON_AT(status, "desiredNumberScheduled")))
-        return NULL;
-    /* A DaemonSet has no such condition, only Events, which outlast their cause. */
-    AUTO_FREE char *fields =
-        xasprintf("reason=FailedCreate,involvedObject.uid=%s", JSON_TEXT(workload, "metadata", "uid"));
-    AUTO_JSON json_t *events = json_array();
-    error_free(cluster_list(cluster, &(struct store_query){KIND_EVENT, object_namespace(workload), .fields = fields},
-                            cluster_collect, events));
-    for (size_t i = 0; i < json_array_size(events); i++) {
-        const json_t *event = json_array_get(events, i);
-        if (strcmp(JSON_TEXT(event, "lastTimestamp"), JSON_TEXT(failure, "lastTimestamp")) >= 0)
-            failure = event;
-    }
-    bool holds = failure && !has_pod_since(cluster, workload, JSON_TEXT(failure, "lastTimestamp"));
-    return holds ? xstrdup(JSON_TEXT(failure, "message")) : NULL;
-}
-
 static const char *version_of(const json_t *pod)
 {
-    const char *image = JSON_TEXT(first_container(pod), "image"), *tag = strrchr(image, ':');
+    const char *image = JSON_TEXT(part_container(pod), "image"), *tag = strrchr(image, ':');
     return text_or(object_label(pod, "app.kubernetes.io/version"), tag ? tag + 1 : "");
 }
 
 static void add_pod(struct parts *parts, enum part_role role, const json_t *pod)
 {
-    const json_t *metrics = json_find_named(JSON_AT(first_container(pod), "ports"), "metrics");
+    const json_t *metrics = json_find_named(JSON_AT(part_container(pod), "ports"), "metrics");
     struct part part = {
         .role = role,
         .namespace = object_namespace(pod),
         .name = object_name(pod),
         .node = JSON_TEXT(pod, "spec", "nodeName"),
-        .revision = role == PART_CONTROL ? text_or(object_label(pod, "istio.io/rev"), "default") : "",
+        .revision = role == PART_CONTROL ? text_or(object_label(pod, REVISION_KEY), DEFAULT_REVISION) : "",
         .version = version_of(pod),
         .trouble = pod_trouble(pod, &parts->arena),
         .is_lateen = object_is_of_lateen(pod),
-        .is_running = JSON_AT(json_array_get(JSON_AT(pod, "status", "containerStatuses"), 0), "state", "running"),
+        .is_running = JSON_AT(part_container_status(pod), "state", "running"),
         .port = role == PART_AGENT && metrics ? (uint16_t)json_integer_value(JSON_AT(metrics, "containerPort"))
                                               : roles[role].port,
         .pod = pod,
@@ -132,8 +67,7 @@ static struct error *find_in_cluster(struct parts *parts)
 {
     const struct store_query query = {KIND_POD, parts->site->system_namespace, .fields = "status.phase!=Failed"};
     TRY(site_collect(parts->site, &query, &parts->found));
-    for (size_t i = 0; i < json_array_size(parts->found); i++) {
-        const json_t *pod = json_array_get(parts->found, i);
+    JSON_FOR_EACH (pod, parts->found) {
         for (enum part_role role = 0; role < ARRAY_LEN(roles); role++) {
             if (label_query_matches(roles[role].label, object_labels(pod)) &&
                 !JSON_AT(pod, "metadata", "deletionTimestamp"))
@@ -148,8 +82,7 @@ static struct error *find_in_sandbox(struct parts *parts)
     AUTO_CHANNEL_MESSAGE struct channel_message reply = {0};
     TRY(channel_call(json_pack("{ss}", "command", "parts"), &reply));
     parts->found = json_incref(JSON_AT(reply.body, "parts"));
-    for (size_t i = 0; i < json_array_size(parts->found); i++) {
-        const json_t *entry = json_array_get(parts->found, i);
+    JSON_FOR_EACH (entry, parts->found) {
         struct part part = {
             .namespace = parts->site->system_namespace,
             .name = JSON_TEXT(entry, "name"),
@@ -161,7 +94,7 @@ static struct error *find_in_sandbox(struct parts *parts)
         };
         if (!part_role_parse(JSON_TEXT(entry, "role"), &part.role))
             continue;
-        part.revision = part.role == PART_CONTROL ? "default" : "";
+        part.revision = part.role == PART_CONTROL ? DEFAULT_REVISION : "";
         part.port = roles[part.role].port;
         VECTOR_PUSH(&parts->all, ARENA_COPY(&parts->arena, &part, 1));
     }

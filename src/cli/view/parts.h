@@ -4,7 +4,8 @@
 
 #include "cli/view/site.h"
 
-enum part_role { PART_CONTROL, PART_AGENT, PART_PROXY };
+enum part_role { PART_CONTROL, PART_AGENT, PART_PROXY, PART_GATEWAY };
+enum { PROXY_METRICS_PORT = 15020 }; /* Also the gateway's. The other roles serve metrics with their debug routes. */
 
 /* No string is NULL. */
 struct part {
@@ -16,6 +17,11 @@ struct part {
     uint16_t port;     /* Of its debug routes. */
     const json_t *pod; /* NULL in the sandbox. */
 };
+
+static inline bool part_serves_node(const struct part *part)
+{
+    return part->role == PART_AGENT || part->role == PART_PROXY;
+}
 
 struct part_list VECTOR_BODY(const struct part *);
 
@@ -34,12 +40,6 @@ void parts_done(struct parts *parts);
 const char *part_role_name(enum part_role role);
 bool part_role_parse(const char *name, enum part_role *ret);
 bool object_is_of_lateen(const json_t *object);
-/* What keeps a pod from being ready, such as "ImagePullBackOff: ...", or "". */
-const char *pod_trouble(const json_t *pod, struct arena *arena);
-/* Why Kubernetes creates no pod for a DaemonSet or Deployment that lacks some, or NULL. The caller frees it. */
-char *workload_refusal(struct cluster *cluster, const json_t *workload);
-/* The value of a variable in a pod's first container, or NULL. */
-const char *pod_variable(const json_t *pod, const char *name);
 
 /* Those of a role that are running. Unless `which` is NULL, it is their name, node or revision. */
 struct part_list parts_select(const struct parts *parts, enum part_role role, const char *which);

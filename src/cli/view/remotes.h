@@ -3,6 +3,5 @@
 
 #include "cli/view/view.h"
 
-/* Before the translator's first flush. If no replica answers, there is a warning, and the view has this cluster only.
- */
+/* Before the translator's first flush. If no replica answers, it warns, and the view has this cluster only. */
 void view_add_remotes(struct view *view);

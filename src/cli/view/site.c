@@ -53,9 +53,9 @@ static struct error *open_files(struct site *site, const struct site_flags *flag
     AUTO_JSON json_t *objects = NULL;
     TRY(plan_settled_cluster(manifests, &objects));
     site->planned = json_object();
-    for (size_t i = 0; i < json_array_size(objects); i++) {
-        AUTO_FREE char *key = object_ref_key(plan_ref_of(json_array_get(objects, i)));
-        json_object_set(site->planned, key, json_array_get(objects, i));
+    JSON_FOR_EACH (object, objects) {
+        AUTO_FREE char *key = object_ref_key(plan_ref_of(object));
+        json_object_set(site->planned, key, object);
     }
     return NULL;
 }
@@ -121,9 +121,8 @@ struct error *site_list(const struct site *site, const struct store_query *query
 
 struct error *site_collect(const struct site *site, const struct store_query *query, json_t **ret)
 {
-    *ret = must_allocate(json_array());
-    struct error *error = site_list(site, query, cluster_collect, *ret);
-    if (error)
-        json_array_clear(*ret);
-    return error;
+    AUTO_JSON json_t *objects = json_array();
+    TRY(site_list(site, query, visit_to_append, objects));
+    *ret = TAKE_PTR(objects);
+    return NULL;
 }

@@ -31,12 +31,11 @@ struct site_flags {
 #define SITE_FLAGS(flags)                                                                                              \
     LIVE_SITE_FLAGS(flags),                                                                                            \
     {"filename", 'f', "PATH", "Read only these manifests: a file, a directory or -", .list = &(flags)->files},         \
-    {"mesh-config-map", 0, "NAMESPACE/NAME", "The mesh configuration (default: that of the active revision)",                   \
+    {"mesh-config-map", 0, "NAMESPACE/NAME", "The mesh configuration (default: that of the active revision)",          \
      .text = &(flags)->mesh_config_map}
 /* clang-format on */
 
-/* As command_parse, and refuses what cannot go together. It leaves `system_namespace` set, and `namespace` not empty.
- */
+/* As command_parse, and refuses what cannot go together. `system_namespace` ends up set, and `namespace` never "". */
 bool site_command_parse(const struct usage *usage, int argc, char **argv, struct site_flags *flags,
                         struct arguments *arguments);
 bool site_flags_want_json(const struct site_flags *flags);
@@ -58,5 +57,5 @@ void site_done(struct site *site);
 
 struct error *site_list(const struct site *site, const struct store_query *query, cluster_visit_fn *visit,
                         void *context) MUST_USE;
-/* The same into a new array, which is empty after a failure. */
+/* The same into a new array. */
 struct error *site_collect(const struct site *site, const struct store_query *query, json_t **ret) MUST_USE;

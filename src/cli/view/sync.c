@@ -32,8 +32,7 @@ static void gather_from(const struct parts *parts, bool of_lateen, json_t *proxi
     json_t *answer;
     json_object_foreach (answers, control, answer) {
         const json_t *entries = of_lateen ? JSON_AT(answer, "proxies") : answer;
-        for (size_t i = 0; i < json_array_size(entries); i++) {
-            const json_t *entry = json_array_get(entries, i);
+        JSON_FOR_EACH (entry, entries) {
             json_object_set_new(proxies, JSON_TEXT(entry, of_lateen ? "name" : "proxy"),
                                 json_pack("{ss ss}", "control", control, "sync",
                                           of_lateen ? judge_lateen_entry(entry) : judge_istiod_entry(entry)));
@@ -51,12 +50,22 @@ json_t *sync_gather(const struct parts *parts, json_t *errors)
     return must_allocate(json_pack("{so sb}", "proxies", proxies, "complete", json_object_size(own_errors) == 0));
 }
 
+static const json_t *find_entry(const json_t *gathered, const char *namespace, const char *name)
+{
+    AUTO_FREE char *id = xasprintf("%s.%s", name, namespace);
+    return JSON_AT(gathered, "proxies", id);
+}
+
 json_t *sync_describe(const json_t *gathered, const struct part *proxy)
 {
-    AUTO_FREE char *id = xasprintf("%s.%s", proxy->name, proxy->namespace);
-    const json_t *entry = JSON_AT(gathered, "proxies", id);
+    const json_t *entry = find_entry(gathered, proxy->namespace, proxy->name);
     const char *otherwise = json_is_true(JSON_AT(gathered, "complete")) ? "Disconnected" : "Unknown";
     return must_allocate(json_pack("{ss ss ss sb sO? ss}", "name", proxy->name, "node", proxy->node, "version",
                                    proxy->version, "ready", !*proxy->trouble, "control", JSON_AT(entry, "control"),
                                    "sync", text_or(JSON_TEXT(entry, "sync"), otherwise)));
+}
+
+bool sync_has_sidecar_synced(const json_t *gathered, const json_t *pod)
+{
+    return text_equal(JSON_TEXT(find_entry(gathered, object_namespace(pod), object_name(pod)), "sync"), "Synced");
 }

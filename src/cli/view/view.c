@@ -41,12 +41,10 @@ static struct error *find_named_config(struct view *view, const char *chosen)
 /* That of the revision which the proxies use, as far as the user may see. */
 static char *name_chart_config(const struct site *site)
 {
-    const struct store_query query = {KIND_DAEMON_SET, site->system_namespace,
-                                      .labels = "app.kubernetes.io/name=lateen-proxy"};
+    const struct store_query query = {KIND_DAEMON_SET, site->system_namespace, .labels = NAME_LABEL "=" PROXY_NAME};
     AUTO_JSON json_t *proxies = NULL;
     error_free(site_collect(site, &query, &proxies));
-    const char *revision = text_or(object_annotation(json_array_get(proxies, 0), "istio.io/rev"), "default");
-    return text_equal(revision, "default") ? xstrdup("lateen-mesh") : xasprintf("lateen-mesh-%s", revision);
+    return name_for_revision(MESH_CONFIG_NAME, object_annotation(json_array_get(proxies, 0), REVISION_KEY));
 }
 
 /* The chart's name, and then Istio's, which is also the sandbox's. */
@@ -78,7 +76,7 @@ static struct error *start_translator(struct loader *loader, const char *config_
     for (size_t i = 0; view->site.planned && !loader->is_quiet && i < config->ignored.len; i++)
         command_warn("%s: %s has no effect", object_ref_to_text(ref).text, config->ignored.items[i]);
     settings.system_namespace = settings.root_namespace = text_or(ref.namespace, view->site.system_namespace);
-    settings.revision = text_or(object_label(view->config_map, "istio.io/rev"), NULL);
+    settings.revision = text_or(object_label(view->config_map, REVISION_KEY), NULL);
     settings.cluster_id = text_or(JSON_TEXT(view->config_map, "data", "clusterName"), NULL);
     settings.multi_network = text_equal(JSON_TEXT(view->config_map, "data", "multiCluster"), "true");
     settings.config = config;
@@ -218,12 +216,6 @@ void view_done(struct view *view)
     site_done(&view->site);
 }
 
-static struct error *file_by_name(void *by_name, enum kind kind UNUSED, json_t *object)
-{
-    json_object_set(by_name, object_name(object), object);
-    return NULL;
-}
-
 json_t *view_recall(const struct view *view, enum kind kind, const char *namespace)
 {
     AUTO_FREE char *key = object_ref_key((struct object_ref){kind, namespace, ""});
@@ -231,7 +223,7 @@ json_t *view_recall(const struct view *view, enum kind kind, const char *namespa
         return json_object_get(view->recalled, key);
     json_t *by_name = json_ensure_object(view->recalled, key);
     const struct store_query query = {kind, .namespace = kind_info(kind)->namespaced ? namespace : NULL};
-    AUTO_ERROR struct error *error = site_list(&view->site, &query, file_by_name, by_name);
+    AUTO_ERROR struct error *error = site_list(&view->site, &query, visit_to_file_by_name, by_name);
     if (error)
         command_warn("leaving %s out of account: %s", kind_info(kind)->plural, error->text);
     return by_name;

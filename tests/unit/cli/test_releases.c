@@ -9,6 +9,7 @@
 #define OLD_IMAGE "'image':{'repository':'r','tag':'1'}"
 #define NEW_IMAGE "'image':{'repository':'r','tag':'2'}"
 #define MOVED "'agent':{'enabled':true,'image':'r:2'},'proxy':{'enabled':true,'image':'r:2','revision':'new'}"
+#define GATEWAY "'gateway':{'enabled':true}"
 #define RETIRED "'control':{'enabled':false},"
 #define RESTORED "'control':{'enabled':true},"
 
@@ -44,8 +45,18 @@ TEST(test_the_steps_of_an_install)
     }
 }
 
+TEST(test_only_the_main_release_has_a_gateway_to_wait_for)
+{
+    AUTO_JSON json_t *releases = quoted_json("[" MAIN(GATEWAY) "," CANARY(GATEWAY) "," MAIN("") "]");
+    JSON_FOR_EACH (release, releases)
+        assert_int_equal(release_has_gateway(release), release_index == 0);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(test_the_steps_of_an_install)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_the_steps_of_an_install),
+        cmocka_unit_test(test_only_the_main_release_has_a_gateway_to_wait_for),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
