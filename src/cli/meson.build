@@ -78,6 +78,7 @@ library_sources += files(
   'why/explain_policies.c',
   'why/explanation.c',
   'why/explanation_text.c',
+  'why/outcome.c',
   'why/question.c',
   'why/suggestions.c',
   'why/why.c',

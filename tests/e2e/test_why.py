@@ -400,3 +400,14 @@ def test_the_mesh_configuration_is_followed():
     result = run("default/client", "server:80", mesh_settings(outboundTrafficPolicy={"mode": "REGISTRY"}))
     assert result.returncode == 2 and "outboundTrafficPolicy.mode: must be" in result.stderr
     assert "accessLogFile has no effect" in run("default/client", "server:80", mesh_settings(accessLogFile="x")).stderr
+
+
+def test_names_end_in_the_clusters_own_domain():
+    settings = mesh_settings()
+    settings["data"]["clusterDomain"] = "corp.test"
+    closed = policy("nobody", app="server")
+    for name in "server", "default/server", "server.default.svc.corp.test":
+        assert not why("default/client", f"{name}:{8080 if '/' in name else 80}", settings, closed)["allowed"]
+    assert outcome_of("default/client", "default/empty:80", settings)["service"]["hostname"].endswith(".corp.test")
+    assert "names no service" in run("default/client", "sever.default.svc.corp.test:80", settings).stderr
+    assert why("default/client", "notcorp.test:80", settings)["allowed"]

@@ -78,6 +78,7 @@ static struct error *start_translator(struct loader *loader, const char *config_
     settings.system_namespace = settings.root_namespace = text_or(ref.namespace, view->site.system_namespace);
     settings.revision = text_or(object_label(view->config_map, REVISION_KEY), NULL);
     settings.cluster_id = text_or(JSON_TEXT(view->config_map, "data", "clusterName"), NULL);
+    settings.cluster_domain = text_or(JSON_TEXT(view->config_map, "data", "clusterDomain"), NULL);
     settings.multi_network = text_equal(JSON_TEXT(view->config_map, "data", "multiCluster"), "true");
     settings.config = config;
     settings.omit_conditions = true;

@@ -44,8 +44,8 @@ void explain_network(const struct view *view, const struct hop *hop, json_t *out
     json_t *policies[] = {
         [NETWORK_INGRESS] = policies_of(view, hop->server), [NETWORK_EGRESS] = policies_of(view, hop->client)};
     /* What a network makes of a pod on its node's own addresses is not defined. */
-    if (json_object_size(policies[0]) + json_object_size(policies[1]) == 0 || hop->client->host_network ||
-        hop->client == hop->server)
+    if (json_object_size(policies[NETWORK_INGRESS]) + json_object_size(policies[NETWORK_EGRESS]) == 0 ||
+        hop->client->host_network || hop->client == hop->server)
         return;
     const struct network_connection connection = {
         end_at(view, hop->client, workload_address(hop->client, ip_addr_family(&hop->address.ip))),
@@ -58,13 +58,12 @@ void explain_network(const struct view *view, const struct hop *hop, json_t *out
             xasprintf("NetworkPolicy %s blocks port %u %s%s", buffer_text(&names), connection.port,
                       direction == NETWORK_INGRESS ? "into the server" : "out of the client",
                       connection.port == MESH_PORT_HBONE ? ", which carries all traffic between pods of the mesh" : "");
-        json_t *note = json_sprintf("%s; %s", reason,
-                                    view->site.directory ? "the sandbox does not enforce it, but a cluster may"
-                                                         : "a network that does not enforce NetworkPolicy lets it by");
-        json_array_append_new(JSON_AT(outcome, "notes"), json_pack("{so}", "text", note));
+        outcome_add_note(outcome, "%s; %s", reason,
+                         view->site.directory ? "the sandbox does not enforce it, but a cluster may"
+                                              : "a network that does not enforce NetworkPolicy lets it by");
         if (view->site.directory)
             continue;
-        json_object_update_new(outcome, json_pack("{sb ss}", "allowed", false, "reason", reason));
+        outcome_refuse(outcome, "%s", reason);
         suggest_network_policy(view, direction, &connection, outcome);
     }
 }

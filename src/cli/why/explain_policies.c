@@ -56,6 +56,12 @@ static void write_value(struct buffer *out, const struct policy_value *value, bo
                       value->text, value->kind == VALUE_PREFIX ? "*" : "");
 }
 
+char *principal_of(const struct spiffe_id *id)
+{
+    return xasprintf("%.*s/ns/%.*s/sa/%.*s", SLICE_ARGS(id->trust_domain), SLICE_ARGS(id->namespace),
+                     SLICE_ARGS(id->service_account));
+}
+
 /* What the connection offers to compare with. The caller frees it. NULL if that takes an identity and it has none. */
 static char *subject_of(const struct authorization_request *request, enum policy_attribute attribute)
 {
@@ -64,9 +70,7 @@ static char *subject_of(const struct authorization_request *request, enum policy
     case ATTRIBUTE_NAMESPACE:
         return peer ? slice_dup(peer->namespace) : NULL;
     case ATTRIBUTE_PRINCIPAL:
-        return peer ? xasprintf("%.*s/ns/%.*s/sa/%.*s", SLICE_ARGS(peer->trust_domain), SLICE_ARGS(peer->namespace),
-                                SLICE_ARGS(peer->service_account))
-                    : NULL;
+        return peer ? principal_of(peer) : NULL;
     case ATTRIBUTE_SERVICE_ACCOUNT:
         return peer ? xasprintf("%.*s/%.*s", SLICE_ARGS(peer->namespace), SLICE_ARGS(peer->service_account)) : NULL;
     case ATTRIBUTE_SOURCE_IP:
@@ -227,13 +231,12 @@ static json_t *reason_for(const struct reading *reading, const struct decision *
                         decision->allowed ? "allows" : "denies");
 }
 
-static void add_note(json_t *outcome, const char *condition, const struct reading *reading,
-                     const struct decision *decision)
+static void note_other_decision(json_t *outcome, const char *condition, const struct reading *reading,
+                                const struct decision *decision)
 {
     AUTO_JSON json_t *reason = reason_for(reading, decision);
-    json_t *text =
-        json_sprintf("%s, it would be %s: %s", condition, decision->allowed ? "allowed" : "refused", json_text(reason));
-    json_array_append_new(JSON_AT(outcome, "notes"), json_pack("{so}", "text", text));
+    outcome_add_note(outcome, "%s, it would be %s: %s", condition, decision->allowed ? "allowed" : "refused",
+                     json_text(reason));
 }
 
 static void suggest_changes(const struct reading *reading, json_t *outcome)
@@ -268,7 +271,7 @@ void explain_policies(const struct view *view, const struct authorization_reques
     VECTOR_FOR_EACH (policy, &reading.trace.policies)
         json_array_append_new(JSON_AT(outcome, "policies"), explain_policy(&reading, policy));
     if (verdict.dry_run.allowed != verdict.enforced.allowed)
-        add_note(outcome, "without dry run", &reading, &verdict.dry_run);
+        note_other_decision(outcome, "without dry run", &reading, &verdict.dry_run);
     suggest_changes(&reading, outcome);
     authorization_trace_done(&reading.trace);
 }
@@ -277,8 +280,8 @@ void explain_unenforced(const struct view *view, const struct authorization_requ
 {
     struct verdict verdict = authorize(view->mesh, request, NULL);
     if (!verdict.enforced.allowed)
-        add_note(outcome, "if the server joined the mesh", &(struct reading){.view = view, .request = request},
-                 &verdict.enforced);
+        note_other_decision(outcome, "if the server joined the mesh",
+                            &(struct reading){.view = view, .request = request}, &verdict.enforced);
 }
 
 struct notice_sink {

@@ -5,13 +5,14 @@
 #include "mesh/ports.h"
 #include "mesh/route.h"
 
+#define AUDIT_NOTE "outboundTrafficPolicy is only audited; otherwise it would refuse the connection"
+
 struct explainer {
     const struct view *view;
     const struct question *question;
+    struct outcomes *outcomes;
     const struct workload *client; /* The question's, or the waypoint that passes its connection on. */
     bool captured;                 /* The client has an identity, and tunnels to the mesh. */
-    json_t *outcomes;              /* By their own text, so that endpoints which fare alike share one. */
-    json_t *seen;                  /* Each outcome with each of its endpoints, to which several waypoints may lead. */
     const char *exclusion;         /* The client's annotation by which this connection is not captured, or NULL. */
 };
 
@@ -21,48 +22,11 @@ static json_t *identity_of(const struct workload *workload)
     return json_string(uri);
 }
 
-static json_t *new_outcome(const struct service *service, bool allowed, const char *reason)
-{
-    json_t *about = service ? json_pack("{ss ss ss}", "namespace", service->namespace, "name", service->name,
-                                        "hostname", service->hostname)
-                            : NULL;
-    return json_pack("{sb ss so? sn sn sn s[] s[] s[] s[]}", "allowed", allowed, "reason", reason, "service", about,
-                     "waypoint", "protocol", "serverIdentity", "endpoints", "policies", "notes", "suggestions");
-}
-
-static void conclude(json_t *outcome, bool allowed, const char *reason)
-{
-    json_object_set_new(outcome, "allowed", json_boolean(allowed));
-    json_object_set_new(outcome, "reason", json_string(reason));
-}
-
-static void add_note(json_t *outcome, const char *text)
-{
-    json_array_append_new(JSON_AT(outcome, "notes"), json_pack("{ss}", "text", text));
-}
-
 static void note_bad_annotation(const struct view *view, const struct workload *workload, json_t *outcome)
 {
     AUTO_ERROR struct error *mistake = exclusions_check(view, workload);
     if (mistake)
-        add_note(outcome, mistake->text);
-}
-
-/* Takes over both. `endpoint` may be NULL. */
-static void record(struct explainer *explainer, json_t *outcome, json_t *endpoint)
-{
-    AUTO_BUFFER struct buffer key = {0};
-    json_add_to_buffer(&key, outcome, JSON_COMPACT);
-    if (!json_object_get(explainer->outcomes, buffer_text(&key)))
-        json_object_set(explainer->outcomes, buffer_text(&key), outcome);
-    json_decref(outcome);
-    if (!endpoint)
-        return;
-    json_t *endpoints = JSON_AT(explainer->outcomes, buffer_text(&key), "endpoints");
-    json_add_to_buffer(&key, endpoint, JSON_COMPACT);
-    if (!json_object_get(explainer->seen, buffer_text(&key)))
-        json_array_append(endpoints, endpoint);
-    json_object_set_new(explainer->seen, buffer_text(&key), endpoint);
+        outcome_add_note(outcome, "%s", mistake->text);
 }
 
 /* Where the application listens, or else the next hop. */
@@ -96,7 +60,7 @@ static void explain_arrival(const struct explainer *explainer, const struct rout
     struct authorization_request request = {server, explainer->captured ? &identity : NULL,
                                             source ? *source : (struct ip_addr){0}, target};
     if (!server->hbone) {
-        conclude(outcome, true, "the server is outside the mesh, where no policy is enforced");
+        outcome_allow(outcome, "the server is outside the mesh, where no policy is enforced");
         explain_unenforced(explainer->view, &request, outcome);
         return;
     }
@@ -104,8 +68,7 @@ static void explain_arrival(const struct explainer *explainer, const struct rout
         note_bad_annotation(explainer->view, server, outcome);
     const char *exclusion = tunnelled ? NULL : exclusions_find_inbound(explainer->view, server, target.port);
     if (exclusion) {
-        AUTO_FREE char *reason = xasprintf("the server's annotation %s lets plaintext past every policy", exclusion);
-        conclude(outcome, true, reason);
+        outcome_allow(outcome, "the server's annotation %s lets plaintext past every policy", exclusion);
         return;
     }
     struct authority_text authority = route_authority(route);
@@ -113,24 +76,21 @@ static void explain_arrival(const struct explainer *explainer, const struct rout
     struct inbound_target delivery =
         tunnelled ? inbound_hbone(mesh, &inbound) : inbound_plaintext(mesh, server, target);
     if (delivery.status != INBOUND_OK) {
-        conclude(outcome, false, delivery.reason);
+        outcome_refuse(outcome, "%s", delivery.reason);
         return;
     }
     if (workload_is_remote(server)) {
-        AUTO_FREE char *reason =
-            xasprintf("the server is in cluster %s, whose policies are not known here", server->cluster_id);
-        conclude(outcome, true, reason);
+        outcome_allow(outcome, "the server is in cluster %s, whose policies are not known here", server->cluster_id);
         return;
     }
     request.destination = delivery.address;
     explain_policies(explainer->view, &request, outcome);
     explain_notices(explainer->view, server, outcome);
-    if (client->host_network && text_equal(client->node, server->node) && !json_is_true(JSON_AT(outcome, "allowed")))
-        add_note(outcome, "a process on the server's own node that runs as the kubelet's user (root) is taken for a "
-                          "health probe, and let in whatever the policies say");
+    if (client->host_network && text_equal(client->node, server->node) && !outcome_is_allowed(outcome))
+        outcome_add_note(outcome,
+                         "a process on the server's own node that runs as the kubelet's user (root) is taken for a "
+                         "health probe, and let in whatever the policies say");
 }
-
-#define AUDIT_NOTE "outboundTrafficPolicy is only audited; otherwise it would refuse the connection"
 
 static bool is_past_waypoint(const struct explainer *explainer)
 {
@@ -141,17 +101,14 @@ static void note_client_annotations(const struct explainer *explainer, json_t *o
 {
     const struct question *question = explainer->question;
     note_bad_annotation(explainer->view, question->client, outcome);
-    if (explainer->exclusion) {
-        AUTO_FREE char *note = xasprintf("the client's annotation %s keeps this out of the mesh", explainer->exclusion);
-        add_note(outcome, note);
-    }
+    if (explainer->exclusion)
+        outcome_add_note(outcome, "the client's annotation %s keeps this out of the mesh", explainer->exclusion);
     const char *skips_dns = exclusions_find_dns(explainer->view, question->client);
-    if (skips_dns && question->service && !question->external && !service_is_of_kubernetes(question->service)) {
-        AUTO_FREE char *note = xasprintf("the client's annotation %s keeps it from the mesh's DNS, so this holds only "
-                                         "if its own server gives the entry's address",
-                                         skips_dns);
-        add_note(outcome, note);
-    }
+    if (skips_dns && question->service && !question->external && !service_is_of_kubernetes(question->service))
+        outcome_add_note(outcome,
+                         "the client's annotation %s keeps it from the mesh's DNS, so this holds only "
+                         "if its own server gives the entry's address",
+                         skips_dns);
 }
 
 /* An outcome with all that holds whatever the server says. */
@@ -160,7 +117,7 @@ static json_t *begin_outcome(const struct explainer *explainer, const struct rou
     const struct question *question = explainer->question;
     const struct workload *client = explainer->client;
     const struct service *service = route->service ? route->service : question->service;
-    json_t *outcome = new_outcome(service, !route->refusal,
+    json_t *outcome = outcome_new(service, !route->refusal,
                                   route->refusal ? route_refusal_text(route->refusal)
                                                  : "no pod of the mesh has this address, so no policy applies");
     if (explainer->captured)
@@ -173,18 +130,19 @@ static json_t *begin_outcome(const struct explainer *explainer, const struct rou
         explain_destination_notices(explainer->view, question->service, NULL, outcome);
     note_client_annotations(explainer, outcome);
     if (question->external)
-        add_note(outcome, "the name is not looked up; the start of its entry's range stands for its address");
+        outcome_add_note(outcome, "the name is not looked up; the start of its entry's range stands for its address");
     if (route->audited)
-        add_note(outcome, AUDIT_NOTE);
+        outcome_add_note(outcome, AUDIT_NOTE);
     if (is_past_waypoint(explainer)) {
         json_object_set_new(outcome, "waypoint",
                             json_pack("{ss ss so}", "namespace", client->namespace, "name", client->workload_name,
                                       "identity", identity_of(client)));
-        add_note(outcome, "the waypoint's own routes and policies are not predicted; this assumes that it passes the "
-                          "connection on, under its own identity");
+        outcome_add_note(outcome,
+                         "the waypoint's own routes and policies are not predicted; this assumes that it passes the "
+                         "connection on, under its own identity");
     } else if (explainer->captured && route->service && route->service->client_affinity && !route->via_waypoint &&
                !route->refusal) {
-        add_note(outcome, "sessionAffinity keeps this client's address with this endpoint");
+        outcome_add_note(outcome, "sessionAffinity keeps this client's address with this endpoint");
     }
     return outcome;
 }
@@ -198,9 +156,9 @@ static void explain_waypoint(struct explainer *explainer, const struct route *ro
     if (waypoint->hbone && !waypoint->native_tunnel)
         explain_arrival(explainer, route, true, outcome);
     explain_network(explainer->view, &(struct hop){explainer->client, waypoint, route->next_hop}, outcome);
-    if (!json_is_true(JSON_AT(outcome, "allowed"))) {
-        add_note(outcome, "this is the waypoint, which the connection must pass first");
-        record(explainer, outcome, endpoint_of(explainer->view, route));
+    if (!outcome_is_allowed(outcome)) {
+        outcome_add_note(outcome, "this is the waypoint, which the connection must pass first");
+        outcomes_add(explainer->outcomes, outcome, endpoint_of(explainer->view, route));
         return;
     }
     json_decref(outcome);
@@ -220,17 +178,18 @@ static void explain_crossing(const struct route *route, json_t *outcome)
                                   "identity", identity_of(route->workload)));
     json_object_set_new(outcome, "serverIdentity", json_string(buffer_text(&accepted)));
     if (accepted.len == 0)
-        conclude(outcome, false, "the service names no identity that a server on another network could have");
+        outcome_refuse(outcome, "the service names no identity that a server on another network could have");
     else
-        conclude(outcome, true, "it goes to the gateway of another network, whose policies are not known here");
+        outcome_allow(outcome, "it goes to the gateway of another network, whose policies are not known here");
 }
 
 static void explain_route(struct explainer *explainer, const struct route *route, struct ip_port dialled)
 {
-    static const char *const protocols[] = {"TCP", "HBONE", "DOUBLEHBONE"};
+    static const char *const protocols[] = {
+        [ROUTE_TCP] = "TCP", [ROUTE_HBONE] = "HBONE", [ROUTE_DOUBLE_HBONE] = "DOUBLEHBONE"};
     json_t *outcome = begin_outcome(explainer, route, dialled);
     if (route->refusal) {
-        record(explainer, outcome, NULL);
+        outcomes_add(explainer->outcomes, outcome, NULL);
         return;
     }
     bool tunnelled = explainer->captured && route->protocol != ROUTE_TCP;
@@ -248,19 +207,19 @@ static void explain_route(struct explainer *explainer, const struct route *route
     struct hop hop = {explainer->client, route->workload, tunnelled ? route->next_hop : target_of(route)};
     if (!route->resolve && (route->workload || !route->service))
         explain_network(explainer->view, &hop, outcome);
-    record(explainer, outcome, endpoint_of(explainer->view, route));
+    outcomes_add(explainer->outcomes, outcome, endpoint_of(explainer->view, route));
 }
 
 /* The capture rules leave alone what goes over the pod's loopback device. */
 static void explain_own_address(struct explainer *explainer, struct ip_port destination)
 {
     const struct question *question = explainer->question;
-    json_t *outcome = new_outcome(question->service, true, "a connection that stays inside the pod meets no policy");
+    json_t *outcome = outcome_new(question->service, true, "a connection that stays inside the pod meets no policy");
     if (explainer->captured && mesh_port_is_reserved(destination.port))
-        conclude(outcome, false, route_refusal_text(ROUTE_RESERVED_PORT));
+        outcome_refuse(outcome, "%s", route_refusal_text(ROUTE_RESERVED_PORT));
     json_object_set_new(outcome, "protocol", json_string("TCP"));
-    record(explainer, outcome,
-           endpoint_of(explainer->view, &(struct route){.workload = question->client, .next_hop = destination}));
+    outcomes_add(explainer->outcomes, outcome,
+                 endpoint_of(explainer->view, &(struct route){.workload = question->client, .next_hop = destination}));
 }
 
 static int compare_routes(const void *a, const void *b)
@@ -288,7 +247,8 @@ static void explain_address(struct explainer *explainer, struct ip_port destinat
     }
     const struct ip_addr *source = workload_address(client, ip_addr_family(&destination.ip));
     if (!source) {
-        record(explainer, new_outcome(NULL, false, "the client has no address of that IP family"), NULL);
+        outcomes_add(explainer->outcomes, outcome_new(NULL, false, "the client has no address of that IP family"),
+                     NULL);
         return;
     }
     struct explainer own = *explainer;
@@ -306,18 +266,19 @@ static void explain_outside(struct explainer *explainer)
     explainer->exclusion = exclusions_find_outbound(explainer->view, question->client, &anywhere);
     bool captured = explainer->captured && !explainer->exclusion;
     enum outbound_policy policy = captured ? question->client->outbound : OUTBOUND_ALLOW_ANY;
-    json_t *outcome = new_outcome(NULL, true, "the name is not the mesh's, so no policy applies");
+    json_t *outcome = outcome_new(NULL, true, "the name is not the mesh's, so no policy applies");
     explain_destination_notices(explainer->view, question->service, NULL, outcome);
     note_client_annotations(explainer, outcome);
     if (policy == OUTBOUND_REGISTRY_ONLY)
-        conclude(outcome, false, "outboundTrafficPolicy is REGISTRY_ONLY, and the mesh has no address for the name");
+        outcome_refuse(outcome, "outboundTrafficPolicy is REGISTRY_ONLY, and the mesh has no address for the name");
     else
         json_object_set_new(outcome, "protocol", json_string("TCP"));
     if (policy == OUTBOUND_AUDIT)
-        add_note(outcome, AUDIT_NOTE);
+        outcome_add_note(outcome, AUDIT_NOTE);
     if (policy != OUTBOUND_ALLOW_ANY)
-        add_note(outcome, "the name is not looked up; if a ServiceEntry lists its address, ask about that address");
-    record(explainer, outcome, json_pack("{ss}", "address", question->destination));
+        outcome_add_note(outcome,
+                         "the name is not looked up; if a ServiceEntry lists its address, ask about that address");
+    outcomes_add(explainer->outcomes, outcome, json_pack("{ss}", "address", question->destination));
 }
 
 static void explain_destination(struct explainer *explainer)
@@ -326,8 +287,8 @@ static void explain_destination(struct explainer *explainer)
     if (question->addresses.len == 0 && question->external)
         explain_outside(explainer);
     else if (question->addresses.len == 0)
-        record(explainer, new_outcome(question->service, false, "the name gives no address that the client can dial"),
-               NULL);
+        outcomes_add(explainer->outcomes,
+                     outcome_new(question->service, false, "the name gives no address that the client can dial"), NULL);
     VECTOR_FOR_EACH (ip, &question->addresses)
         explain_address(explainer, ip_port_of(*ip, question->port));
 }
@@ -335,20 +296,12 @@ static void explain_destination(struct explainer *explainer)
 json_t *explain(const struct view *view, const struct question *question)
 {
     const struct workload *client = question->client;
-    AUTO_JSON json_t *by_text = json_object(), *seen = json_object();
-    explain_destination(&(struct explainer){view, question, client, client->hbone, by_text, .seen = seen});
-
-    json_t *outcomes = json_array(), *outcome;
-    size_t refusals = 0;
-    const char *key;
-    json_object_foreach (by_text, key, outcome) {
-        if (json_is_true(JSON_AT(outcome, "allowed")))
-            json_array_append(outcomes, outcome);
-        else
-            json_array_insert(outcomes, refusals++, outcome);
-    }
+    AUTO_OUTCOMES struct outcomes found = {0};
+    explain_destination(&(struct explainer){view, question, &found, client, .captured = client->hbone});
+    json_t *outcomes = outcomes_to_json(&found);
+    bool allowed = json_array_size(outcomes) == 0 || outcome_is_allowed(json_array_get(outcomes, 0));
     json_t *about = json_pack("{ss ss ss so?}", "namespace", client->namespace, "name", client->name, "node",
                               client->node, "identity", client->hbone ? identity_of(client) : NULL);
-    return must_allocate(json_pack("{sb so ss so}", "allowed", refusals == 0, "client", about, "destination",
+    return must_allocate(json_pack("{sb so ss so}", "allowed", allowed, "client", about, "destination",
                                    question->destination, "outcomes", outcomes));
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cli/view/view.h"
+#include "cli/why/outcome.h"
 #include "cli/why/question.h"
 #include "kube/network_policy.h"
 #include "mesh/authorize.h"
@@ -12,6 +13,7 @@ void explanation_write(const json_t *explanation, struct buffer *out);
 
 /* Authorizes a connection, and sets "allowed", "reason" and "policies" in its outcome. */
 void explain_policies(const struct view *view, const struct authorization_request *request, json_t *outcome);
+char *principal_of(const struct spiffe_id *id) ALLOCATES; /* As a policy writes it. */
 /* Appends to the outcome's "notes" what the server's policies appear to do and do not. */
 void explain_notices(const struct view *view, const struct workload *server, json_t *outcome);
 /* The same for what was dialled: a service, or else a workload. Either may be NULL. */

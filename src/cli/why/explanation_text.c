@@ -145,15 +145,13 @@ static void write_outcome(const json_t *client, const json_t *outcome, struct bu
 {
     write_route(outcome, out);
     write_identities(client, outcome, out);
-    size_t i;
-    json_t *item;
-    json_array_foreach (JSON_AT(outcome, "policies"), i, item)
+    JSON_FOR_EACH (item, JSON_AT(outcome, "policies"))
         write_policy(item, out);
-    json_array_foreach (JSON_AT(outcome, "notes"), i, item)
+    JSON_FOR_EACH (item, JSON_AT(outcome, "notes"))
         write_note(item, out);
-    json_array_foreach (JSON_AT(outcome, "suggestions"), i, item)
+    JSON_FOR_EACH (item, JSON_AT(outcome, "suggestions"))
         write_suggestion(item, out);
-    add_line(out, NULL, "%s: %s.", is_set(outcome, "allowed") ? "Allowed" : "Refused", JSON_TEXT(outcome, "reason"));
+    add_line(out, NULL, "%s: %s.", outcome_is_allowed(outcome) ? "Allowed" : "Refused", JSON_TEXT(outcome, "reason"));
 }
 
 void explanation_write(const json_t *explanation, struct buffer *out)
@@ -161,14 +159,13 @@ void explanation_write(const json_t *explanation, struct buffer *out)
     const json_t *client = JSON_AT(explanation, "client"), *outcomes = JSON_AT(explanation, "outcomes");
     add_line(out, NULL, "%s/%s -> %s", JSON_TEXT(client, "namespace"), JSON_TEXT(client, "name"),
              JSON_TEXT(explanation, "destination"));
-    size_t endpoints = 0, refusing = 0, i;
-    json_t *outcome;
-    json_array_foreach (outcomes, i, outcome) {
+    size_t endpoints = 0, refusing = 0;
+    JSON_FOR_EACH (outcome, outcomes) {
         size_t count = max_size(json_array_size(JSON_AT(outcome, "endpoints")), 1);
         endpoints += count;
-        refusing += is_set(outcome, "allowed") ? 0 : count;
-        if (i < OUTCOMES_SHOWN) {
-            buffer_add_text(out, i > 0 ? "\n" : "");
+        refusing += outcome_is_allowed(outcome) ? 0 : count;
+        if (outcome_index < OUTCOMES_SHOWN) {
+            buffer_add_text(out, outcome_index > 0 ? "\n" : "");
             write_outcome(client, outcome, out);
         }
     }

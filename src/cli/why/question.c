@@ -6,8 +6,6 @@
 
 #include <ctype.h>
 
-#define CLUSTER_DOMAIN "cluster.local"
-
 static bool split_name(struct slice text, struct slice *ret_namespace, struct slice *ret_name)
 {
     *ret_name = text;
@@ -93,7 +91,7 @@ static bool dial_name(struct question *question, const struct mesh_index *mesh, 
     const struct workload *client = question->client;
     for (uint32_t i = 0; i < client->address_count && question->addresses.len == 0; i++) {
         struct name_query query = {name, ip_addr_family(&client->addresses[i]), client,
-                                   .cluster_domain = CLUSTER_DOMAIN};
+                                   .cluster_domain = question->cluster_domain};
         struct name_answer answer;
         if (!mesh_resolve(mesh, &query, NULL, 0, &answer))
             return false;
@@ -113,7 +111,7 @@ static bool dial_name(struct question *question, const struct mesh_index *mesh, 
 /* "db-0.db", which the cluster's own DNS answers for the pods of a StatefulSet. */
 static bool dial_member(struct question *question, const struct mesh_index *mesh)
 {
-    struct name_query query = {question->host, AF_INET, question->client, .cluster_domain = CLUSTER_DOMAIN};
+    struct name_query query = {question->host, AF_INET, question->client, .cluster_domain = question->cluster_domain};
     struct name_answer answer;
     struct slice name;
     if (!slice_take_until(&query.name, '.', &name) || !mesh_resolve(mesh, &query, NULL, 0, &answer))
@@ -127,22 +125,23 @@ static bool dial_member(struct question *question, const struct mesh_index *mesh
 }
 
 /* A misspelt service must not pass for a host on the Internet, to which everything is allowed. */
-static bool looks_internal(const struct mesh_index *mesh, struct slice host)
+static bool looks_internal(const struct question *question, const struct mesh_index *mesh)
 {
-    struct slice last_label = host;
+    struct slice host = question->host, last_label = host;
     size_t labels = 0;
     for (struct slice rest = host; slice_take_field(&rest, '.', &last_label);)
         labels++;
     slice_take_suffix(&host, ".");
-    return labels == 1 || slice_ends_with(host, "." CLUSTER_DOMAIN) || slice_is(last_label, "svc") ||
-           has_namespace(mesh, last_label);
+    bool is_in_cluster = slice_take_suffix(&host, question->cluster_domain) && slice_ends_with(host, ".");
+    return labels == 1 || is_in_cluster || slice_is(last_label, "svc") || has_namespace(mesh, last_label);
 }
 
 static struct error *dial_object(struct question *question, const struct mesh_index *mesh, struct slice namespace,
                                  struct slice name)
 {
     const struct workload *pod = find_pod(mesh, namespace, name);
-    AUTO_FREE char *hostname = xasprintf("%.*s.%.*s.svc." CLUSTER_DOMAIN, SLICE_ARGS(name), SLICE_ARGS(namespace));
+    AUTO_FREE char *hostname =
+        xasprintf("%.*s.%.*s.svc.%s", SLICE_ARGS(name), SLICE_ARGS(namespace), question->cluster_domain);
     AUTO_FREE char *entry_uid = xasprintf("%s/networking.istio.io/WorkloadEntry/%.*s", question->client->cluster_id,
                                           SLICE_ARGS(question->host));
     pod = pod ? pod : mesh_workload(mesh, entry_uid);
@@ -172,8 +171,9 @@ static void dial_outside(struct question *question, const struct mesh_index *mes
     }
 }
 
-struct error *question_resolve(struct question *question, const struct mesh_index *mesh)
+struct error *question_resolve(struct question *question, const struct mesh_index *mesh, const char *cluster_domain)
 {
+    question->cluster_domain = cluster_domain;
     question->client = find_pod(mesh, question->client_namespace, question->client_name);
     if (!question->client)
         return error_new(EINVAL, "there is no running pod or workload %.*s/%.*s; 'lateen get workloads' lists them",
@@ -192,7 +192,7 @@ struct error *question_resolve(struct question *question, const struct mesh_inde
     }
     if (dial_name(question, mesh, question->host) || dial_member(question, mesh))
         return NULL;
-    if (looks_internal(mesh, question->host))
+    if (looks_internal(question, mesh))
         return error_new(EINVAL, "\"%.*s\" names no service, seen from namespace %s; 'lateen get services' lists them",
                          SLICE_ARGS(question->host), question->client->namespace);
     dial_outside(question, mesh);

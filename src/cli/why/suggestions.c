@@ -42,10 +42,8 @@ static void add(json_t *outcome, json_t *suggestion)
 /* As a policy names the client. */
 static json_t *client_of(const struct authorization_request *request)
 {
-    const struct spiffe_id *peer = request->peer;
-    return peer ? json_sprintf("%.*s/ns/%.*s/sa/%.*s", SLICE_ARGS(peer->trust_domain), SLICE_ARGS(peer->namespace),
-                               SLICE_ARGS(peer->service_account))
-                : json_string(ip_addr_to_text(&request->source).text);
+    AUTO_FREE char *principal = request->peer ? principal_of(request->peer) : NULL;
+    return json_string(principal ? principal : ip_addr_to_text(&request->source).text);
 }
 
 /* Applying the suggestion must not replace a policy that is there. */

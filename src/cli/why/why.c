@@ -7,7 +7,7 @@ static struct error *answer(const struct site_flags *source, char *const *operan
     AUTO_VIEW struct view view = {0};
     /* Dry-run policies decide nothing, but what they would decide is worth showing. */
     TRY(view_load(&view, source, &(struct translator_settings){.send_dry_run = true}));
-    TRY(question_resolve(&question, view.mesh));
+    TRY(question_resolve(&question, view.mesh, translator_get_settings(view.translator)->cluster_domain));
 
     AUTO_JSON json_t *explanation = explain(&view, &question);
     if (site_flags_want_json(source)) {

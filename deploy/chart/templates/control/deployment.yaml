@@ -93,6 +93,7 @@ data:
   mesh: | {{- include "lateen.meshConfig" . | nindent 4 }}
   # For the command line.
   clusterName: {{ quote .Values.clusterName }}
+  clusterDomain: {{ quote .Values.clusterDomain }}
   {{- if include "lateen.isMultiCluster" . }}
   multiCluster: "true"
   {{- end }}
