@@ -264,8 +264,9 @@ void xds_stream_start(struct xds_shared *shared, struct grpc_call *call, const s
         .stall_check = timer_new(shared->loop, on_stall_check, stream),
         .old_age = timer_new(shared->loop, on_old_age, stream),
     };
+    bool is_tenants = !is_trusted_node_account(shared->settings, caller);
     for (size_t type = 0; type < XDS_TYPE_COUNT; type++)
-        stream->types[type].subscription.catalog = &shared->catalogs[type];
+        stream->types[type].subscription = (struct subscription){&shared->catalogs[type], .is_tenants = is_tenants};
     list_append(&shared->streams, &stream->link);
     shared->counters.open_streams++;
     grpc_call_attach(call, &handler, stream);

@@ -6,6 +6,8 @@
 #include "control/xds/pages.h"
 #include "mesh/codec.h"
 
+enum { NAME_OVERHEAD_BYTES = 64 }; /* Its allocation, and its slot in the map. */
+
 struct subscribed_name {
     bool was_asked; /* Otherwise it came along with another, and goes when its resource does. */
     char text[];
@@ -47,8 +49,10 @@ static struct subscribed_name *remember(struct subscription *subscription, const
 static void forget(struct subscription *subscription, const char *text)
 {
     AUTO_FREE struct subscribed_name *name = map_remove_text(&subscription->names, text);
-    if (name && name->was_asked)
-        subscription->asked_count--;
+    if (!name || !name->was_asked)
+        return;
+    subscription->asked_count--;
+    subscription->asked_bytes -= NAME_OVERHEAD_BYTES + strlen(text);
 }
 
 /* Says whether `delta` has yet to deal with the resource, which from then on it has. */
@@ -142,17 +146,26 @@ void subscription_catch_up(struct subscription *subscription, struct delta *delt
     subscription->sequence = subscription->catalog->sequence;
 }
 
+static struct error *remember_as_asked(struct subscription *subscription, const char *text)
+{
+    struct subscribed_name *name = remember(subscription, text);
+    if (name->was_asked)
+        return NULL;
+    name->was_asked = true;
+    subscription->asked_bytes += NAME_OVERHEAD_BYTES + strlen(text);
+    if (++subscription->asked_count > SUBSCRIPTION_MAX_NAMES)
+        return error_new(E2BIG, "more than %d names are subscribed", SUBSCRIPTION_MAX_NAMES);
+    if (subscription->is_tenants && subscription->asked_bytes > SUBSCRIPTION_MAX_TENANT_BYTES)
+        return error_new(E2BIG, "the subscribed names take more than %zu MiB", SUBSCRIPTION_MAX_TENANT_BYTES / MIB);
+    return NULL;
+}
+
 static struct error *subscribe(struct subscription *subscription, struct delta *delta, const char *text)
 {
     if (strlen(text) > SUBSCRIPTION_MAX_NAME_LEN)
         return error_new(E2BIG, "a resource name is longer than %d bytes", SUBSCRIPTION_MAX_NAME_LEN);
-    if (!subscription->is_wildcard) {
-        struct subscribed_name *name = remember(subscription, text);
-        subscription->asked_count += !name->was_asked;
-        name->was_asked = true;
-        if (subscription->asked_count > SUBSCRIPTION_MAX_NAMES)
-            return error_new(E2BIG, "more than %d names are subscribed", SUBSCRIPTION_MAX_NAMES);
-    }
+    if (!subscription->is_wildcard)
+        TRY(remember_as_asked(subscription, text));
     struct resource *resource = catalog_find(subscription->catalog, text);
     /* An address is "removed" even if resources have it: ztunnel ignores aliases, and waits to hear the very name. */
     if (resource)

@@ -9,6 +9,8 @@
 enum {
     SUBSCRIPTION_MAX_NAMES = 200000, /* That the client itself has asked for. */
     SUBSCRIPTION_MAX_NAME_LEN = 1024,
+    /* Those two allow 200 MB, which is too much to give any pod that has a token. This is some 50,000 addresses. */
+    SUBSCRIPTION_MAX_TENANT_BYTES = 4 * MIB,
 };
 
 struct blob_list VECTOR_BODY(struct blob *);
@@ -25,16 +27,17 @@ struct delta {
 
 void delta_done(struct delta *delta);
 
-/* Zeroed, but for its catalog, is not yet open. */
+/* Zeroed, but for the first two, is not yet open. */
 struct subscription {
     struct catalog *catalog;
+    bool is_tenants; /* Its client is not a node proxy. */
     bool is_open;
     bool is_wildcard;
     uint64_t sequence; /* The catalog's changes up to here have been sent. */
     /* The rest is for subscriptions on demand. */
     char *node;
     struct map names; /* Those asked for, and those sent. */
-    size_t asked_count;
+    size_t asked_count, asked_bytes;
 };
 
 void subscription_done(struct subscription *subscription);

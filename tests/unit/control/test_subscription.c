@@ -246,6 +246,37 @@ TEST(test_a_client_may_ask_for_only_so_many_names)
     catalog_done(&catalog);
 }
 
+static struct error *subscribe_to_long_name(struct subscription *subscription, int number, bool drops_the_last)
+{
+    AUTO_FREE char *name = xasprintf("%0960d", number), *last = xasprintf("%0960d", number - 1);
+    Xds__DeltaRequest request = XDS__DELTA_REQUEST__INIT;
+    request.subscribe = &name;
+    request.n_subscribe = 1;
+    request.unsubscribe = &last;
+    request.n_unsubscribe = drops_the_last;
+    __attribute__((cleanup(delta_done))) struct delta delta = {0};
+    return subscription_request(subscription, &request, "", &delta);
+}
+
+TEST(test_a_tenant_may_ask_for_fewer_bytes_than_a_node_proxy)
+{
+    enum { FITTING = 4096 }; /* Each counts as 1 KiB. */
+    struct catalog catalog;
+    catalog_init(&catalog, MESH_ADDRESS_TYPE_URL);
+    struct subscription tenant = {&catalog, .is_tenants = true}, node = {&catalog, .is_tenants = false};
+    for (int number = 0; number < FITTING; number++) {
+        assert_ok(subscribe_to_long_name(&tenant, number, false));
+        assert_ok(subscribe_to_long_name(&node, number, false));
+    }
+    assert_ok(subscribe_to_long_name(&node, FITTING, false));
+    assert_ok(subscribe_to_long_name(&tenant, 0, false));
+    assert_ok(subscribe_to_long_name(&tenant, FITTING, true));
+    assert_fails(subscribe_to_long_name(&tenant, FITTING + 1, false), "more than 4 MiB");
+    subscription_done(&tenant);
+    subscription_done(&node);
+    catalog_done(&catalog);
+}
+
 static void put_range(struct catalog *catalog, const char *name, const char *range)
 {
     struct network_address address = {0};
@@ -287,6 +318,7 @@ int main(void)
         cmocka_unit_test(test_on_demand_follows_what_was_sent_until_it_is_unsubscribed),
         cmocka_unit_test(test_on_demand_sends_ranges_unasked_and_what_ztunnel_was_waiting_for),
         cmocka_unit_test(test_a_client_may_ask_for_only_so_many_names),
+        cmocka_unit_test(test_a_tenant_may_ask_for_fewer_bytes_than_a_node_proxy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
