@@ -70,10 +70,13 @@ static void advance_handshake(struct tunnel *tunnel)
     }
     AUTO_BUFFER struct buffer out = {0};
     struct error *error = handshake_advance(tunnel->handshake, &in, &out);
-    tunnel_write(tunnel, buffer_slice(&out));
-    if (error)
+    if (error) {
         fail_handshake(tunnel, FLAG_CONNECT, error);
-    else if (handshake_is_done(tunnel->handshake))
+        tunnel_write(tunnel, buffer_slice(&out)); /* The alert. A peer that has seen it finds the failure counted. */
+        return;
+    }
+    tunnel_write(tunnel, buffer_slice(&out));
+    if (handshake_is_done(tunnel->handshake))
         finish_handshake(tunnel, in);
     else if (tunnel->socket.readable)
         tunnel_wake(tunnel);
