@@ -48,6 +48,7 @@ library_sources += files(
   'roles/agent.c',
   'roles/capture.c',
   'roles/control.c',
+  'roles/control_settings.c',
   'roles/harden.c',
   'roles/hold_pods.c',
   'roles/proxy.c',

@@ -14,6 +14,7 @@ enum {
     AGENT = 1 << HARDENED_AGENT,
     HOLD = 1 << HARDENED_HOLD,
     PROXY = 1 << HARDENED_PROXY,
+    SIDECAR = 1 << HARDENED_SIDECAR,
 };
 
 static const struct {
@@ -21,7 +22,7 @@ static const struct {
     unsigned allowed_to;
     long call, first, second;
 } calls[] = {
-    {"an IP socket", CONTROL | AGENT | HOLD | PROXY, SYS_socket, AF_INET, -1},
+    {"an IP socket", CONTROL | AGENT | HOLD | PROXY | SIDECAR, SYS_socket, AF_INET, -1},
     {"a packet socket", 0, SYS_socket, AF_PACKET, -1},
     {"a packet socket of the old kind", 0, SYS_socket, AF_INET, SOCK_PACKET | SOCK_CLOEXEC},
     {"running a program", CONTROL | AGENT, SYS_execve, 0, 0},
@@ -59,7 +60,7 @@ static int complain_of_surprises(void)
 
 TEST(test_each_role_has_its_own_system_calls_and_survives_a_refusal)
 {
-    for (role = HARDENED_CONTROL; role <= HARDENED_PROXY; role++) {
+    for (role = HARDENED_CONTROL; role <= HARDENED_SIDECAR; role++) {
         AUTO_BUFFER struct buffer output = {0};
         int status = run_in_child(complain_of_surprises, &output);
         assert_string_equal(buffer_text(&output), "");
