@@ -329,3 +329,12 @@ def test_istios_samples_are_injected_once():
     first = lateen("inject", "--image", IMAGE, *good).stdout
     assert first.count("sidecar.istio.io/status") >= len(good) - 2
     assert lateen("inject", "--image", IMAGE, "-f-", input=first).stdout == first
+
+
+def test_an_empty_file_of_settings_is_named(tmp_path):
+    warned = []
+    for text in "\n", "capture: cni\n":
+        (path := tmp_path / "settings.yaml").write_text(text)
+        result = lateen("inject", "--settings", path, "-f", "-", input="{apiVersion: v1, kind: Namespace}")
+        warned.append(f"{path} has no settings" in result.stderr)
+    assert warned == [True, False]

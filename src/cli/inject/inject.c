@@ -46,6 +46,16 @@ static struct error *read_cluster(const struct wishes *wishes, struct buffer *te
                       "choose the form of sidecar, which --native can do instead");
 }
 
+static struct error *read_settings_file(const char *path, struct buffer *text)
+{
+    struct error *error = file_read(path, MAX_SETTINGS_BYTES, text);
+    if (error)
+        error->code = EINVAL;
+    else if (slice_trim(buffer_slice(text)).len == 0) /* As a failed export leaves it. */
+        command_warn("%s has no settings, so the defaults hold", path);
+    return error;
+}
+
 static void apply_flags(const struct wishes *wishes, json_t *settings)
 {
     const char *const chosen[][2] = {{"image", wishes->image},
@@ -89,11 +99,8 @@ static struct error *inject(const struct wishes *wishes)
     struct documents documents = {.output = output};
     if (wishes->reads_cluster)
         TRY(read_cluster(wishes, &text, &documents.surroundings.nodes_run_native));
-    struct error *error = wishes->settings_file ? file_read(wishes->settings_file, MAX_SETTINGS_BYTES, &text) : NULL;
-    if (error) {
-        error->code = EINVAL;
-        return error;
-    }
+    else if (wishes->settings_file)
+        TRY(read_settings_file(wishes->settings_file, &text));
     TRY(injector_settings_parse(text_or(wishes->settings_file, "the cluster's settings"), buffer_slice(&text),
                                 &settings));
     apply_flags(wishes, settings);

@@ -29,7 +29,8 @@ static struct error *settle_name(json_t *values, const char *key, const char *fl
     const char *name = flag ? flag : json_text(in_file);
     bool is_given = flag || *name || (in_file && !json_is_string(in_file));
     if (is_given && !object_ref_is_valid((struct object_ref){KIND_NAMESPACE, NULL, name}))
-        return error_new(EINVAL, "the %s must be text, of lower-case letters, digits and \"-\"", key);
+        return error_new(EINVAL, "the %s must be text, of lower-case letters, digits and \"-\"%s%.100s", key,
+                         *name ? ": " : "", name);
     values_set(values, key, is_given ? json_string(name) : NULL);
     return NULL;
 }
