@@ -43,6 +43,8 @@ library_sources += files(
   'waypoint/outcome.c',
   'waypoint/waypoint.c',
   'workload/entry.c',
+  'workload/memberships.c',
+  'workload/named_ports.c',
   'workload/pod.c',
   'workload/workload.c',
 )

@@ -210,8 +210,9 @@ static void read_ports(struct slice_record *slice, json_t *ports)
         uint16_t number;
         if (port_is_tcp(port) && port_from_json(JSON_AT(port, "port"), &number))
             slice->ports[slice->port_count++] =
-                (struct named_port){keep_text(&slice->base.arena, JSON_TEXT(port, "name")), number};
+                (struct named_port){keep_text(&slice->base.arena, JSON_TEXT(port, "name")), .number = number};
     }
+    named_ports_sort(slice->ports, slice->port_count);
 }
 
 static struct error *slice_read(const struct translator *translator UNUSED, struct scope *scope, const json_t *object,

@@ -73,7 +73,8 @@ void entry_workload_read(struct entry_workload *entry, struct arena *arena, cons
     const char *name;
     json_object_foreach (numbers, name, number)
         ports[entry->workload.port_count++] =
-            (struct named_port){keep_text(arena, name), (uint16_t)json_integer_value(number)};
+            (struct named_port){keep_text(arena, name), .number = (uint16_t)json_integer_value(number)};
+    named_ports_sort(ports, entry->workload.port_count);
     entry->workload.ports = ports;
 }
 

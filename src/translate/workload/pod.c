@@ -131,8 +131,9 @@ static void read_named_ports(const json_t *object, struct pod *pod)
     for (const json_t *port; (port = pod_next_port(object, &cursor));) {
         uint16_t number;
         if (*JSON_TEXT(port, "name") && port_is_tcp(port) && port_from_json(JSON_AT(port, "containerPort"), &number))
-            VECTOR_PUSH(&found, (struct named_port){keep_text(&pod->arena, JSON_TEXT(port, "name")), number});
+            VECTOR_PUSH(&found, (struct named_port){keep_text(&pod->arena, JSON_TEXT(port, "name")), .number = number});
     }
+    named_ports_sort(found.items, (uint32_t)found.len);
     pod->workload.ports = ARENA_COPY(&pod->arena, found.items, found.len);
     pod->workload.port_count = (uint32_t)found.len;
 }

@@ -8,15 +8,7 @@
 #include "translate/policy/peer.h"
 #include "translate/service/hosts.h"
 #include "translate/waypoint/outcome.h"
-
-uint16_t named_port_find(const struct named_port *ports, uint32_t count, const char *name)
-{
-    for (uint32_t i = 0; i < count; i++) {
-        if (text_equal(ports[i].name, name))
-            return ports[i].number;
-    }
-    return 0;
-}
+#include "translate/workload/memberships.h"
 
 static const char *first_label(const struct selectable *workload, const char *const keys[3], const char *fallback)
 {
@@ -112,13 +104,15 @@ static void draft_done(struct workload_draft *draft)
     VECTOR_DONE(&draft->policies);
     arena_done(&draft->arena);
 }
+#define AUTO_DRAFT __attribute__((cleanup(draft_done)))
 
 static bool encode(const struct translator *translator, const void *source, struct buffer *out)
 {
     const struct workload_record *record = source;
-    __attribute__((cleanup(draft_done))) struct workload_draft draft = {0};
+    AUTO_DRAFT struct workload_draft draft = {0};
     if (!record->describe(translator, record, &draft) || !place_on_network(translator, record, &draft.workload))
         return false;
+    draft.services.len = memberships_fit(record->scope->name, draft.services.items, draft.services.len);
     add_identity(translator, record, &draft.workload);
     add_policies_and_waypoint(translator, record, &draft);
     if (translator->settings.is_remote)
@@ -147,6 +141,21 @@ const struct workload_record *workload_record_find(const struct translator *tran
     return ledger_source(translator->ledger, TRANSLATED_WORKLOAD, uid, encode);
 }
 
+static void excess_notice(const struct translator *translator, const struct workload_record *record,
+                          struct object_ref ref, notice_fn *visit, void *context)
+{
+    AUTO_DRAFT struct workload_draft draft = {0};
+    if (!record->describe(translator, record, &draft))
+        return;
+    size_t kept = memberships_fit(record->scope->name, draft.services.items, draft.services.len);
+    if (kept == draft.services.len)
+        return;
+    AUTO_FREE char *text =
+        xasprintf("its services take more than %zu MiB to list, so it is left out of %zu of them, such as %s",
+                  MAX_MEMBERSHIPS_SIZE / MIB, draft.services.len - kept, draft.services.items[kept].service_key);
+    visit(context, &(struct notice){ref, NOTICE_DISPLACED, "metadata.labels", text});
+}
+
 void workload_record_notices(const struct translator *translator, const struct workload_record *record,
                              const char *name, notice_fn *visit, void *context)
 {
@@ -154,4 +163,5 @@ void workload_record_notices(const struct translator *translator, const struct w
     struct object_ref ref = {record->kind, record->scope->name, name};
     binding_notices(&binding, ref, visit, context);
     waypoint_wish_notices(record->waypoint, ref, visit, context);
+    excess_notice(translator, record, ref, visit, context);
 }

@@ -3,15 +3,9 @@
 
 #include "mesh/model.h"
 #include "translate/cluster.h"
+#include "translate/workload/named_ports.h"
 
 struct waypoint_wish;
-
-struct named_port {
-    const char *name;
-    uint16_t number;
-};
-
-uint16_t named_port_find(const struct named_port *ports, uint32_t count, const char *name); /* Or 0. */
 
 struct policy_keys VECTOR_BODY(const char *);
 
@@ -42,6 +36,6 @@ void workload_record_claim(struct translator *translator, struct workload_record
 /* Also takes its labels out of the index. */
 void workload_record_release(struct scope *scope, struct workload_record *record);
 const struct workload_record *workload_record_find(const struct translator *translator, const char *uid); /* Or NULL. */
-/* Of its waypoint. `name` is that of its object. */
+/* Of its waypoint and its services. `name` is that of its object. */
 void workload_record_notices(const struct translator *translator, const struct workload_record *record,
                              const char *name, notice_fn *visit, void *context);

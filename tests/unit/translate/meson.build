@@ -1,2 +1,13 @@
-programs = ['clusters', 'entries', 'incremental', 'mesh_config', 'policies', 'slices', 'status', 'waypoints', 'workloads']
+programs = [
+  'clusters',
+  'entries',
+  'incremental',
+  'memberships',
+  'mesh_config',
+  'policies',
+  'slices',
+  'status',
+  'waypoints',
+  'workloads',
+]
 support = files('../kube/support.c', 'mirror.c')
