@@ -98,18 +98,19 @@ struct store_call *store_apply(struct store *store, enum kind kind, const struct
     return call;
 }
 
-struct store_call *store_delete(struct store *store, struct object_ref ref, const char *uid, store_done_fn *done,
+struct store_call *store_delete(struct store *store, struct object_ref ref, const json_t *seen, store_done_fn *done,
                                 void *context)
 {
     struct store_call *call = call_new(store, STORE_DELETE, ref, done, context);
-    call->uid = arena_dup(&call->arena, slice_of_text(uid));
+    call->uid = arena_dup(&call->arena, slice_of_text(object_uid(seen)));
+    call->version = arena_dup(&call->arena, slice_of_text(JSON_TEXT(seen, "metadata", "resourceVersion")));
     return call;
 }
 
-struct store_call *store_delete_in_foreground(struct store *store, struct object_ref ref, const char *uid,
+struct store_call *store_delete_in_foreground(struct store *store, struct object_ref ref, const json_t *seen,
                                               store_done_fn *done, void *context)
 {
-    struct store_call *call = store_delete(store, ref, uid, done, context);
+    struct store_call *call = store_delete(store, ref, seen, done, context);
     call->foreground = true;
     return call;
 }

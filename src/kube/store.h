@@ -92,12 +92,13 @@ struct store_apply {
 struct store_call *store_apply(struct store *store, enum kind kind, const struct store_apply *apply,
                                store_done_fn *done, void *context);
 
-/* `uid` is as in a patch. After `done`, an object may still exist with a deletionTimestamp. */
-struct store_call *store_delete(struct store *store, struct object_ref ref, const char *uid, store_done_fn *done,
+/* `seen` may be NULL. Otherwise the object must still have the UID and the resourceVersion that are in it, or this
+ * fails with ESTALE. After `done`, an object may still exist with a deletionTimestamp. */
+struct store_call *store_delete(struct store *store, struct object_ref ref, const json_t *seen, store_done_fn *done,
                                 void *context);
 
 /* The same, but the object stays until those that it owns have gone, such as the pods of a DaemonSet. */
-struct store_call *store_delete_in_foreground(struct store *store, struct object_ref ref, const char *uid,
+struct store_call *store_delete_in_foreground(struct store *store, struct object_ref ref, const json_t *seen,
                                               store_done_fn *done, void *context);
 
 /* Whose service-account token it is. The pod's name and UID are "" if the token is bound to no pod. */

@@ -32,8 +32,9 @@ struct store_call {
     struct arena arena;
     enum store_verb verb;
     struct object_ref ref;
-    json_t *body;    /* The object or the patch. */
-    const char *uid; /* "" for any. */
+    json_t *body;        /* The object or the patch. */
+    const char *uid;     /* "" for any. */
+    const char *version; /* The same for a deletion's resourceVersion. */
     const char *manager;
     bool status;
     bool foreground;

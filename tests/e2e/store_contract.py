@@ -43,9 +43,11 @@ class StoreContract:
         change, uid = {"data": {"x": None}}, first["metadata"]["uid"]
         assert code_of(store, "patch", "ConfigMap", name, body=change | old) == errno.ESTALE
         assert code_of(store, "patch", "ConfigMap", name, body=change, uid="another") == errno.ESTALE
-        assert store.call("patch", "ConfigMap", name, body=change, uid=uid)["data"] == {"y": "2"}
-        assert code_of(store, "delete", "ConfigMap", name, uid="another") == errno.ESTALE
-        assert store.call("delete", "ConfigMap", name, uid=uid)["metadata"]["name"] == "a"
+        last = store.call("patch", "ConfigMap", name, body=change, uid=uid)
+        assert last["data"] == {"y": "2"}
+        assert code_of(store, "delete", "ConfigMap", name, body={"metadata": {"uid": "another"}}) == errno.ESTALE
+        assert code_of(store, "delete", "ConfigMap", name, body=first) == errno.ESTALE
+        assert store.call("delete", "ConfigMap", name, body=last)["metadata"]["name"] == "a"
         assert code_of(store, "get", "ConfigMap", name) == errno.ENOENT
 
     def test_apply_creates_and_takes_over_only_its_own_fields(self, store, namespace):

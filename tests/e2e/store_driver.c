@@ -85,9 +85,9 @@ static bool start_call(const char *verb, struct object_ref ref, const json_t *co
     else if (text_equal(verb, "apply"))
         store_apply(store, ref.kind, &(struct store_apply){body, "lateen-test", status}, on_done, NULL);
     else if (text_equal(verb, "delete"))
-        store_delete(store, ref, uid, on_done, NULL);
+        store_delete(store, ref, body, on_done, NULL);
     else if (text_equal(verb, "delete in foreground"))
-        store_delete_in_foreground(store, ref, uid, on_done, NULL);
+        store_delete_in_foreground(store, ref, body, on_done, NULL);
     else if (text_equal(verb, "review"))
         store_review_token(store, slice_of_text(JSON_TEXT(command, "token")), "istio-ca", on_reviewed, NULL);
     else

@@ -224,6 +224,21 @@ def test_deleting_spares_a_new_pod_of_that_name_and_judges_it_afresh(idle_node):
         idle_node.store.get(second)
 
 
+def test_deleting_spares_a_pod_that_has_changed_since_the_agent_saw_it(idle_node):
+    store, pod = idle_node.store, broken_pod(idle_node)
+    idle_node.start_agent(REPAIR_DELETE_PODS="true", REPAIR_LABEL_SELECTORS="go=yes")
+    with store.locked():  # The agent sees it broken, and its deletion meets it recovered.
+        shown = store.get(pod.manifest)
+        shown["metadata"]["labels"]["go"] = "yes"
+        store._commit(shown)
+        shown["status"]["initContainerStatuses"][0]["state"] = ended(0, run=2)
+        store._commit(shown, unseen=True)
+    wait_until(lambda: repairs(idle_node, "skip") or repairs(idle_node), "the deletion")
+    assert repairs(idle_node) == 0 and store.get(pod.manifest)
+    report(pod, WAITING, ended(126))  # As if the change had been another: the same failure, in a newer version.
+    wait_until(lambda: idle_node.events("DeleteBrokenPod"), "the event")
+
+
 def test_a_failed_deletion_is_not_tried_again_on_a_pod_that_has_recovered(idle_node):
     store, pod = idle_node.store, broken_pod(idle_node)
     idle_node.start_agent(REPAIR_DELETE_PODS="true", REPAIR_LABEL_SELECTORS="go=yes")

@@ -40,24 +40,35 @@ struct repair {
     struct timer *next_try;
     struct sidecar_write *write;
     struct store_call *call;
+    bool changed_during_call, awaits_change;
 };
+
+static bool is_candidate(const struct repair_settings *settings, const json_t *pod)
+{
+    return JSON_AT(pod, "metadata", "annotations", settings->annotation) &&
+           !JSON_AT(pod, "metadata", "deletionTimestamp") &&
+           label_query_matches(settings->labels, object_labels(pod)) && field_selector_matches(settings->fields, pod);
+}
+
+static bool shows_missing_rules(const struct repair_settings *settings, const json_t *ending)
+{
+    json_int_t code = json_integer_value(JSON_AT(ending, "exitCode"));
+    if (code == 0 || (settings->exit_code != 0 && code != settings->exit_code))
+        return false;
+    struct slice message = slice_trim(slice_of_text(JSON_TEXT(ending, "message")));
+    return text_is_empty(settings->message) || slice_equal(slice_trim(slice_of_text(settings->message)), message);
+}
 
 /* How the validation container last ended, if that shows a broken pod. */
 static json_t *find_failure(const struct repair_settings *settings, const json_t *pod)
 {
-    if (!JSON_AT(pod, "metadata", "annotations", settings->annotation) ||
-        JSON_AT(pod, "metadata", "deletionTimestamp") || !label_query_matches(settings->labels, object_labels(pod)) ||
-        !field_selector_matches(settings->fields, pod))
+    if (!is_candidate(settings, pod))
         return NULL;
     const json_t *status = json_find_named(JSON_AT(pod, "status", "initContainerStatuses"), settings->container);
     json_t *ending = JSON_AT(status, "state", "terminated");
     if (!ending)
         ending = JSON_AT(status, "lastState", "terminated");
-    json_int_t code = json_integer_value(JSON_AT(ending, "exitCode"));
-    bool says_so =
-        text_is_empty(settings->message) || slice_equal(slice_trim(slice_of_text(settings->message)),
-                                                        slice_trim(slice_of_text(JSON_TEXT(ending, "message"))));
-    return code != 0 && (settings->exit_code == 0 || code == settings->exit_code) && says_so ? ending : NULL;
+    return shows_missing_rules(settings, ending) ? ending : NULL;
 }
 
 static void repair_free(struct repair *repair)
@@ -96,10 +107,16 @@ static void on_stored(void *context, const struct error *error, const json_t *po
 {
     struct repair *repair = context;
     repair->call = NULL;
-    if (error && (error->code == ENOENT || error->code == ESTALE)) /* It has gone, and another may have its name. */
-        repair->repairer->counts[RESULT_SKIP]++;
-    else
+    if (!error || (error->code != ENOENT && error->code != ESTALE)) {
         on_tried(repair, error ? error_new(error->code, "%s", error->text) : NULL);
+        return;
+    }
+    /* It has gone or changed. It may have recovered, so only a newer version can say what to do. */
+    repair->repairer->counts[RESULT_SKIP]++;
+    if (repair->changed_during_call)
+        timer_start(repair->next_try, 0);
+    else
+        repair->awaits_change = true;
 }
 
 static struct error *begin_writing(struct repair *repair)
@@ -125,6 +142,7 @@ static void try_repair(void *context)
     bool has_recovered = !find_failure(settings, repair->pod); /* During the last try. */
     bool is_labelled =
         settings->mode == REPAIR_BY_LABELLING && JSON_AT(object_labels(repair->pod), settings->label_key);
+    repair->changed_during_call = false;
     if (has_recovered || is_labelled) {
         repairer->counts[RESULT_SKIP]++;
     } else if (settings->mode == REPAIR_IN_PLACE) {
@@ -132,7 +150,7 @@ static void try_repair(void *context)
         if (error)
             on_tried(repair, error);
     } else if (settings->mode == REPAIR_BY_DELETING) {
-        repair->call = store_delete(repairer->tools->store, ref, repair->uid, on_stored, repair);
+        repair->call = store_delete(repairer->tools->store, ref, repair->pod, on_stored, repair);
     } else {
         AUTO_JSON json_t *merge =
             json_pack("{s{s{ss}}}", "metadata", "labels", settings->label_key, settings->label_value);
@@ -146,7 +164,8 @@ void repairer_review(struct repairer *repairer, const json_t *pod)
     json_t *failure = repairer->settings->mode == REPAIR_OFF ? NULL : find_failure(repairer->settings, pod);
     struct repair *repair = map_get_text(&repairer->repairs, object_uid(pod));
     /* The watch can show a write's effect before its answer comes. */
-    if (repair && (repair->call || json_equal(repair->failure, failure))) {
+    if (repair && (repair->call || (!repair->awaits_change && json_equal(repair->failure, failure)))) {
+        repair->changed_during_call = true;
         json_decref(repair->pod);
         repair->pod = json_incref((json_t *)pod);
         return;

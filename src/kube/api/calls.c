@@ -119,8 +119,9 @@ static void add_path(struct buffer *out, const struct store_call *call, unsigned
 static json_t *body_of(const struct store_call *call, unsigned version_age)
 {
     if (call->verb == STORE_DELETE) /* Left to itself, the server orphans the pods of a Job. */
-        return json_pack("{s:s, s:{s:s*}}", "propagationPolicy", call->foreground ? "Foreground" : "Background",
-                         "preconditions", "uid", text_or(call->uid, NULL));
+        return json_pack("{s:s, s:{s:s*, s:s*}}", "propagationPolicy", call->foreground ? "Foreground" : "Background",
+                         "preconditions", "uid", text_or(call->uid, NULL), "resourceVersion",
+                         text_or(call->version, NULL));
     if (call->verb != STORE_PATCH)
         api_set_type(call->body, call->ref.kind, version_age);
     else if (*call->uid)

@@ -48,6 +48,8 @@ static struct error *write_in_batch(struct batch *batch, const struct store_call
     if (*call->uid && !text_equal(call->uid, object_uid(current)))
         return error_new(ESTALE, "%s has been replaced by another of that name", object_ref_to_text(call->ref).text);
     if (call->verb == STORE_DELETE) {
+        if (*call->version && !text_equal(call->version, JSON_TEXT(current, "metadata", "resourceVersion")))
+            return error_new(ESTALE, "%s has changed since it was read", object_ref_to_text(call->ref).text);
         *ret = json_incref(current);
         return batch_delete(batch, call->ref);
     }

@@ -189,7 +189,9 @@ TEST(test_calls_behave_as_on_the_api_server)
     assert_json(JSON_AT(test.result, "status"), "phase: Running");
 
     assert_int_equal(outcome(store_get(test.store, POD("../shop/a"), on_done, NULL)), ENOENT);
-    assert_int_equal(outcome(store_delete(test.store, POD("a"), object_uid(first), on_done, NULL)), 0);
+    assert_int_equal(outcome(store_delete(test.store, POD("a"), first, on_done, NULL)), ESTALE);
+    assert_int_equal(outcome(store_get(test.store, POD("a"), on_done, NULL)), 0);
+    assert_int_equal(outcome(store_delete(test.store, POD("a"), test.result, on_done, NULL)), 0);
     assert_int_equal(outcome(store_get(test.store, POD("a"), on_done, NULL)), ENOENT);
 }
 
