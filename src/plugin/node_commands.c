@@ -25,18 +25,20 @@ static const char help[] =
     "Example:\n"
     "  sudo /opt/cni/bin/" PLUGIN_NAME " break-glass\n";
 
-/* Beside the program, where the agent sees it and a reboot keeps it. NULL if the program cannot find itself. */
-static char *glass_path(void)
+/* Beside the program, where the agent sees it and a reboot keeps it. */
+static struct error *find_glass(char **ret_path)
 {
     char self[PATH_MAX] = {0};
     if (readlink("/proc/self/exe", self, sizeof(self) - 1) < 0)
-        return NULL;
-    return xasprintf("%s/" PLUGIN_GLASS_FILE, dirname(self));
+        return error_from_errno(errno, "find this program");
+    *ret_path = xasprintf("%s/" PLUGIN_GLASS_FILE, dirname(self));
+    return NULL;
 }
 
 bool glass_is_broken(void)
 {
-    AUTO_FREE char *path = glass_path();
+    AUTO_FREE char *path = NULL;
+    error_free(find_glass(&path));
     return path && access(path, F_OK) == 0;
 }
 
@@ -99,8 +101,10 @@ static struct error *sweep_pods(struct sweep *sweep)
     return sweep->failed ? error_new(EIO, "some pods may still be captured; run this again") : NULL;
 }
 
-static struct error *break_glass(const char *path)
+static struct error *break_glass(void)
 {
+    AUTO_FREE char *path = NULL;
+    TRY(find_glass(&path));
     AUTO_FREE char *note = xasprintf("Released from the mesh at %s. To undo: " PLUGIN_NAME " break-glass --undo\n",
                                      time_to_text(clock_wall_ms()).text);
     /* First, or an agent would put the rules back. A disk that is full must not keep the pods captured, though. */
@@ -113,8 +117,10 @@ static struct error *break_glass(const char *path)
     return unswept ? TAKE_PTR(unswept) : capture_remove_node_table();
 }
 
-static struct error *undo(const char *path)
+static struct error *undo(void)
 {
+    AUTO_FREE char *path = NULL;
+    TRY(find_glass(&path));
     TRY(file_remove(path));
     puts("New pods wait for the agent again, and the agent captures those that are running.");
     return NULL;
@@ -129,38 +135,37 @@ static struct error *yield(void)
     return capture_remove_node_table();
 }
 
-static struct error *run(const char *command, const char *option)
+static int run_as_root(const char *name, struct error *(*command)(void))
 {
-    AUTO_FREE char *path = glass_path();
-    if (!path)
-        return error_from_errno(errno, "find this program");
-    if (geteuid() != 0)
-        return error_new(EPERM, "%s needs root", command);
-    if (text_equal(command, "yield"))
-        return yield();
-    return option ? undo(path) : break_glass(path);
+    AUTO_ERROR struct error *error = geteuid() == 0 ? command() : error_new(EPERM, "%s needs root", name);
+    if (error)
+        fprintf(stderr, PLUGIN_NAME ": %s\n", error->text);
+    return error ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static int show_status(void)
+{
+    bool broken = glass_is_broken();
+    puts(broken ? "This node is released from the mesh." : "This node is not released.");
+    return broken ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 int node_command_run(int argc, char **argv)
 {
-    const char *command = argv[1], *option = argc > 2 ? argv[2] : NULL, *last = argv[argc - 1];
+    const char *command = argv[1], *last = argv[argc - 1];
     if (text_equal(last, "--help") || text_equal(last, "-h")) {
         fputs(help, stdout);
         return EXIT_SUCCESS;
     }
     bool is_glass = text_equal(command, "break-glass");
-    if (is_glass && argc == 3 && text_equal(option, "--status")) {
-        bool broken = glass_is_broken();
-        puts(broken ? "This node is released from the mesh." : "This node is not released.");
-        return broken ? EXIT_FAILURE : EXIT_SUCCESS;
-    }
-    if (argc == 2 ? !is_glass && !text_equal(command, "yield")
-                  : argc > 3 || !is_glass || !text_equal(option, "--undo")) {
-        fputs(help, stderr);
-        return EXIT_MISUSED;
-    }
-    AUTO_ERROR struct error *error = run(command, option);
-    if (error)
-        fprintf(stderr, PLUGIN_NAME ": %s\n", error->text);
-    return error ? EXIT_FAILURE : EXIT_SUCCESS;
+    if (argc == 2 && text_equal(command, "yield"))
+        return run_as_root(command, yield);
+    if (argc == 2 && is_glass)
+        return run_as_root(command, break_glass);
+    if (argc == 3 && is_glass && text_equal(last, "--undo"))
+        return run_as_root(command, undo);
+    if (argc == 3 && is_glass && text_equal(last, "--status"))
+        return show_status();
+    fputs(help, stderr);
+    return EXIT_MISUSED;
 }

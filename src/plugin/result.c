@@ -50,7 +50,8 @@ struct error *cni_result_pass_on(struct cni_call *call, json_t **ret_result, jso
     AUTO_JSON json_t *ips = json_array();
     bool early = call->version < CNI_0_3_0;
     call->code = CNI_INCOMPATIBLE_VERSION;
-    if (early ? JSON_AT(result, "ips") != NULL : JSON_AT(result, "ip4") || JSON_AT(result, "ip6"))
+    bool has_early_form = JSON_AT(result, "ip4") || JSON_AT(result, "ip6"), has_later_form = JSON_AT(result, "ips");
+    if (early ? has_later_form : has_early_form)
         return error_new(EINVAL, "prevResult is not in the form of cniVersion %s", cni_version_name(call->version));
     call->code = CNI_UNDECODABLE;
     if (!json_is_object(result))
