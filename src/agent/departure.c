@@ -67,19 +67,24 @@ bool daemon_set_wants_node(const json_t *daemon_set, const json_t *node)
     return by_affinity && labels_include(labels, JSON_AT(spec, "nodeSelector"));
 }
 
+static enum departure_kind judge(const struct departure *departure)
+{
+    const json_t *daemon_set = departure->daemon_set, *node = departure->node;
+    bool unwanted =
+        departure->deleted || (daemon_set && departure->node_is_current && !daemon_set_wants_node(daemon_set, node));
+    if (!unwanted)
+        return DEPARTURE_RESTART;
+    bool keep_capture = false;
+    text_parse_bool(object_annotation(node, KEEP_CAPTURE_ANNOTATION), &keep_capture);
+    return keep_capture ? DEPARTURE_HAND_OVER : DEPARTURE_UNINSTALL;
+}
+
 static void decide(void *context)
 {
     struct departure *departure = context;
     store_call_cancel(TAKE_PTR(departure->call));
     timer_stop(departure->deadline);
-    const json_t *daemon_set = departure->daemon_set, *node = departure->node;
-    bool unwanted =
-        departure->deleted || (daemon_set && departure->node_is_current && !daemon_set_wants_node(daemon_set, node));
-    bool keep_capture = false;
-    text_parse_bool(object_annotation(node, KEEP_CAPTURE_ANNOTATION), &keep_capture);
-    departure->known(departure->context, !unwanted      ? DEPARTURE_RESTART
-                                         : keep_capture ? DEPARTURE_HAND_OVER
-                                                        : DEPARTURE_UNINSTALL);
+    departure->known(departure->context, judge(departure));
 }
 
 static void on_node(void *context, const struct error *error, const json_t *node)

@@ -6,6 +6,5 @@
 
 struct event_base;
 
-/* Runs until a signal, and then lifts the hold. If the node has no mesh's plugin by then, it fails and the hold stays.
- */
+/* Runs until a signal, and then lifts the hold. It fails, and the hold stays, if no mesh's plugin is there by then. */
 struct error *hold_run(struct event_base *loop, const struct agent_settings *settings) MUST_USE;

@@ -4,6 +4,8 @@
 #include "base/plugin_protocol.h"
 #include "kube/conventions/sidecar.h"
 
+enum { DEFAULT_MONITORING_PORT = 15014 };
+
 static struct error *read_address(const char *name, const char *text, int family, struct ip_addr *ret)
 {
     environment_text(name, &text);
@@ -96,7 +98,7 @@ struct error *agent_settings_read(struct agent_settings *settings)
     environment_text("POD_NAMESPACE", &settings->own_namespace);
     environment_text("CNI_AGENT_RUN_DIR", &settings->run_dir);
     environment_text("ZTUNNEL_UDS_ADDRESS", &settings->zds_socket);
-    uint32_t port = 15014;
+    uint32_t port = DEFAULT_MONITORING_PORT;
     TRY(environment_uint("MONITORING_PORT", 0, UINT16_MAX, &port));
     if (port > 0)
         settings->metrics_address = arena_printf(&settings->arena, ":%u", port);

@@ -1,7 +1,7 @@
 /* How the agent is configured: the defaults, and the environment variables of Istio's node agent. */
 #pragma once
 
-#include "agent/capture/rules.h"
+#include "agent/capture/options.h"
 #include "agent/install/installer.h"
 #include "base/arena.h"
 #include "kube/conventions/enrolment.h"

@@ -2,10 +2,16 @@
 
 #include "base/text.h"
 #include "kube/kind.h"
+#include "mesh/ports.h"
 
 #include <ctype.h>
 
 #define TRAFFIC "traffic.sidecar.istio.io/"
+
+enum {
+    ZTUNNEL_SOCKS_PORT = 15080,
+    MAX_QUOTED = 64, /* Of an annotation, in an Event. */
+};
 
 /* The kernel allows more, but nft gives a meaning to quotes, backslashes, "*" and "$", and has no escape for all. */
 static bool is_safe_interface_name(struct slice name)
@@ -21,7 +27,7 @@ static bool is_safe_interface_name(struct slice name)
 
 static struct error *left_out(struct slice item, const char *why)
 {
-    struct slice shown = slice_take_at_most(&item, 64);
+    struct slice shown = slice_take_at_most(&item, MAX_QUOTED);
     return error_new(EINVAL, "\"%.*s\" %s, and is left out", SLICE_ARGS(shown), why);
 }
 
@@ -51,11 +57,17 @@ static struct error *add_port(struct excluded_ports *list, struct slice text)
     return NULL;
 }
 
+/* Were one of these excluded, anybody could reach the proxy as if they were the pod. */
+static bool is_proxy_port(uint16_t port)
+{
+    return port == MESH_PORT_OUTBOUND || port == MESH_PORT_INBOUND_PLAINTEXT || port == MESH_PORT_DNS ||
+           port == ZTUNNEL_SOCKS_PORT;
+}
+
 static struct error *add_inbound_port(struct pod_options *options, struct slice text)
 {
-    /* Anybody could then reach the proxy as if they were the pod. */
     uint16_t port = 0;
-    if (port_parse(text, &port) && (port == 15001 || port == 15006 || port == 15053 || port == 15080))
+    if (port_parse(text, &port) && is_proxy_port(port))
         return left_out(text, "is a port of the proxy");
     return add_port(&options->inbound, text);
 }
@@ -103,20 +115,25 @@ static struct error *read_switch(const json_t *pod, const char *name, bool *valu
     return error_wrap(left_out(slice_of_text(text), "is not true or false"), "%s", name);
 }
 
+static void keep_first(struct error **first, struct error *next)
+{
+    if (*first)
+        error_free(next);
+    else
+        *first = next;
+}
+
 struct error *pod_options_read(const struct rule_settings *settings, const json_t *pod, struct pod_options *ret)
 {
     *ret = (struct pod_options){.dns_capture = settings->dns_capture};
     struct error *first = read_switch(pod, "ambient.istio.io/dns-capture", &ret->dns_capture);
-    AUTO_ERROR struct error *second = read_switch(pod, "ambient.istio.io/bypass-inbound-capture", &ret->bypass_inbound);
-    if (!first)
-        first = TAKE_PTR(second);
+    keep_first(&first, read_switch(pod, "ambient.istio.io/bypass-inbound-capture", &ret->bypass_inbound));
     for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
         struct slice items = slice_of_text(object_annotation(pod, lists[i].name));
         for (struct slice item; slice_take_field(&items, ',', &item);) {
             item = slice_trim(item);
-            AUTO_ERROR struct error *error = item.len > 0 ? lists[i].add(ret, item) : NULL;
-            if (!first)
-                first = error_wrap(TAKE_PTR(error), "%s", lists[i].name);
+            if (item.len > 0)
+                keep_first(&first, error_wrap(lists[i].add(ret, item), "%s", lists[i].name));
         }
     }
     return first;

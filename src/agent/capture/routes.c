@@ -1,8 +1,8 @@
 #include "agent/capture/routes.h"
 
-#include "agent/capture/rules.h"
 #include "base/file.h"
 #include "mesh/ports.h"
+#include "net/kernel/netlink.h"
 #include "net/kernel/netns.h"
 
 /* Istio's numbers, so that either agent can clean up after the other. */
@@ -19,26 +19,39 @@ static struct error *check_ipv6(int netns_fd, bool *ret_enabled)
     return error && error->code != ENOENT ? TAKE_PTR(error) : NULL;
 }
 
-static struct error *route_family(struct netlink *netlink, int family, bool wanted)
+static struct route return_route(int family)
 {
-    const struct route route = {
-        .destination.addr = ip_addr_any(family), .link = "lo", .table = RETURN_TABLE, .local = true};
-    const struct mark_rule rule = {family, RETURN_RULE_PRIORITY, MARK_TO_PROXY, MARK_MASK, RETURN_TABLE};
-    TRY(wanted ? netlink_add_route(netlink, &route) : netlink_delete_route(netlink, &route));
-    return wanted ? netlink_add_rule(netlink, &rule) : netlink_delete_rule(netlink, &rule);
+    return (struct route){.destination.addr = ip_addr_any(family), .link = "lo", .table = RETURN_TABLE, .local = true};
 }
 
-static struct error *route_families(int netns_fd, bool ipv6, bool wanted, bool *ret_changed)
+static struct mark_rule return_rule(int family)
 {
-    AUTO_NETLINK struct netlink *netlink = NULL;
+    return (struct mark_rule){family, RETURN_RULE_PRIORITY, MESH_CONNECTION_MARK, MESH_MARK_MASK, RETURN_TABLE};
+}
+
+static struct error *add_family(struct netlink *netlink, int family)
+{
+    const struct route route = return_route(family);
+    const struct mark_rule rule = return_rule(family);
+    TRY(netlink_add_route(netlink, &route));
+    return netlink_add_rule(netlink, &rule);
+}
+
+static struct error *remove_family(struct netlink *netlink, int family)
+{
+    const struct route route = return_route(family);
+    const struct mark_rule rule = return_rule(family);
+    TRY(netlink_delete_route(netlink, &route));
+    return netlink_delete_rule(netlink, &rule);
+}
+
+static struct error *for_each_family(struct netlink *netlink, int netns_fd, bool ipv6,
+                                     struct error *(*change)(struct netlink *netlink, int family))
+{
     if (ipv6)
         TRY(check_ipv6(netns_fd, &ipv6));
-    TRY(netlink_open(netns_fd, &netlink));
-    TRY(route_family(netlink, AF_INET, wanted));
-    if (ipv6)
-        TRY(route_family(netlink, AF_INET6, wanted));
-    *ret_changed = netlink_count_changes(netlink) > 0;
-    return NULL;
+    TRY(change(netlink, AF_INET));
+    return ipv6 ? change(netlink, AF_INET6) : NULL;
 }
 
 struct error *return_routes_add(int netns_fd, bool ipv6)
@@ -46,17 +59,23 @@ struct error *return_routes_add(int netns_fd, bool ipv6)
     AUTO_NETLINK struct netlink *netlink = NULL;
     TRY(netlink_open(netns_fd, &netlink));
     TRY(netlink_set_link_up(netlink, "lo")); /* A runtime may do so only after the plugins have run. */
-    return route_families(netns_fd, ipv6, true, &(bool){false});
+    return for_each_family(netlink, netns_fd, ipv6, add_family);
 }
 
 struct error *return_routes_mend(int netns_fd, bool ipv6, bool *ret_mended)
 {
-    return route_families(netns_fd, ipv6, true, ret_mended);
+    AUTO_NETLINK struct netlink *netlink = NULL;
+    TRY(netlink_open(netns_fd, &netlink));
+    TRY(for_each_family(netlink, netns_fd, ipv6, add_family));
+    *ret_mended = netlink_count_changes(netlink) > 0;
+    return NULL;
 }
 
 struct error *return_routes_remove(int netns_fd, bool ipv6)
 {
-    return route_families(netns_fd, ipv6, false, &(bool){false});
+    AUTO_NETLINK struct netlink *netlink = NULL;
+    TRY(netlink_open(netns_fd, &netlink));
+    return for_each_family(netlink, netns_fd, ipv6, remove_family);
 }
 
 struct error *sidecar_source_add(int netns_fd, bool ipv6)

@@ -71,7 +71,7 @@ static void add_outbound(struct buffer *out, const struct rule_settings *setting
 static void add_guards(struct buffer *out, const struct rule_settings *settings, const struct pod_options *options)
 {
     if (!options->bypass_inbound) {
-        script_begin_chain(out, "inbound_guard", "filter", "input", 0);
+        script_begin_chain(out, "inbound_guard", "filter", "input", PRIORITY_FILTER);
         script_add_rule(out, IS_NOT_SYN " accept");
         add_exemptions(out, settings, "saddr", &options->inbound);
         script_add_rule(out, "iifname \"lo\" accept");
@@ -79,7 +79,7 @@ static void add_guards(struct buffer *out, const struct rule_settings *settings,
         script_add_rule(out, "tcp dport != 15008 reject with tcp reset");
         script_end_chain(out);
     }
-    script_begin_chain(out, "outbound_guard", "filter", "output", 0);
+    script_begin_chain(out, "outbound_guard", "filter", "output", PRIORITY_FILTER);
     script_add_rule(out, IS_NOT_SYN " accept");
     add_exemptions(out, settings, "daddr", &options->outbound);
     add_excluded_ranges(out, settings, options);
@@ -101,11 +101,11 @@ void rules_write_pod(struct buffer *out, enum rule_set set, const struct rule_se
     script_empty_table(out, POD_TABLE);
     buffer_add_text(out, "table " POD_TABLE " {\n");
     /* While draining, the empty NAT chains keep the kernel translating the connections that it has redirected. */
-    script_begin_chain(out, "inbound", "nat", "prerouting", -100);
+    script_begin_chain(out, "inbound", "nat", "prerouting", PRIORITY_DSTNAT);
     if (set == RULES_CAPTURE)
         add_inbound(out, settings, options);
     script_end_chain(out);
-    script_begin_chain(out, "outbound", "nat", "output", -100);
+    script_begin_chain(out, "outbound", "nat", "output", PRIORITY_DSTNAT);
     if (set == RULES_CAPTURE)
         add_outbound(out, settings, options);
     script_end_chain(out);
@@ -137,7 +137,7 @@ void rules_write_node(struct buffer *out, const struct rule_settings *settings, 
         add_probed_set(out, 6, probed);
     buffer_add_text(out, "table " NODE_TABLE " {\n");
     /* Just ahead of the usual source NAT, so that the primary CNI's masquerading cannot come first. */
-    script_begin_chain(out, "probes", "nat", "postrouting", 99);
+    script_begin_chain(out, "probes", "nat", "postrouting", PRIORITY_SRCNAT - 1);
     script_add_rule(out, "ip daddr @pods_v4 meta l4proto tcp meta skuid %u snat ip to %s", settings->kubelet_uid,
                     ip_addr_to_text(&settings->probe_v4).text);
     if (settings->ipv6)

@@ -4,9 +4,6 @@
 #include "agent/capture/options.h"
 #include "net/kernel/netlink.h"
 
-/* The low bits of a mark say whose a packet is. */
-enum { MARK_MASK = 0xfff, MARK_FROM_PROXY = 0x539, MARK_TO_PROXY = 0x111 };
-
 enum rule_set {
     RULES_NONE,
     RULES_CAPTURE,

@@ -33,7 +33,7 @@ void script_leave_loopback(struct buffer *out)
 
 void script_add_return_path(struct buffer *out)
 {
-    script_begin_chain(out, "reply_to_proxy", "route", "output", -150);
+    script_begin_chain(out, "reply_to_proxy", "route", "output", PRIORITY_MANGLE);
     /* A changed mark has the packet routed again, which the proxy's own packets do not need. */
     script_add_rule(out, NOT_FROM_PROXY " ct mark & 0xfff == 0x111 meta mark set ct mark accept");
     script_add_rule(out, "ct state new " FROM_PROXY " " THROUGH_LO " ct mark set ct mark & 0xfffff000 | 0x111");
@@ -42,7 +42,7 @@ void script_add_return_path(struct buffer *out)
 
 void script_add_zones(struct buffer *out, bool for_deliveries, const char *dns_sender)
 {
-    script_begin_chain(out, "zones_out", "filter", "output", -300);
+    script_begin_chain(out, "zones_out", "filter", "output", PRIORITY_RAW);
     if (for_deliveries)
         script_add_rule(out, FROM_PROXY " " THROUGH_LO
                                         " tcp sport != { 15001, 15006, 15008, 15053, 15080 } ct original zone set 2");

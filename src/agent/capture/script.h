@@ -3,11 +3,21 @@
 
 #include "base/buffer.h"
 
+/* The marks here, and the ports in the rules, are those of mesh/ports.h, as nft lists them. */
 #define IS_NOT_SYN "tcp flags & (syn | ack) != syn"
 #define FROM_PROXY "meta mark & 0xfff == 0x539"
 #define NOT_FROM_PROXY "meta mark & 0xfff != 0x539"
 #define THROUGH_LO "meta oif 1" /* It has that index in every namespace, and a number is the cheaper to compare. */
 #define TO_PROXY "meta mark & 0xfff == 0x111"
+
+/* Netfilter's own. On each hook the lowest comes first, and conntrack between the first two. */
+enum chain_priority {
+    PRIORITY_RAW = -300,
+    PRIORITY_MANGLE = -150,
+    PRIORITY_DSTNAT = -100,
+    PRIORITY_FILTER = 0,
+    PRIORITY_SRCNAT = 100,
+};
 
 void script_empty_table(struct buffer *out, const char *table);
 void script_begin_chain(struct buffer *out, const char *name, const char *type, const char *hook, int priority);

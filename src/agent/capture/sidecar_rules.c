@@ -44,7 +44,8 @@ static void leave_interfaces(const struct chain *chain, const char *match, const
 
 static void begin(const struct chain *chain, const char *name, const char *hook)
 {
-    script_begin_chain(chain->out, name, chain->is_guard ? "filter" : "nat", hook, chain->is_guard ? 0 : -100);
+    script_begin_chain(chain->out, name, chain->is_guard ? "filter" : "nat", hook,
+                       chain->is_guard ? PRIORITY_FILTER : PRIORITY_DSTNAT);
     script_add_rule(chain->out, IS_NOT_SYN " accept");
     if (chain->is_guard)
         script_add_rule(chain->out, "ct status dnat accept");
@@ -142,18 +143,19 @@ void sidecar_rules_write(struct buffer *out, const struct sidecar_capture *captu
     if (capture->mode == INTERCEPTION_NONE)
         return;
     buffer_add_text(out, "table " TABLE " {\n");
-    for (int is_guard = 0; is_guard < 2; is_guard++) {
-        const struct chain chain = {out, capture, ipv6, is_guard};
-        add_inbound(&chain);
-        add_outbound(&chain);
-    }
+    const struct chain redirecting = {out, capture, ipv6, .is_guard = false};
+    add_inbound(&redirecting);
+    add_outbound(&redirecting);
+    const struct chain guard = {out, capture, ipv6, .is_guard = true};
+    add_inbound(&guard);
+    add_outbound(&guard);
     bool keeps_source = capture->mode == INTERCEPTION_TPROXY;
     if (keeps_source)
         script_add_return_path(out);
     AUTO_FREE char *proxy = xasprintf("meta skgid %u", capture->gid); /* Its user can be root. */
     script_add_zones(out, keeps_source, capture->dns ? proxy : NULL);
     if (capture->drops_invalid) {
-        script_begin_chain(out, "invalid", "filter", "prerouting", -150);
+        script_begin_chain(out, "invalid", "filter", "prerouting", PRIORITY_MANGLE);
         script_add_rule(out, "ct state invalid drop");
         script_end_chain(out);
     }

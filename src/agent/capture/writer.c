@@ -46,7 +46,7 @@ static struct error *follow_up(const struct rule_write *write, uint64_t *ret_fin
     if (write->request.set == RULES_NONE)
         return return_routes_remove(netns_fd, write->writer->settings->ipv6);
     /* Or a delivery could take the addresses and ports of a connection that is older than the rules, and reset it. */
-    if (!write->request.urgent && !write->found.lateen && !write->found.istio)
+    if (!write->request.starting && !write->found.lateen && !write->found.istio)
         log_failure(LOG_LEVEL_WARN, "agent", conntrack_adopt_connections(netns_fd));
     TRY(capture_fingerprint_pod(netns_fd, ret_fingerprint));
     return *ret_fingerprint ? NULL : error_new(EAGAIN, "something removed them at once");
@@ -134,7 +134,7 @@ struct rule_write *rule_writer_start(struct rule_writer *writer, const struct ru
 {
     struct rule_write *write = NEW(struct rule_write);
     *write = (struct rule_write){.writer = writer, .request = *request};
-    list_append(request->urgent ? &writer->urgent : &writer->ordinary, &write->link);
+    list_append(request->starting ? &writer->urgent : &writer->ordinary, &write->link);
     timer_start(writer->dispatch, 0);
     return write;
 }

@@ -25,7 +25,7 @@ struct rule_request {
     int netns_fd; /* Borrowed until the write ends. */
     enum rule_set set;
     struct pod_options options;
-    bool urgent; /* A pod's start waits for it. */
+    bool starting; /* The pod's start waits for it, so it goes first, and the pod has no connections yet. */
     rules_written_fn *done;
     void *context;
     const struct sidecar_capture *sidecar; /* Borrowed. If set, it takes the place of `set` and `options`. */

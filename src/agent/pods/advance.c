@@ -125,8 +125,7 @@ void pod_close_netns(struct pod *pod)
     if (pod->netns_fd < 0)
         return;
     rule_write_cancel(TAKE_PTR(pod->write));
-    enum offer_state offer = zds_server_state(pod->tools->zds, pod->key);
-    if (offer != OFFER_NONE && offer != OFFER_WITHDRAWING)
+    if (offer_stands(zds_server_state(pod->tools->zds, pod->key)))
         zds_server_keep(pod->tools->zds, pod->key); /* Takes the descriptor back. */
     map_remove(&pod->tools->pods_by_netns, netns_key(&pod->netns_id));
     close_fd(&pod->netns_fd);
@@ -136,20 +135,20 @@ static void on_rules_written(void *context, struct error *error, const struct ru
 {
     struct pod *pod = context;
     pod->write = NULL;
+    pod_wake(pod);
     if (error) {
         fail(pod, error_wrap(error, "write its rules"));
-    } else {
-        pod->rules = pod->rules_in_write;
-        pod->rules_certain = true;
-        pod->fingerprint = outcome->fingerprint;
-        if (pod->rules == RULES_CAPTURE)
-            pod_report_capture(pod, outcome->had_rules);
+        return;
     }
+    pod->rules = pod->rules_in_write;
+    pod->rules_certain = true;
+    pod->fingerprint = outcome->fingerprint;
+    if (pod->rules == RULES_CAPTURE)
+        pod_report_capture(pod, outcome->had_rules);
     if (pod->rules == RULES_NONE) {
         pod_save_network(pod);
         log_info("agent", "%s is released", pod_name(pod).text);
     }
-    pod_wake(pod);
 }
 
 static void write_rules(struct pod *pod, enum rule_set set)
@@ -161,8 +160,14 @@ static void write_rules(struct pod *pod, enum rule_set set)
     }
     pod->rules_certain = false;
     pod->rules_in_write = set;
-    const struct rule_request request = {pod->netns_fd, set, pod->options, pod->starting, .done = on_rules_written,
-                                         .context = pod};
+    const struct rule_request request = {
+        .netns_fd = pod->netns_fd,
+        .set = set,
+        .options = pod->options,
+        .starting = pod->starting,
+        .done = on_rules_written,
+        .context = pod,
+    };
     pod->write = rule_writer_start(pod->tools->writer, &request);
 }
 

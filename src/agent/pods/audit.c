@@ -31,13 +31,19 @@ static void audit_rules(struct pod *pod)
     pod_wake(pod);
 }
 
-/* The runtime takes a network's addresses away when it is done with it, and gives the pod's status those of the next.
- */
+/* The runtime takes the addresses from a network that it is done with, and puts those of the next in the status. */
 static bool network_is_current(const struct pod *pod)
 {
     const struct ip_list *ips = pod->status_ips.len > 0 ? &pod->status_ips : &pod->network->ips;
     AUTO_ERROR struct error *error = netns_check_addresses(pod->netns_fd, ips);
     return !error || error->code != ESTALE;
+}
+
+static bool may_have_newer_network(const struct pod *pod)
+{
+    if (pod->netns_fd >= 0)
+        return !network_is_current(pod);
+    return pod->stopped && !JSON_AT(pod->object, "metadata", "deletionTimestamp");
 }
 
 /* The network that the pod has stays unless there is a better one, since a pod may move its own address. */
@@ -62,8 +68,7 @@ void pod_audit(void *context)
     timer_start(pod->audit, (int64_t)(interval - random_below(interval / 4)));
     if (!pod_is_eligible(pod) || pod->write)
         return;
-    bool holds_netns = pod->netns_fd >= 0;
-    if (holds_netns ? !network_is_current(pod) : pod->stopped && !JSON_AT(pod->object, "metadata", "deletionTimestamp"))
+    if (may_have_newer_network(pod))
         look_for_newer_network(pod);
     if (pod->netns_fd >= 0 && pod->rules == RULES_CAPTURE && pod->rules_certain)
         audit_rules(pod);

@@ -10,18 +10,20 @@
 enum {
     MAX_FILE_SIZE = 65536,
     SHORTEST_LIFE_MS = 500,
-    LIFE_PER_COST = 20,    /* Pods that cannot be found ask for ever; this keeps that to a twentieth of a core. */
-    START_TIME_FIELD = 22, /* See proc(5). */
+    LIFE_PER_COST = 20, /* Pods that cannot be found ask for ever; this keeps that to a twentieth of a core. */
+    STATIC_UID_LEN = 32,
+    STATE_FIELD = 3, /* These two are numbered as in proc(5). */
+    START_TIME_FIELD = 22,
 };
 
-/* A pod's UID is a UUID, in which systemd has "_" for "-". That of a static pod is 32 digits. */
-static bool read_uid(struct slice text, char out[static 37])
+/* A pod's UID is a UUID, in which systemd has "_" for "-". That of a static pod has only digits. */
+static bool read_uid(struct slice text, char out[static POD_UID_LEN + 1])
 {
-    if (text.len != 32 && text.len != 36)
+    if (text.len != STATIC_UID_LEN && text.len != POD_UID_LEN)
         return false;
     size_t len = text.len, at = 0;
     for (uint8_t byte; slice_take_u8(&text, &byte); at++) {
-        bool is_gap = len == 36 && (at == 8 || at == 13 || at == 18 || at == 23);
+        bool is_gap = len == POD_UID_LEN && (at == 8 || at == 13 || at == 18 || at == 23);
         if (is_gap ? byte != '-' && byte != '_' : !isxdigit(byte))
             return false;
         out[at] = (char)(is_gap ? '-' : byte);
@@ -38,11 +40,11 @@ static struct slice after_last(struct slice text, char delimiter)
 }
 
 /* "pod<uid>", or "kubepods-burstable-pod<uid>.slice". */
-static bool read_pod(struct slice part, char out[static 37])
+static bool read_pod(struct slice part, char out[static POD_UID_LEN + 1])
 {
     if (slice_take_suffix(&part, ".slice"))
         part = after_last(part, '-');
-    char uid[37];
+    char uid[POD_UID_LEN + 1];
     if (!slice_take_prefix(&part, "pod") || !read_uid(part, uid))
         return false;
     memcpy(out, uid, sizeof(uid));
@@ -66,8 +68,10 @@ static bool read_path(struct slice path, struct cgroup_owner *owner)
         /* Given systemd's names but not its driver, containerd makes "<slice>:cri-containerd:<id>" one directory. */
         bool joined = slice_take_until(&part, ':', &slice_name);
         bool is_pod = read_pod(joined ? slice_name : part, owner->pod_uid);
-        if (is_pod || follows_pod)
-            read_container(joined ? after_last(part, ':') : is_pod ? (struct slice){0} : part, owner);
+        if (is_pod && !joined)
+            owner->container_id[0] = '\0';
+        else if (is_pod || follows_pod)
+            read_container(after_last(part, ':'), owner);
         follows_pod = is_pod && !joined;
         found = found || is_pod;
     }
@@ -103,7 +107,7 @@ static struct slice read_process_file(const char *directory, const char *name, s
 static bool read_start_time(struct slice stat_text, uint64_t *ret)
 {
     struct slice rest = slice_trim(after_last(stat_text, ')')), field = {0};
-    for (int number = 3; number <= START_TIME_FIELD; number++) {
+    for (int number = STATE_FIELD; number <= START_TIME_FIELD; number++) {
         if (!slice_take_field(&rest, ' ', &field))
             return false;
     }

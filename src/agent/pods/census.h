@@ -6,9 +6,11 @@
 #include "base/vector.h"
 #include "net/kernel/netns.h"
 
+enum { POD_UID_LEN = 36, MAX_CONTAINER_ID_LEN = 128 };
+
 struct cgroup_owner {
-    char pod_uid[37];       /* As the kubelet knows it. */
-    char container_id[129]; /* May be empty. */
+    char pod_uid[POD_UID_LEN + 1];               /* As the kubelet knows it. */
+    char container_id[MAX_CONTAINER_ID_LEN + 1]; /* May be empty. */
 };
 
 /* From the text of /proc/PID/cgroup: version 1 or 2, either driver. Fails unless it names exactly one pod. */

@@ -129,21 +129,21 @@ struct error *pod_network_open(const struct network_finder *finder, const struct
     return NULL;
 }
 
-/* NULL if the UID is not fit to be part of a path. */
-static char *file_of(const struct network_finder *finder, const char *uid)
+/* The UID must be fit to be part of a path. */
+static struct error *name_file(const struct network_finder *finder, const char *uid, char **ret_path)
 {
     for (const char *at = uid; *at; at++) {
         if (!isalnum((unsigned char)*at) && *at != '-')
-            return NULL;
+            return error_new(EINVAL, "\"%s\" is not a UID", uid);
     }
-    return xasprintf("%s/%s.json", finder->directory, uid);
+    *ret_path = xasprintf("%s/%s.json", finder->directory, uid);
+    return NULL;
 }
 
 struct error *pod_network_save(const struct network_finder *finder, const char *uid, const struct pod_network *network)
 {
-    AUTO_FREE char *file = file_of(finder, uid);
-    if (!file)
-        return error_new(EINVAL, "\"%s\" is not a UID", uid);
+    AUTO_FREE char *file = NULL;
+    TRY(name_file(finder, uid, &file));
     json_t *ips = json_array();
     VECTOR_FOR_EACH (ip, &network->ips)
         json_array_append_new(ips, json_string(ip_addr_to_text(ip).text));
@@ -160,11 +160,10 @@ struct error *pod_network_save(const struct network_finder *finder, const char *
 
 struct error *pod_network_load(const struct network_finder *finder, const char *uid, struct pod_network **ret)
 {
-    AUTO_FREE char *file = file_of(finder, uid);
+    AUTO_FREE char *file = NULL;
     AUTO_BUFFER struct buffer text = {0};
     AUTO_JSON json_t *fields = NULL;
-    if (!file)
-        return error_new(EINVAL, "\"%s\" is not a UID", uid);
+    TRY(name_file(finder, uid, &file));
     TRY(file_read(file, MAX_FILE_SIZE, &text));
     TRY(error_wrap(json_parse(buffer_slice(&text), &fields), "%s", file));
     TRY(error_wrap(read_fields(fields, ret), "%s", file));
@@ -176,7 +175,8 @@ struct error *pod_network_load(const struct network_finder *finder, const char *
 
 void pod_network_forget(const struct network_finder *finder, const char *uid)
 {
-    AUTO_FREE char *file = file_of(finder, uid);
+    AUTO_FREE char *file = NULL;
+    error_free(name_file(finder, uid, &file));
     if (file)
         unlink(file);
 }

@@ -1,15 +1,10 @@
 #include "agent/pods/steps.h"
 
-static bool is_offered(const struct pod_facts *facts)
-{
-    return facts->offer != OFFER_NONE && facts->offer != OFFER_WITHDRAWING;
-}
-
 static enum pod_step enrol(const struct pod_facts *facts)
 {
     if (!facts->holds_netns)
         return facts->has_network ? STEP_OPEN_NETNS : STEP_REST;
-    bool needs_offer = facts->offer_due || !is_offered(facts) || facts->offer == OFFER_KEPT;
+    bool needs_offer = facts->offer_due || !offer_stands(facts->offer) || facts->offer == OFFER_KEPT;
     bool answer_coming = facts->offer == OFFER_WAITING && facts->proxy_connected;
     bool probes_coming = !facts->probes_written && !facts->probes_failing;
     /* A running pod gets its rules last, so that no connection is redirected to a closed port and no probe is
@@ -44,7 +39,7 @@ static enum pod_step release(const struct pod_facts *facts)
         return STEP_REMOVE_ANNOTATION;
     if (has_rules && !facts->hurried && (facts->pausing || facts->offer == OFFER_WITHDRAWING))
         return STEP_WAIT;
-    if (is_offered(facts))
+    if (offer_stands(facts->offer))
         return STEP_WITHDRAW;
     if (has_rules)
         return STEP_REMOVE_RULES;
@@ -54,7 +49,7 @@ static enum pod_step release(const struct pod_facts *facts)
 /* The rules stay, and end with the namespace. */
 static enum pod_step let_go(const struct pod_facts *facts)
 {
-    if (is_offered(facts))
+    if (offer_stands(facts->offer))
         return STEP_WITHDRAW;
     if (facts->holds_netns)
         return STEP_CLOSE_NETNS;

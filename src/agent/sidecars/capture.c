@@ -39,8 +39,11 @@ struct error *sidecar_write_start(const struct pod_tools *tools, const json_t *p
     TRY(pod_network_open(&tools->finder, network, &write->netns_fd));
     write->done = done;
     write->context = context;
-    const struct rule_request request = {
-        .netns_fd = write->netns_fd, .sidecar = &write->capture, .urgent = true, .done = on_written, .context = write};
+    const struct rule_request request = {.netns_fd = write->netns_fd,
+                                         .sidecar = &write->capture,
+                                         .starting = true,
+                                         .done = on_written,
+                                         .context = write};
     write->rules = rule_writer_start(tools->writer, &request);
     *ret = TAKE_PTR(write);
     return NULL;

@@ -346,8 +346,7 @@ void zds_server_keep(struct zds_server *server, const char *uid)
 
 void zds_server_withdraw(struct zds_server *server, const char *uid)
 {
-    enum offer_state state = zds_server_state(server, uid);
-    if (state == OFFER_NONE || state == OFFER_WITHDRAWING)
+    if (!offer_stands(zds_server_state(server, uid)))
         return;
     struct offer *offer = restate(server, uid, OFFER_WITHDRAWING);
     LIST_FOR_EACH (struct proxy, proxy, &server->proxies, link) {

@@ -17,6 +17,12 @@ enum offer_state {
     OFFER_WITHDRAWING, /* A proxy may still have the pod. */
 };
 
+/* Whether proxies are meant to have the pod. */
+static inline bool offer_stands(enum offer_state state)
+{
+    return state != OFFER_NONE && state != OFFER_WITHDRAWING;
+}
+
 struct zds_options {
     const char *path;
     int64_t answer_limit_ms; /* A proxy that takes longer over its hello or an answer is disconnected. */
