@@ -30,8 +30,8 @@ static struct error *delete_namespace_content(struct directory *store, const cha
 
 static bool is_continued(const struct plan *old, const struct plan *new, const char *key)
 {
-    const struct planned_pod *before = map_get_text(&old->pods_by_key, key),
-                             *after = map_get_text(&new->pods_by_key, key);
+    const struct planned_pod *before = map_get_text(&old->pods_by_key, key);
+    const struct planned_pod *after = map_get_text(&new->pods_by_key, key);
     return before ? after && after->serial == before->serial : json_object_get(new->objects, key) != NULL;
 }
 
@@ -102,20 +102,32 @@ static void withdraw(const struct objects *objects, json_t *applied, const json_
     const char *key;
     json_t *other;
     void *next;
-    json_object_foreach_safe(applied, next, key, other)
-    {
+    json_object_foreach_safe (applied, next, key, other) {
         if (text_equal(object_namespace(other), ref.name))
             json_object_del(applied, key);
     }
 }
 
+/* The command has validated them, but it may be of a later release than this supervisor. */
+static struct error *check_kinds(const json_t *manifests)
+{
+    JSON_FOR_EACH (manifest, manifests) {
+        enum kind kind;
+        if (!kind_parse(JSON_TEXT(manifest, "kind"), &kind))
+            return error_new(
+                EINVAL, "the lateen that started this sandbox does not know the kind \"%s\"; take it down and up again",
+                JSON_TEXT(manifest, "kind"));
+    }
+    return NULL;
+}
+
 struct error *objects_change(struct objects *objects, const struct plan_options *options, struct directory *store,
                              struct object_change *change)
 {
-    AUTO_JSON json_t *applied = objects->applied ? json_copy(objects->applied) : json_object();
     change->missing = json_array();
-    for (size_t i = 0; i < json_array_size(change->manifests); i++) {
-        json_t *manifest = json_array_get(change->manifests, i);
+    TRY(check_kinds(change->manifests));
+    AUTO_JSON json_t *applied = objects->applied ? json_copy(objects->applied) : json_object();
+    JSON_FOR_EACH (manifest, change->manifests) {
         AUTO_FREE char *key = plan_key_of(manifest);
         if (change->deletes)
             withdraw(objects, applied, manifest, change->missing);

@@ -1,5 +1,6 @@
 #include "kube/conventions/enrolment.h"
 #include "sandbox/plan/layout.h"
+#include "sandbox/supervisor/objects.h"
 #include "tests/unit/sandbox/objects.h"
 #include "tests/unit/unit.h"
 
@@ -175,6 +176,15 @@ TEST(test_refusals_name_the_object_and_the_field)
     assert_fails(plan_settled_cluster(clash, &objects), "Pod default/db-0: metadata.name: another object also makes");
 }
 
+TEST(test_a_kind_from_a_later_release_is_refused)
+{
+    AUTO_JSON json_t *manifests = json_pack("[{ss}]", "kind", "Novelty");
+    struct object_change change = {.manifests = manifests};
+    assert_fails(objects_change(&(struct objects){0}, &(struct plan_options){.node_count = 1}, NULL, &change),
+                 "does not know the kind \"Novelty\"");
+    json_decref(change.missing);
+}
+
 static json_t *settled(const char *yaml, const char *kind)
 {
     AUTO_JSON json_t *manifests = parse_manifests(yaml), *objects = NULL;
@@ -223,6 +233,7 @@ int main(void)
         cmocka_unit_test(test_a_full_node_can_replace_all_its_pods),
         cmocka_unit_test(test_service_addresses),
         cmocka_unit_test(test_refusals_name_the_object_and_the_field),
+        cmocka_unit_test(test_a_kind_from_a_later_release_is_refused),
         cmocka_unit_test(test_a_settled_cluster_is_what_the_manifests_need),
         cmocka_unit_test(test_an_export_keeps_its_pods_and_gains_none),
     };
