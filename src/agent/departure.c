@@ -38,9 +38,7 @@ static bool compares(const json_t *expression, const json_t *labels, bool greate
 
 static bool all_hold(const json_t *expressions, const json_t *labels)
 {
-    size_t i;
-    json_t *expression;
-    json_array_foreach (expressions, i, expression) {
+    JSON_FOR_EACH (expression, expressions) {
         const char *operation = JSON_TEXT(expression, "operator");
         AUTO_JSON json_t *selector = json_pack("{s:[O]}", "matchExpressions", expression);
         bool greater = text_equal(operation, "Gt"), numeric = greater || text_equal(operation, "Lt");
@@ -52,14 +50,12 @@ static bool all_hold(const json_t *expressions, const json_t *labels)
 
 bool daemon_set_wants_node(const json_t *daemon_set, const json_t *node)
 {
-    const json_t *spec = JSON_AT(daemon_set, "spec", "template", "spec"), *labels = JSON_AT(node, "metadata", "labels");
+    const json_t *spec = JSON_AT(daemon_set, "spec", "template", "spec"), *labels = object_labels(node);
     const json_t *terms = JSON_AT(spec, "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution",
                                   "nodeSelectorTerms");
     AUTO_JSON json_t *fields = json_pack("{s:s}", "metadata.name", object_name(node));
     bool by_affinity = !terms;
-    size_t i;
-    json_t *term;
-    json_array_foreach (terms, i, term) {
+    JSON_FOR_EACH (term, terms) {
         const json_t *on_labels = JSON_AT(term, "matchExpressions"), *on_fields = JSON_AT(term, "matchFields");
         bool is_empty = json_array_size(on_labels) + json_array_size(on_fields) == 0;
         by_affinity = by_affinity || (!is_empty && all_hold(on_labels, labels) && all_hold(on_fields, fields));

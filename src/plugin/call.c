@@ -13,12 +13,12 @@ static const struct {
     enum cni_version since;
     bool needs_container, needs_netns, needs_path;
 } commands[] = {
-    [CNI_ADD] = {"ADD", CNI_0_1_0, true, true, true},
-    [CNI_DEL] = {"DEL", CNI_0_1_0, true, false, true},
-    [CNI_CHECK] = {"CHECK", CNI_0_4_0, true, true, true},
-    [CNI_GC] = {"GC", CNI_1_1_0, false, false, true},
-    [CNI_STATUS] = {"STATUS", CNI_1_1_0, false, false, true},
-    [CNI_VERSION] = {"VERSION", CNI_0_1_0, false, false, false},
+    [CNI_ADD] = {"ADD", CNI_0_1_0, .needs_container = true, .needs_netns = true, .needs_path = true},
+    [CNI_DEL] = {"DEL", CNI_0_1_0, .needs_container = true, .needs_path = true},
+    [CNI_CHECK] = {"CHECK", CNI_0_4_0, .needs_container = true, .needs_netns = true, .needs_path = true},
+    [CNI_GC] = {"GC", CNI_1_1_0, .needs_path = true},
+    [CNI_STATUS] = {"STATUS", CNI_1_1_0, .needs_path = true},
+    [CNI_VERSION] = {"VERSION", CNI_0_1_0, .needs_path = false},
 };
 
 const char *cni_version_name(enum cni_version version)
@@ -134,8 +134,8 @@ static struct error *check_own_keys(const json_t *config)
     if (!is_absent(run_dir) && !json_is_string(run_dir))
         return error_new(EINVAL, "cni_agent_run_dir must be a string");
     bool all_strings = is_absent(excluded) || json_is_array(excluded);
-    for (size_t i = 0; i < json_array_size(excluded); i++)
-        all_strings = all_strings && json_is_string(json_array_get(excluded, i));
+    JSON_FOR_EACH (name, excluded)
+        all_strings = all_strings && json_is_string(name);
     return all_strings ? NULL : error_new(EINVAL, "exclude_namespaces must be a list of strings");
 }
 
@@ -162,9 +162,8 @@ bool cni_call_concerns_agent(const struct cni_call *call)
 {
     if (call->pod_namespace.len == 0 || call->pod_name.len == 0)
         return false;
-    const json_t *excluded = JSON_AT(call->config, "exclude_namespaces");
-    for (size_t i = 0; i < json_array_size(excluded); i++) {
-        if (slice_is(call->pod_namespace, json_text(json_array_get(excluded, i))))
+    JSON_FOR_EACH (excluded, JSON_AT(call->config, "exclude_namespaces")) {
+        if (slice_is(call->pod_namespace, json_text(excluded)))
             return false;
     }
     return true;

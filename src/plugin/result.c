@@ -28,11 +28,10 @@ static struct error *read_early_addresses(const json_t *result, json_t *ips)
 /* Each address names its family until 0.4.0, and does not from 1.0.0. */
 static struct error *convert_addresses(json_t *result, enum cni_version version, json_t *ips)
 {
-    json_t *entries = JSON_AT(result, "ips"), *entry;
+    json_t *entries = JSON_AT(result, "ips");
     if (entries && !json_is_null(entries) && !json_is_array(entries))
         return error_new(EINVAL, "prevResult: ips must be a list");
-    size_t i;
-    json_array_foreach (entries, i, entry) {
+    JSON_FOR_EACH (entry, entries) {
         struct ip_addr ip = {0};
         TRY(add_ip(ips, JSON_TEXT(entry, "address"), &ip));
         if (version < CNI_1_0_0)

@@ -88,8 +88,9 @@ static struct error *continue_in_child(int pid_namespace)
 {
     sigset_t passed, original;
     sigfillset(&passed);
-    for (const int *stop = (const int[]){SIGTSTP, SIGTTIN, SIGTTOU, 0}; *stop; stop++)
-        sigdelset(&passed, *stop); /* The shell must see this process stop. */
+    sigdelset(&passed, SIGTSTP); /* The shell must see this process stop, by any of these three. */
+    sigdelset(&passed, SIGTTIN);
+    sigdelset(&passed, SIGTTOU);
     sigprocmask(SIG_BLOCK, &passed, &original);
     signal(SIGCHLD, SIG_DFL);
     bool interactive = is_interactive_job();

@@ -21,6 +21,7 @@
 enum {
     NAMESPACES = CLONE_NEWNET | CLONE_NEWPID | CLONE_NEWUTS,
     REPORT_FD = 3,
+    CLEAR_AGAIN_MS = 10,
     EXIT_LIMIT_MS = SUPERVISOR_STOP_LIMIT_MS + 2000,
 };
 
@@ -105,8 +106,8 @@ static struct error *detach(const char *directory)
 
 static void report(struct error *error)
 {
-    AUTO_CHANNEL_MESSAGE struct channel_message message = {.body =
-                                                               error ? channel_describe_error(error) : json_object()};
+    AUTO_CHANNEL_MESSAGE struct channel_message message = {0};
+    message.body = error ? channel_describe_error(error) : json_object();
     error_free(error);
     log_failure(LOG_LEVEL_WARN, "sandbox", channel_send(REPORT_FD, &message));
     close(REPORT_FD);
@@ -171,7 +172,7 @@ static struct error *launch_and_wait(const struct sandbox_options *options, cons
 /* After a crash, the kernel may still be ending processes that write there. */
 static struct error *clear(const char *directory, struct error *(*remover)(const char *path))
 {
-    for (int64_t deadline = clock_monotonic_ms() + EXIT_LIMIT_MS;; poll(NULL, 0, 10)) {
+    for (int64_t deadline = clock_monotonic_ms() + EXIT_LIMIT_MS;; poll(NULL, 0, CLEAR_AGAIN_MS)) {
         struct error *error = remover(directory);
         if (!error || error->code != ENOTEMPTY || clock_monotonic_ms() > deadline)
             return error;

@@ -21,7 +21,9 @@ library_sources += files(
   'supervisor/probe.c',
   'supervisor/process.c',
   'supervisor/replica.c',
-  'supervisor/requests.c',
+  'supervisor/requests/changes.c',
+  'supervisor/requests/queries.c',
+  'supervisor/requests/server.c',
   'supervisor/role.c',
   'supervisor/supervisor.c',
 )

@@ -28,7 +28,7 @@ struct error *mounts_own_proc(void)
 }
 
 /* Unlike mount(2), this covers a symbolic link itself. /etc/resolv.conf is often one, to a file that is replaced
- * from time to time or that a role cannot see. */
+ * from time to time or that a role cannot see. `harmless` is an errno to pass over, or zero. */
 static struct error *cover_etc_file(const char *directory, const char *name, int harmless)
 {
     AUTO_FREE char *source = xasprintf("%s/%s", directory, name), *target = xasprintf("/etc/%s", name);

@@ -30,13 +30,7 @@ struct error *cni_config_parse(struct slice text, json_t **ret)
 
 static const json_t *find_plugin(const json_t *config, const char *type)
 {
-    size_t i;
-    json_t *plugin;
-    json_array_foreach (JSON_AT(config, "plugins"), i, plugin) {
-        if (text_equal(JSON_TEXT(plugin, "type"), type))
-            return plugin;
-    }
-    return NULL;
+    return json_find_by(JSON_AT(config, "plugins"), "type", type);
 }
 
 bool cni_config_has_plugin(const json_t *config, const char *type)

@@ -28,12 +28,10 @@ static struct error *read_fields(const json_t *fields, struct pod_network **ret)
     network->path = xstrdup(JSON_TEXT(fields, "netns"));
     if (network->path[0] != '/')
         return error_new(EINVAL, "the path of the network namespace, \"%s\", is not absolute", network->path);
-    size_t i;
-    json_t *text;
-    json_array_foreach (JSON_AT(fields, "ips"), i, text) {
+    JSON_FOR_EACH (text, JSON_AT(fields, "ips")) {
         struct ip_addr ip;
         if (!ip_addr_parse(slice_of_text(json_text(text)), &ip))
-            return error_new(EINVAL, "ips[%zu] is not an IP address", i);
+            return error_new(EINVAL, "ips[%zu] is not an IP address", text_index);
         VECTOR_PUSH(&network->ips, ip);
     }
     *ret = TAKE_PTR(network);

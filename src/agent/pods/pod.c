@@ -47,9 +47,7 @@ static void read_status_ips(struct pod *pod)
 {
     struct ip_list ips = {0};
     struct ip_addr ip;
-    size_t i;
-    json_t *entry;
-    json_array_foreach (JSON_AT(pod->object, "status", "podIPs"), i, entry) {
+    JSON_FOR_EACH (entry, JSON_AT(pod->object, "status", "podIPs")) {
         if (ip_addr_parse(slice_of_text(JSON_TEXT(entry, "ip")), &ip))
             VECTOR_PUSH(&ips, ip);
     }

@@ -66,7 +66,7 @@ static void on_changed(void *context, enum kind kind, const json_t *object)
 {
     struct reconciler *reconciler = context;
     if (kind == KIND_NAMESPACE) {
-        json_t *labels = JSON_AT(object, "metadata", "labels");
+        json_t *labels = object_labels(object);
         json_object_set_new(reconciler->namespaces, object_name(object),
                             json_pack("{s:{s:O*}}", "metadata", "labels", labels));
         return;

@@ -10,7 +10,7 @@ static struct planner_node *add_node(struct planner *planner, const char *name)
     struct planner_node *node = NEW(struct planner_node);
     node->number = (uint32_t)planner->nodes.len + 1;
     node->object = planner_add(planner, object_new((struct object_ref){.kind = KIND_NODE, .name = name}));
-    if (strlen(name) <= 63)
+    if (strlen(name) <= PLANNER_MAX_LABEL_VALUE)
         planner_set_label(node->object, "kubernetes.io/hostname", name);
     planner_set_label(node->object, "kubernetes.io/os", "linux");
     json_t *ranges = json_array(), *addresses = json_array();
@@ -38,14 +38,16 @@ static struct planner_node *add_numbered_node(struct planner *planner)
     }
 }
 
-struct error *planner_find_node(struct planner *planner, const char *name, const json_t *manifest, const char *field,
-                                struct planner_node **ret)
+/* An imagined cluster gains the node if it lacks it. `manifest` and `field` are to blame for a failure. */
+static struct error *find_node(struct planner *planner, const char *name, const json_t *manifest, const char *field,
+                               struct planner_node **ret)
 {
     struct planner_node *node = map_get_text(&planner->nodes_by_name, name);
-    if (!node && !planner->imagined)
-        return planner_refuse(
-            planner, manifest, field, "there is no node %s: the sandbox has node1%s%.0u (see --nodes)", name,
-            planner->nodes.len > 1 ? " to node" : "", planner->nodes.len > 1 ? planner->options.node_count : 0);
+    if (!node && !planner->imagined) {
+        AUTO_FREE char *rest = planner->nodes.len > 1 ? xasprintf(" to node%zu", planner->nodes.len) : xstrdup("");
+        return planner_refuse(planner, manifest, field, "there is no node %s: the sandbox has node1%s (see --nodes)",
+                              name, rest);
+    }
     if (!node && planner->nodes.len == LAYOUT_MAX_NODES)
         return planner_refuse(planner, manifest, field, "that makes more than %d nodes", LAYOUT_MAX_NODES);
     *ret = node ? node : add_node(planner, name);
@@ -60,14 +62,10 @@ static struct error *add_named_node(struct planner *planner, const json_t *manif
         const char *name =
             JSON_TEXT(kind == KIND_POD ? manifest : object_pod_template(kind, manifest), "spec", "nodeName");
         /* Early, so that a DaemonSet covers them. */
-        return planner->imagined && *name ? planner_find_node(planner, name, manifest, "spec", &node) : NULL;
+        return planner->imagined && *name ? find_node(planner, name, manifest, "spec", &node) : NULL;
     }
-    TRY(planner_find_node(planner, object_name(manifest), manifest, "metadata.name", &node));
-    for (const char *const *key = (const char *const[]){"labels", "annotations", NULL}; *key; key++) {
-        if (JSON_AT(manifest, "metadata", *key))
-            json_object_update(json_ensure_object(JSON_AT(node->object, "metadata"), *key),
-                               JSON_AT(manifest, "metadata", *key));
-    }
+    TRY(find_node(planner, object_name(manifest), manifest, "metadata.name", &node));
+    planner_take_metadata(node->object, manifest);
     return NULL;
 }
 
@@ -82,7 +80,7 @@ struct error *planner_add_nodes(struct planner *planner)
 
 static bool is_selected(const struct planner_node *node, const json_t *selector)
 {
-    return labels_include(JSON_AT(node->object, "metadata", "labels"), selector);
+    return labels_include(object_labels(node->object), selector);
 }
 
 /* NULL if it selects no node: the pools that real manifests ask for do not exist here. */
@@ -175,7 +173,7 @@ static struct error *place(struct planner *planner, const struct pod_draft *draf
     const char *wanted = JSON_TEXT(draft->pod->object, "spec", "nodeName");
     struct planner_node *node = NULL;
     if (*wanted)
-        TRY(planner_find_node(planner, wanted, draft->source, draft->node_field, &node));
+        TRY(find_node(planner, wanted, draft->source, draft->node_field, &node));
     else
         node = choose_node(planner, draft);
     if (!node && planner->imagined && planner->nodes.len < LAYOUT_MAX_NODES)

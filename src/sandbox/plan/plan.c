@@ -66,6 +66,16 @@ void planner_set_label(json_t *object, const char *key, const char *value)
     json_object_set_new(json_ensure_object(json_ensure_object(object, "metadata"), "labels"), key, json_string(value));
 }
 
+void planner_take_metadata(json_t *object, const json_t *source)
+{
+    static const char *const keys[] = {"labels", "annotations"};
+    for (size_t i = 0; i < ARRAY_LEN(keys); i++) {
+        json_t *pairs = JSON_AT(source, "metadata", keys[i]);
+        if (json_is_object(pairs))
+            json_object_update(json_ensure_object(JSON_AT(object, "metadata"), keys[i]), pairs);
+    }
+}
+
 bool planner_ip_is_taken(const struct planner *planner, const struct ip_addr *ip)
 {
     return json_object_get(planner->taken_ips, ip_addr_to_text(ip).text) != NULL;
@@ -133,8 +143,8 @@ static void planner_begin(struct planner *planner, const json_t *manifests)
         plan->last_serial = planner->previous->last_serial;
     }
     planner->taken_ips = json_object();
-    for (size_t i = 0; i < json_array_size(manifests); i++)
-        VECTOR_PUSH(&planner->manifests, json_array_get(manifests, i));
+    JSON_FOR_EACH (manifest, manifests)
+        VECTOR_PUSH(&planner->manifests, manifest);
     VECTOR_SORT(&planner->manifests, compare_manifests);
 }
 
@@ -197,8 +207,7 @@ struct error *plan_settled_cluster(const json_t *manifests, json_t **ret_objects
         .options.node_count = PLAN_DEFAULT_NODES,
         .imagined = true,
     };
-    for (size_t i = 0; i < json_array_size(manifests); i++) {
-        const json_t *manifest = json_array_get(manifests, i);
+    JSON_FOR_EACH (manifest, manifests) {
         if (plan_ref_of(manifest).kind == KIND_SERVICE && service_requires_ipv6(manifest))
             planner.options.dual_stack = true;
     }

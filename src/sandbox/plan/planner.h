@@ -4,6 +4,8 @@
 #include "base/address.h"
 #include "sandbox/plan/plan.h"
 
+enum { PLANNER_MAX_LABEL_VALUE = 63 };
+
 struct planner_node {
     json_t *object;
     uint32_t number;
@@ -40,12 +42,11 @@ struct error *planner_refuse(struct planner *planner, const json_t *manifest, co
 /* Takes the reference, and returns the object. */
 json_t *planner_add(struct planner *planner, json_t *object);
 void planner_set_label(json_t *object, const char *key, const char *value);
+/* Adds the labels and annotations of `source`. */
+void planner_take_metadata(json_t *object, const json_t *source);
 bool planner_ip_is_taken(const struct planner *planner, const struct ip_addr *ip);
 
 struct error *planner_add_nodes(struct planner *planner) MUST_USE;
-/* An imagined cluster gains the node if it lacks it. `manifest` and `field` are to blame for a failure. */
-struct error *planner_find_node(struct planner *planner, const char *name, const json_t *manifest, const char *field,
-                                struct planner_node **ret) MUST_USE;
 /* Whether the node suits the pod's nodeSelector. Every node suits one that selects none of them. */
 bool planner_node_suits(const struct planner *planner, const struct planner_node *node, const json_t *pod_spec);
 struct error *planner_place_pods(struct planner *planner) MUST_USE;

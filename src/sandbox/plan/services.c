@@ -45,8 +45,7 @@ static void set_default(json_t *object, const char *key, const char *value)
 
 static void default_ports(const json_t *ports)
 {
-    for (size_t i = 0; i < json_array_size(ports); i++) {
-        json_t *port = json_array_get(ports, i);
+    JSON_FOR_EACH (port, ports) {
         set_default(port, "protocol", "TCP");
         if (json_integer_value(JSON_AT(port, "targetPort")) == 0 && text_is_empty(JSON_TEXT(port, "targetPort")))
             json_object_set(port, "targetPort", JSON_AT(port, "port"));

@@ -27,11 +27,10 @@ static uint64_t fingerprint_of(const json_t *value)
 
 static void default_port_protocols(const json_t *containers)
 {
-    for (size_t i = 0; i < json_array_size(containers); i++) {
-        const json_t *ports = JSON_AT(json_array_get(containers, i), "ports");
-        for (size_t j = 0; j < json_array_size(ports); j++) {
-            if (text_is_empty(JSON_TEXT(json_array_get(ports, j), "protocol")))
-                json_object_set_new(json_array_get(ports, j), "protocol", json_string("TCP"));
+    JSON_FOR_EACH (container, containers) {
+        JSON_FOR_EACH (port, JSON_AT(container, "ports")) {
+            if (text_is_empty(JSON_TEXT(port, "protocol")))
+                json_object_set_new(port, "protocol", json_string("TCP"));
         }
     }
 }
@@ -71,8 +70,8 @@ static struct error *draft_bare_pod(struct planner *planner, const json_t *manif
     bool exported = planner->imagined && (finished || json_array_size(ips) > 0 || JSON_AT(status, "podIP"));
     if (exported) {
         json_object_set_new(planner->taken_ips, JSON_TEXT(status, "podIP"), json_string("a pod"));
-        for (size_t i = 0; i < json_array_size(ips); i++)
-            json_object_set_new(planner->taken_ips, JSON_TEXT(json_array_get(ips, i), "ip"), json_string("a pod"));
+        JSON_FOR_EACH (entry, ips)
+            json_object_set_new(planner->taken_ips, JSON_TEXT(entry, "ip"), json_string("a pod"));
     }
     return draft_pod(planner, json_deep_copy(manifest), fingerprint_of(JSON_AT(manifest, "spec")),
                      (struct pod_draft){.source = manifest, .node_field = "spec.nodeName", .exported = exported});
@@ -106,11 +105,7 @@ static struct error *draft_replica(struct planner *planner, const struct workloa
     AUTO_FREE char *name = xasprintf("%s-%" PRId64, workload->kind == KIND_STATEFUL_SET ? owner : revision, index);
     json_t *pod = object_new((struct object_ref){KIND_POD, object_namespace(workload->manifest), name});
     json_object_set_new(pod, "spec", json_deep_copy(JSON_AT(workload->template, "spec")));
-    for (const char *const *key = (const char *const[]){"labels", "annotations", NULL}; *key; key++) {
-        if (JSON_AT(workload->template, "metadata", *key))
-            json_object_set_new(JSON_AT(pod, "metadata"), *key,
-                                json_deep_copy(JSON_AT(workload->template, "metadata", *key)));
-    }
+    planner_take_metadata(pod, workload->template);
     if (workload->kind == KIND_DEPLOYMENT) {
         planner_set_label(pod, "pod-template-hash", workload->hash);
         set_owner(pod, KIND_REPLICA_SET, revision, workload->fingerprint);
@@ -119,7 +114,7 @@ static struct error *draft_replica(struct planner *planner, const struct workloa
     }
     if (workload->kind == KIND_STATEFUL_SET)
         give_stable_identity(pod, workload->manifest, index);
-    if (workload->kind == KIND_JOB && strlen(owner) <= 63) {
+    if (workload->kind == KIND_JOB && strlen(owner) <= PLANNER_MAX_LABEL_VALUE) {
         planner_set_label(pod, "job-name", owner);
         planner_set_label(pod, "batch.kubernetes.io/job-name", owner);
     }
@@ -145,7 +140,9 @@ static int64_t replica_count(const struct workload *workload)
     const json_t *job = workload->kind == KIND_JOB ? spec : JSON_AT(spec, "jobTemplate", "spec");
     int64_t parallelism = number_or(JSON_AT(job, "parallelism"), 1);
     int64_t completions = number_or(JSON_AT(job, "completions"), parallelism);
-    return json_is_true(JSON_AT(spec, "suspend")) ? 0 : completions < parallelism ? completions : parallelism;
+    if (json_is_true(JSON_AT(spec, "suspend")))
+        return 0;
+    return completions < parallelism ? completions : parallelism;
 }
 
 static struct error *check_room(struct planner *planner, const json_t *manifest, int64_t count)
@@ -189,8 +186,7 @@ static json_t *find_controllers(const struct planner *planner)
     json_t *keys = json_object();
     VECTOR_FOR_EACH (manifest, &planner->manifests) {
         const json_t *owners = JSON_AT(*manifest, "metadata", "ownerReferences");
-        for (size_t i = 0; i < json_array_size(owners); i++) {
-            const json_t *owner = json_array_get(owners, i);
+        JSON_FOR_EACH (owner, owners) {
             struct object_ref ref = {.namespace = object_namespace(*manifest), .name = JSON_TEXT(owner, "name")};
             if (!json_is_true(JSON_AT(owner, "controller")) || !kind_parse(JSON_TEXT(owner, "kind"), &ref.kind))
                 continue;

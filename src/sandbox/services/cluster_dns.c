@@ -43,19 +43,19 @@ static void respond(const struct cluster_dns *server, struct slice message, enum
         return;
     const json_t *entry = kind == DNS_PLAIN_QUERY ? json_object_get(server->names, query.name) : NULL;
     struct dns_answer answer = {
-        .rcode = kind != DNS_PLAIN_QUERY ? DNS_RCODE_NOTIMP
-                 : entry                 ? DNS_RCODE_NOERROR
-                                         : DNS_RCODE_NXDOMAIN,
+        .rcode = entry ? DNS_RCODE_NOERROR : DNS_RCODE_NXDOMAIN,
         .authoritative = true,
         .ttl_seconds = TTL_SECONDS,
         .alias = json_string_value(entry),
     };
+    if (kind != DNS_PLAIN_QUERY)
+        answer.rcode = DNS_RCODE_NOTIMP;
     if (answer.alias)
         entry = json_object_get(server->names, answer.alias);
     AUTO_VECTOR VECTOR(struct ip_addr) addresses = {0};
-    for (size_t i = 0; i < json_array_size(entry); i++) {
+    JSON_FOR_EACH (text, entry) {
         struct ip_addr ip;
-        if (ip_addr_parse(slice_of_text(json_text(json_array_get(entry, i))), &ip))
+        if (ip_addr_parse(slice_of_text(json_text(text)), &ip))
             VECTOR_PUSH(&addresses, ip);
     }
     answer.addresses = addresses.items;

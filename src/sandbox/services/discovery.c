@@ -19,10 +19,11 @@ static json_t *selected_pods(const json_t *service, const json_t *pods)
 {
     const json_t *selector = JSON_AT(service, "spec", "selector");
     json_t *selected = json_array();
-    for (size_t i = 0; i < json_array_size(pods) && json_object_size(selector) > 0; i++) {
-        json_t *pod = json_array_get(pods, i);
+    if (json_object_size(selector) == 0)
+        return selected;
+    JSON_FOR_EACH (pod, pods) {
         if (text_equal(object_namespace(pod), object_namespace(service)) &&
-            labels_include(JSON_AT(pod, "metadata", "labels"), selector))
+            labels_include(object_labels(pod), selector))
             json_array_append(selected, pod);
     }
     return selected;
@@ -30,9 +31,8 @@ static json_t *selected_pods(const json_t *service, const json_t *pods)
 
 static bool find_pod_ip(const json_t *pod, int family, struct ip_addr *ret)
 {
-    const json_t *ips = JSON_AT(pod, "status", "podIPs");
-    for (size_t i = 0; i < json_array_size(ips); i++) {
-        if (ip_addr_parse(slice_of_text(JSON_TEXT(json_array_get(ips, i), "ip")), ret) && ip_addr_family(ret) == family)
+    JSON_FOR_EACH (entry, JSON_AT(pod, "status", "podIPs")) {
+        if (ip_addr_parse(slice_of_text(JSON_TEXT(entry, "ip")), ret) && ip_addr_family(ret) == family)
             return true;
     }
     return false;
@@ -40,10 +40,9 @@ static bool find_pod_ip(const json_t *pod, int family, struct ip_addr *ret)
 
 static void add_pod_ips(json_t *addresses, const json_t *service, const json_t *pod)
 {
-    const json_t *families = JSON_AT(service, "spec", "ipFamilies");
-    for (size_t i = 0; i < json_array_size(families); i++) {
+    JSON_FOR_EACH (family, JSON_AT(service, "spec", "ipFamilies")) {
         struct ip_addr ip;
-        if (find_pod_ip(pod, text_equal(json_text(json_array_get(families, i)), "IPv6") ? AF_INET6 : AF_INET, &ip))
+        if (find_pod_ip(pod, text_equal(json_text(family), "IPv6") ? AF_INET6 : AF_INET, &ip))
             json_array_append_new(addresses, json_string(ip_addr_to_text(&ip).text));
     }
 }
@@ -52,8 +51,7 @@ static void add_headless_names(json_t *names, const char *name, const json_t *se
 {
     AUTO_JSON json_t *members = selected_pods(service, pods);
     AUTO_JSON json_t *all = json_array();
-    for (size_t i = 0; i < json_array_size(members); i++) {
-        const json_t *pod = json_array_get(members, i);
+    JSON_FOR_EACH (pod, members) {
         const char *hostname = JSON_TEXT(pod, "spec", "hostname");
         add_pod_ips(all, service, pod);
         if (*hostname && text_equal(JSON_TEXT(pod, "spec", "subdomain"), object_name(service))) {
@@ -70,8 +68,8 @@ static void add_headless_names(json_t *names, const char *name, const json_t *se
 json_t *discovery_names(const json_t *services, const json_t *pods)
 {
     json_t *names = json_object();
-    for (size_t i = 0; i < json_array_size(services); i++) {
-        const json_t *service = json_array_get(services, i), *spec = JSON_AT(service, "spec");
+    JSON_FOR_EACH (service, services) {
+        const json_t *spec = JSON_AT(service, "spec");
         AUTO_FREE char *name = xasprintf("%s.%s.svc." CLUSTER_DOMAIN, object_name(service), object_namespace(service));
         if (text_equal(JSON_TEXT(spec, "type"), "ExternalName")) {
             struct slice alias = slice_of_text(JSON_TEXT(spec, "externalName"));
@@ -104,9 +102,9 @@ static int protocol_number(const char *name)
 static void add_port(struct family_rules *rules, const struct ip_addr *ip, const json_t *port, const json_t *members)
 {
     AUTO_VECTOR VECTOR(struct ip_port) endpoints = {0};
-    for (size_t i = 0; i < json_array_size(members); i++) {
-        struct ip_port endpoint = {.port = target_port(port, json_array_get(members, i))};
-        if (endpoint.port && find_pod_ip(json_array_get(members, i), ip_addr_family(ip), &endpoint.ip))
+    JSON_FOR_EACH (pod, members) {
+        struct ip_port endpoint = {.port = target_port(port, pod)};
+        if (endpoint.port && find_pod_ip(pod, ip_addr_family(ip), &endpoint.ip))
             VECTOR_PUSH(&endpoints, endpoint);
     }
     while (rules->choices.len <= endpoints.len)
@@ -123,15 +121,14 @@ static void add_port(struct family_rules *rules, const struct ip_addr *ip, const
 static void add_service(struct family_rules rules[2], const json_t *service, const json_t *pods)
 {
     AUTO_JSON json_t *members = selected_pods(service, pods);
-    const json_t *ips = JSON_AT(service, "spec", "clusterIPs"), *ports = JSON_AT(service, "spec", "ports");
-    for (size_t i = 0; i < json_array_size(ips); i++) {
+    JSON_FOR_EACH (text, JSON_AT(service, "spec", "clusterIPs")) {
         struct ip_addr ip;
-        if (!ip_addr_parse(slice_of_text(json_text(json_array_get(ips, i))), &ip))
+        if (!ip_addr_parse(slice_of_text(json_text(text)), &ip))
             continue;
         struct family_rules *family = &rules[ip_addr_family(&ip) == AF_INET6];
         buffer_printf(&family->service_ips, "%s, ", ip_addr_to_text(&ip).text);
-        for (size_t j = 0; j < json_array_size(ports); j++)
-            add_port(family, &ip, json_array_get(ports, j), members);
+        JSON_FOR_EACH (port, JSON_AT(service, "spec", "ports"))
+            add_port(family, &ip, port, members);
     }
 }
 
@@ -185,8 +182,8 @@ void discovery_write_rules(struct buffer *out, const json_t *services, const jso
         {.keyword = "ip", .endpoint_ips = json_object()},
         {.keyword = "ip6", .endpoint_ips = json_object()},
     };
-    for (size_t i = 0; i < json_array_size(services); i++)
-        add_service(rules, json_array_get(services, i), pods);
+    JSON_FOR_EACH (service, services)
+        add_service(rules, service, pods);
     buffer_add_text(out, frame);
     for (struct family_rules *family = rules; family < rules + ARRAY_LEN(rules); family++) {
         buffer_add_text(out, "table inet services {\n");

@@ -79,7 +79,7 @@ static void host_free(struct host *host)
     free(host);
 }
 
-/* Takes `directory`. Sets *ret even if it fails. The host has no network yet. */
+/* Takes the directory of `identity`. Sets *ret even if it fails. The host has no network yet. */
 static struct error *host_new(const struct cluster *cluster, struct host identity, const char *namespace,
                               const char *name, struct host **ret)
 {
@@ -97,9 +97,10 @@ static struct error *configure_stack(const struct cluster *cluster, int netns_fd
 {
     TRY(netns_set_sysctl(netns_fd, "net/ipv4/ip_forward", forwards ? "1" : "0"));
     /* A new namespace takes these from the machine. */
-    for (const char *const *links = (const char *const[]){"all", "default", NULL}; *links; links++) {
-        AUTO_FREE char *filter = xasprintf("net/ipv4/conf/%s/rp_filter", *links);
-        AUTO_FREE char *arp = xasprintf("net/ipv4/conf/%s/arp_ignore", *links);
+    static const char *const links[] = {"all", "default"};
+    for (size_t i = 0; i < ARRAY_LEN(links); i++) {
+        AUTO_FREE char *filter = xasprintf("net/ipv4/conf/%s/rp_filter", links[i]);
+        AUTO_FREE char *arp = xasprintf("net/ipv4/conf/%s/arp_ignore", links[i]);
         TRY(netns_set_sysctl(netns_fd, filter, "0"));
         TRY(netns_set_sysctl(netns_fd, arp, "0"));
     }
@@ -155,8 +156,9 @@ static struct error *add_node(struct cluster *cluster, struct netlink *router, u
     snprintf(node->name, sizeof(node->name), "node%u", number);
     struct host identity = {.node = node, .directory = xasprintf("%s/nodes/%s", cluster->directory, node->name)};
     TRY(host_new(cluster, identity, "default", node->name, &node->host));
-    for (const char *const *name = (const char *const[]){"netns", "ztunnel", NULL}; *name; name++) {
-        AUTO_FREE char *path = xasprintf("%s/run/%s", node->host->directory, *name);
+    static const char *const shared[] = {"netns", "ztunnel"};
+    for (size_t i = 0; i < ARRAY_LEN(shared); i++) {
+        AUTO_FREE char *path = xasprintf("%s/run/%s", node->host->directory, shared[i]);
         TRY(file_make_directories(path, 0755));
     }
     return connect_host(cluster, node->host, router, node->name, &node->netlink);

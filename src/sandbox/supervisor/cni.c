@@ -79,11 +79,6 @@ static struct error *enter_node(const void *context)
     return mounts_bind(run, "/var/run");
 }
 
-static void add_variable(struct text_list *variables, const char *name, const char *prefix, const char *value)
-{
-    VECTOR_PUSH(variables, xasprintf("%s=%s%s", name, prefix, value));
-}
-
 struct error *cni_call(struct cluster *cluster, struct cni_attachment *attachment, const char *plugin,
                        const char *command)
 {
@@ -93,12 +88,12 @@ struct error *cni_call(struct cluster *cluster, struct cni_attachment *attachmen
     TRY(write_config(cluster, attachment->host, input));
     AUTO_FREE char *plugin_directory = slice_dup(slice_of(plugin, (size_t)(strrchr(plugin, '/') - plugin) + 1));
     AUTO_TEXT_LIST struct text_list variables = {0};
-    add_variable(&variables, "CNI_COMMAND", "", command);
-    add_variable(&variables, "CNI_CONTAINERID", "", attachment->container_id);
-    add_variable(&variables, "CNI_NETNS", "/var/run/netns/", attachment->container_id);
-    add_variable(&variables, "CNI_IFNAME", "", "eth0");
-    add_variable(&variables, "CNI_ARGS", "", attachment->arguments);
-    add_variable(&variables, "CNI_PATH", "", plugin_directory);
+    VECTOR_PUSH(&variables, xasprintf("CNI_COMMAND=%s", command));
+    VECTOR_PUSH(&variables, xasprintf("CNI_CONTAINERID=%s", attachment->container_id));
+    VECTOR_PUSH(&variables, xasprintf("CNI_NETNS=/var/run/netns/%s", attachment->container_id));
+    VECTOR_PUSH(&variables, xstrdup("CNI_IFNAME=eth0"));
+    VECTOR_PUSH(&variables, xasprintf("CNI_ARGS=%s", attachment->arguments));
+    VECTOR_PUSH(&variables, xasprintf("CNI_PATH=%s", plugin_directory));
     const struct program program = {
         .argv = (const char *const[]){plugin, NULL},
         .variables = &variables,

@@ -154,7 +154,10 @@ static void collect_plugin(struct kubelet *kubelet, struct pod *pod)
         return;
     kubelet->plugin_calls--;
     struct error *error = cni_outcome(pod->attachment);
-    pod->state = pod->state == POD_DELETING ? POD_GONE : error ? POD_WAITING : POD_ADDED;
+    if (pod->state == POD_DELETING)
+        pod->state = POD_GONE;
+    else
+        pod->state = error ? POD_WAITING : POD_ADDED;
     note_failure(pod, error);
 }
 
@@ -235,12 +238,20 @@ static const char *awaited_enrolment(const struct kubelet *kubelet, const struct
     return text_is_empty(redirection) ? NULL : "leave the mesh";
 }
 
+/* Completes "waiting for the pod to"; NULL if it has settled. */
+static const char *awaited_of(const struct kubelet *kubelet, const struct pod *pod)
+{
+    if (!pod->planned)
+        return "go";
+    if (pod->state != POD_RUNNING)
+        return "start";
+    return pod->enrolment_checked ? NULL : awaited_enrolment(kubelet, pod);
+}
+
 bool kubelet_find_unsettled(struct kubelet *kubelet, struct buffer *out)
 {
     LIST_FOR_EACH (struct pod, pod, &kubelet->pods, link) {
-        const char *awaited = !pod->planned ? "go" : pod->state != POD_RUNNING ? "start" : NULL;
-        if (!awaited && !pod->enrolment_checked)
-            awaited = awaited_enrolment(kubelet, pod);
+        const char *awaited = awaited_of(kubelet, pod);
         pod->enrolment_checked = !awaited;
         if (!awaited)
             continue;

@@ -31,16 +31,23 @@ struct supervisor {
     bool hurried;
 };
 
-/* `node` does not matter for control. */
-static inline struct role *supervisor_role(struct supervisor *supervisor, enum role_kind kind, const struct node *node)
+#define SUPERVISOR_FOR_EACH_ROLE(each, supervisor)                                                                     \
+    for (struct role * (each) = (supervisor)->roles; (each) < (supervisor)->roles + (supervisor)->role_count; (each)++)
+
+static inline struct role *supervisor_control(struct supervisor *supervisor)
 {
-    return &supervisor->roles[kind == ROLE_CONTROL ? 0 : 2 * node->number - (kind == ROLE_AGENT)];
+    return &supervisor->roles[0];
+}
+
+static inline struct role *supervisor_agent(struct supervisor *supervisor, const struct node *node)
+{
+    return &supervisor->roles[2 * (size_t)node->number - 1];
+}
+
+static inline struct role *supervisor_proxy(struct supervisor *supervisor, const struct node *node)
+{
+    return &supervisor->roles[2 * (size_t)node->number];
 }
 
 /* Whether names and rules are as the plan and its pods now stand. */
-bool supervisor_services_are_current(const struct supervisor *supervisor);
-
-struct error *requests_listen(struct supervisor *supervisor) MUST_USE;
-/* Answers those whose wait is over. True if any still waits. */
-bool requests_step(struct supervisor *supervisor);
-void requests_close(struct supervisor *supervisor);
+bool supervisor_services_are_current(struct supervisor *supervisor);

@@ -10,6 +10,7 @@
 #include "sandbox/services/cluster_dns.h"
 #include "sandbox/services/discovery.h"
 #include "sandbox/services/port_forward.h"
+#include "sandbox/supervisor/requests/server.h"
 
 #include <signal.h>
 
@@ -20,8 +21,8 @@ enum {
     HURRY_AFTER_MS = 500, /* Then a second SIGTERM tells a proxy to stop draining. */
 };
 
-static const uint16_t control_ports[] = {15010, 15012, 15014};
-static const uint16_t proxy_ports[] = {15000, 15020, 15021};
+static const uint16_t control_ports[] = {15010, 15012, 15014}; /* xDS without TLS and with it, and monitoring. */
+static const uint16_t proxy_ports[] = {15000, 15020, 15021};   /* Admin, metrics and readiness. */
 
 /* The control plane's Service and Pod are known to DNS and the nodes, but are not among the user's objects. */
 static void add_control(const struct replica *control, json_t *services, json_t *pods)
@@ -48,7 +49,7 @@ static void publish_services(struct supervisor *supervisor)
             json_array_append(services, object);
     }
     kubelet_list_running(supervisor->kubelet, pods);
-    supervisor->published_control = supervisor->roles[0].serving;
+    supervisor->published_control = supervisor_control(supervisor)->serving;
     if (supervisor->published_control)
         add_control(supervisor->published_control, services, pods);
     cluster_dns_set_names(supervisor->dns, discovery_names(services, pods));
@@ -58,12 +59,12 @@ static void publish_services(struct supervisor *supervisor)
     supervisor->services_stale = false;
 }
 
-static bool services_need_publishing(const struct supervisor *supervisor)
+static bool services_need_publishing(struct supervisor *supervisor)
 {
-    return supervisor->services_stale || supervisor->published_control != supervisor->roles[0].serving;
+    return supervisor->services_stale || supervisor->published_control != supervisor_control(supervisor)->serving;
 }
 
-bool supervisor_services_are_current(const struct supervisor *supervisor)
+bool supervisor_services_are_current(struct supervisor *supervisor)
 {
     return !services_need_publishing(supervisor) && !service_rules_are_loading(supervisor->rules);
 }
@@ -72,38 +73,43 @@ bool supervisor_services_are_current(const struct supervisor *supervisor)
 static bool may_start_first(struct supervisor *supervisor, const struct role *role)
 {
     return role->kind != ROLE_PROXY ||
-           (role_is_ready(&supervisor->roles[0]) &&
-            role_is_ready(supervisor_role(supervisor, ROLE_AGENT, role->node)) &&
+           (role_is_ready(supervisor_control(supervisor)) && role_is_ready(supervisor_agent(supervisor, role->node)) &&
             supervisor_services_are_current(supervisor) && replica_root_exists(&supervisor->cluster));
+}
+
+/* An agent or a proxy of this node has just become ready. */
+static void note_ready(struct supervisor *supervisor, const struct role *role)
+{
+    struct replica *proxy = supervisor_proxy(supervisor, role->node)->serving;
+    if (!proxy)
+        return;
+    kubelet_open_node(supervisor->kubelet, role->node, supervisor_agent(supervisor, role->node)->serving->binary);
+    if (role->kind == ROLE_AGENT)
+        proxy->ready = false; /* Until it has connected to the new agent. */
 }
 
 /* True if any is still on its way. */
 static bool step_roles(struct supervisor *supervisor)
 {
     bool busy = false;
-    for (struct role *role = supervisor->roles; role < supervisor->roles + supervisor->role_count; role++) {
+    SUPERVISOR_FOR_EACH_ROLE (role, supervisor) {
         if (!role->serving && !role->failure && may_start_first(supervisor, role))
             role_roll_out(role, role->kind == ROLE_PROXY ? supervisor->options.proxy : supervisor->options.lateen);
         bool was_ready = role_is_ready(role);
         role_step(role, role->kind != ROLE_CONTROL || supervisor_services_are_current(supervisor));
-        if (role->kind != ROLE_CONTROL && !was_ready && role_is_ready(role)) {
-            const struct replica *agent = supervisor_role(supervisor, ROLE_AGENT, role->node)->serving;
-            struct replica *proxy = supervisor_role(supervisor, ROLE_PROXY, role->node)->serving;
-            if (proxy)
-                kubelet_open_node(supervisor->kubelet, role->node, agent->binary);
-            if (proxy && role->kind == ROLE_AGENT)
-                proxy->ready = false; /* Until it has connected to the new agent. */
-        }
+        if (role->kind != ROLE_CONTROL && !was_ready && role_is_ready(role))
+            note_ready(supervisor, role);
         busy = busy || !role_is_ready(role) || role_is_rolling(role);
     }
     return busy;
 }
 
-static bool signal_roles(struct supervisor *supervisor, int signal_number, bool proxies_only)
+/* False if none has a process. */
+static bool signal_roles(struct supervisor *supervisor, int signal_number)
 {
     bool any = false;
-    for (struct role *role = supervisor->roles; role < supervisor->roles + supervisor->role_count; role++) {
-        if ((!proxies_only || role->kind == ROLE_PROXY) && role_signal(role, signal_number))
+    SUPERVISOR_FOR_EACH_ROLE (role, supervisor) {
+        if (role_signal(role, signal_number))
             any = true;
     }
     return any;
@@ -114,9 +120,12 @@ static void step_stopping(struct supervisor *supervisor)
     int64_t elapsed_ms = clock_monotonic_ms() - supervisor->stop_at_ms;
     if (!supervisor->hurried && elapsed_ms > HURRY_AFTER_MS) {
         supervisor->hurried = true;
-        signal_roles(supervisor, SIGTERM, true);
+        SUPERVISOR_FOR_EACH_ROLE (role, supervisor) {
+            if (role->kind == ROLE_PROXY)
+                role_signal(role, SIGTERM);
+        }
     }
-    if (!signal_roles(supervisor, 0, false) || elapsed_ms > SUPERVISOR_STOP_LIMIT_MS)
+    if (!signal_roles(supervisor, 0) || elapsed_ms > SUPERVISOR_STOP_LIMIT_MS)
         loop_stop(supervisor->cluster.loop);
 }
 
@@ -132,8 +141,8 @@ static bool step_running(struct supervisor *supervisor)
     /* By the wall clock, since tokens expire during a suspend. */
     if (llabs(clock_wall_ms() - supervisor->maintained_ms) >= MAINTAIN_EVERY_MS) {
         supervisor->maintained_ms = clock_wall_ms();
-        for (size_t i = 0; i < supervisor->role_count; i++)
-            role_maintain(&supervisor->roles[i]);
+        SUPERVISOR_FOR_EACH_ROLE (role, supervisor)
+            role_maintain(role);
     }
     bool waiting = requests_step(supervisor);
     return busy || waiting || kubelet_is_busy(supervisor->kubelet) || !supervisor_services_are_current(supervisor);
@@ -167,8 +176,8 @@ static void on_stop_signal(void *context)
     supervisor->stop_at_ms = clock_monotonic_ms();
     requests_close(supervisor);
     kubelet_kill_programs(supervisor->kubelet);
-    signal_roles(supervisor, SIGTERM, false);
-    signal_roles(supervisor, SIGCONT, false);
+    signal_roles(supervisor, SIGTERM);
+    signal_roles(supervisor, SIGCONT);
     timer_start(supervisor->tick, 0);
 }
 
@@ -245,8 +254,8 @@ void supervisor_free(struct supervisor *supervisor)
     VECTOR_DONE(&supervisor->forwards);
     service_rules_free(supervisor->rules);
     cluster_dns_free(supervisor->dns);
-    for (size_t i = 0; i < supervisor->role_count; i++)
-        role_done(&supervisor->roles[i]);
+    SUPERVISOR_FOR_EACH_ROLE (role, supervisor)
+        role_done(role);
     kubelet_free(supervisor->kubelet);
     objects_done(&supervisor->objects);
     event_free(supervisor->child_ended);
