@@ -8,6 +8,7 @@ base_sources = files(
   'environment.c',
   'error.c',
   'file.c',
+  'file_tree.c',
   'groups.c',
   'hash.c',
   'json.c',

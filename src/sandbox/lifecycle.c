@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/file_tree.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "sandbox/channel.h"
@@ -189,10 +190,10 @@ struct error *sandbox_start(const struct sandbox_options *options)
     if (sandbox_supervisor_pid(directory) >= 0)
         return error_new(EEXIST, "the sandbox is already running; change it with 'lateen sandbox apply', "
                                  "or end it with 'lateen sandbox down'");
-    TRY(clear(directory, empty_tree));
+    TRY(clear(directory, file_tree_empty));
     struct error *error = launch_and_wait(options, directory);
     if (error)
-        error_free(clear(directory, remove_tree));
+        error_free(clear(directory, file_tree_remove));
     return error;
 }
 
@@ -231,5 +232,5 @@ struct error *sandbox_end(bool *ret_found)
         *ret_found = access(directory, F_OK) == 0;
     TRY(sandbox_claim(directory, &claim));
     TRY(end_supervisor(directory));
-    return clear(directory, remove_tree);
+    return clear(directory, file_tree_remove);
 }

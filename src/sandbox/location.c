@@ -4,15 +4,13 @@
 #include "base/text.h"
 
 #include <fcntl.h>
-#include <ftw.h>
-#include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 #define SUPERVISOR_LOCK "supervisor.lock"
 
-enum { MAX_NAME_LEN = 128, TREE_DESCRIPTORS = 16 };
+enum { MAX_NAME_LEN = 128 };
 
 static const char *sandbox_name(void)
 {
@@ -109,22 +107,4 @@ pid_t sandbox_supervisor_pid(const char *directory)
 char *sandbox_log_path(const char *directory, const char *role, const char *node)
 {
     return xasprintf("%s/" SANDBOX_LOGS "/%s%s%s.log", directory, role, node ? "-" : "", text_or(node, ""));
-}
-
-static int remove_entry(const char *path, const struct stat *status UNUSED, int type UNUSED, struct FTW *place)
-{
-    return place->level > 0 && remove(path) < 0 && errno != ENOENT ? -1 : 0;
-}
-
-struct error *empty_tree(const char *path)
-{
-    if (nftw(path, remove_entry, TREE_DESCRIPTORS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0 && errno != ENOENT)
-        return error_from_errno(errno, "empty %s", path);
-    return NULL;
-}
-
-struct error *remove_tree(const char *path)
-{
-    TRY(empty_tree(path));
-    return remove(path) < 0 && errno != ENOENT ? error_from_errno(errno, "remove %s", path) : NULL;
 }

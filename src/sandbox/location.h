@@ -29,8 +29,3 @@ pid_t sandbox_supervisor_pid(const char *directory);
 
 /* The log of "control", or of a role on a node. The caller frees it. */
 char *sandbox_log_path(const char *directory, const char *role, const char *node) ALLOCATES;
-
-/* Removes a file or a tree, following no link and crossing no mount. What is not there is a success. */
-struct error *remove_tree(const char *path) MUST_USE;
-/* The same, but for the directory itself. */
-struct error *empty_tree(const char *path) MUST_USE;

@@ -2,8 +2,8 @@
 
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/file_tree.h"
 #include "cli/install/chart.h"
-#include "sandbox/location.h"
 
 #include <signal.h>
 #include <spawn.h>
@@ -18,7 +18,7 @@ struct words VECTOR_BODY(const char *);
 void helm_done(struct helm *helm)
 {
     if (helm->chart)
-        error_free(remove_tree(helm->chart));
+        error_free(file_tree_remove(helm->chart));
     free(helm->chart);
 }
 

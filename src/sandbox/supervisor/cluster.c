@@ -2,9 +2,9 @@
 
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/file_tree.h"
 #include "base/log.h"
 #include "net/kernel/netns.h"
-#include "sandbox/location.h"
 #include "sandbox/mounts.h"
 #include "sandbox/plan/layout.h"
 
@@ -237,6 +237,6 @@ void cluster_remove_pod(struct cluster *cluster, struct host *host)
         struct route route = {.destination = single(host_ip(host, layout_family(i)))};
         log_failure(LOG_LEVEL_WARN, "sandbox", netlink_delete_route(host->node->netlink, &route));
     }
-    log_failure(LOG_LEVEL_WARN, "sandbox", remove_tree(host->directory));
+    log_failure(LOG_LEVEL_WARN, "sandbox", file_tree_remove(host->directory));
     host_free(host);
 }
