@@ -140,14 +140,15 @@ class Pod(Network):
         self.uid = manifest["metadata"]["uid"]
         self.ips = {socket.AF_INET: f"10.77.{number}.2", socket.AF_INET6: f"fd77:{number}::2"}
         self.ip = self.ips[socket.AF_INET]
+        self.gateway = f"10.77.{number}.1"  # The node's address on its link.
         no_dad = "echo 0 > /proc/sys/net/ipv6/conf/default/accept_dad"
         for side in node, self:
             side.exec("sh", "-c", no_dad)
         link = f"veth{number}"
         node.ip_batch(f"link add {link} up type veth peer name eth0 netns {self.pid}",
-                      f"address add 10.77.{number}.1/24 dev {link}", f"address add fd77:{number}::1/64 dev {link}")
+                      f"address add {self.gateway}/24 dev {link}", f"address add fd77:{number}::1/64 dev {link}")
         self.ip_batch("link set lo up", "link set eth0 up", f"address add {self.ip}/24 dev eth0",
-                      f"address add fd77:{number}::2/64 dev eth0", f"route add default via 10.77.{number}.1",
+                      f"address add fd77:{number}::2/64 dev eth0", f"route add default via {self.gateway}",
                       f"route add default via fd77:{number}::1")
 
     def cni(self, command, uid=None, **variables):
@@ -224,7 +225,7 @@ class Pod(Network):
 def is_captured(pod):
     """Whether a connection from the pod reaches the proxy's port rather than its destination."""
     with pod.proxy_listener(15001) as captured, pod.node.listen(ip="::") as direct:
-        with pod.connect(pod.ip.removesuffix("2") + "1", port_of(direct)) as client, accept(captured, direct) as end:
+        with pod.connect(pod.gateway, port_of(direct)) as client, accept(captured, direct) as end:
             abort(client)
             return port_of(end) == 15001
 
@@ -234,7 +235,7 @@ def never_bypassed(pod):
     """The pod keeps connecting to a port that is closed, unless the connection is captured."""
     def connect():
         while not ended.wait(0.002):
-            with pod.connect(pod.ip.removesuffix("2") + "1", 9) as client, accept(captured):
+            with pod.connect(pod.gateway, 9) as client, accept(captured):
                 abort(client)
 
     ended = threading.Event()

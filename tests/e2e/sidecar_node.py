@@ -95,7 +95,7 @@ class SidecarNode(Node):
             self.store.put({"apiVersion": "v1", "kind": "ServiceAccount",
                             "metadata": {"namespace": "default", "name": account}})
         token = lateen(self.store.root, "token", "default", pod.name, "istio-ca", program=LATEEN.parent / "store-tool")
-        control = pod.ip.removesuffix("2") + "1:15012"
+        control = f"{pod.gateway}:15012"
         variables = {"POD_NAMESPACE": "default", "POD_NAME": pod.name, "SERVICE_ACCOUNT": account,
                      "NODE_NAME": "node1", "INSTANCE_IP": pod.ip, "AUTH_TOKEN": token.stdout,
                      **{f"{part}_ADDRESS": control for part in ("XDS", "CA")},

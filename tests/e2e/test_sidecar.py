@@ -91,7 +91,7 @@ def test_dns_is_captured_on_request(sidecars):
     sidecars.apply(service_entry("db", "db.example.com", 80, addresses=["240.1.1.1"], resolution="STATIC"))
     sidecars.await_knowledge(pod, "db.example.com")
     sock = pod.open_socket(V4, socket.SOCK_DGRAM)
-    sock.sendto(dns.message.make_query("db.example.com", "A").to_wire(), (pod.ip.removesuffix("2") + "1", 53))
+    sock.sendto(dns.message.make_query("db.example.com", "A").to_wire(), (pod.gateway, 53))
     assert "240.1.1.1" in dns.message.from_wire(sock.recv(512)).to_text()
 
 

@@ -14,10 +14,6 @@ IN_A_POD = "env", "KUBERNETES_SERVICE_HOST=unused"
 REPAIRS = "istio_cni_repair_pods_repaired_total"
 
 
-def gateway_of(pod):
-    return pod.ip.removesuffix("2") + "1"
-
-
 def arrives_at(client, server, ip, port, proxy_host, proxy_port):
     with proxy_host.listen(proxy_port, "::") as proxy, server.listen(port, "::") as application:
         with client.connect(ip, port) as near, accept(proxy, application) as far:
@@ -28,7 +24,7 @@ def arrives_at(client, server, ip, port, proxy_host, proxy_port):
 def captured_ports(pod):
     """Of ports 80 and 90, inbound and outbound."""
     return ([port for port in (80, 90) if arrives_at(pod.node, pod, pod.ip, port, pod, 15006) != port],
-            [port for port in (80, 90) if arrives_at(pod, pod.node, gateway_of(pod), port, pod, 15001) != port])
+            [port for port in (80, 90) if arrives_at(pod, pod.node, pod.gateway, port, pod, 15001) != port])
 
 
 def capture(pod, *settings, **options):
@@ -72,15 +68,15 @@ def test_before_the_proxy_runs_only_what_is_excluded_connects(sidecars):
     pod = sidecars.new_injected_pod({TRAFFIC + "excludeOutboundPorts": "90"}).start()
     with sidecars.listen(80), sidecars.listen(90) as excluded:
         with pytest.raises(ConnectionRefusedError):
-            pod.connect(gateway_of(pod), 80)
-        with pod.connect(gateway_of(pod), 90) as near, accept(excluded):
+            pod.connect(pod.gateway, 80)
+        with pod.connect(pod.gateway, 90) as near, accept(excluded):
             abort(near)
 
 
 def test_what_escapes_the_redirection_is_refused(sidecars):
     pod = sidecars.new_injected_pod().start()
     pod.exec("nft", "flush chain inet lateen_sidecar inbound; flush chain inet lateen_sidecar outbound")
-    for client, server, ip in (sidecars, pod, pod.ip), (pod, sidecars, gateway_of(pod)):
+    for client, server, ip in (sidecars, pod, pod.ip), (pod, sidecars, pod.gateway):
         with server.listen(80), pytest.raises(ConnectionRefusedError):
             client.connect(ip, 80)
 
@@ -135,7 +131,7 @@ def test_a_pod_in_an_ambient_namespace_is_captured_once(sidecars):
 def bypasses(pod, uid, gid):
     with pod.listen(15001, "::") as proxy, pod.node.listen(80) as server:
         subprocess.run([*pod.prefix, "setpriv", f"--reuid={uid}", f"--regid={gid}", "--clear-groups", "/bin/bash",
-                        "-c", f"exec 3<>/dev/tcp/{gateway_of(pod)}/80"], check=True, cwd="/")
+                        "-c", f"exec 3<>/dev/tcp/{pod.gateway}/80"], check=True, cwd="/")
         with accept(proxy, server) as far:
             return port_of(far) == 80
 
