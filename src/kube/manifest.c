@@ -97,8 +97,7 @@ static void remove_nulls(json_t *value)
     const char *key;
     json_t *member;
     void *next;
-    json_object_foreach_safe(value, next, key, member)
-    {
+    json_object_foreach_safe (value, next, key, member) {
         if (json_is_null(member))
             json_object_del(value, key);
         else
