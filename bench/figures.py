@@ -14,6 +14,8 @@ import time
 from pathlib import Path
 from typing import Callable, NamedTuple, Sequence, TypeVar
 
+from harness import wait_until
+
 OURS = "lateen"  # The build that is held to the targets.
 ISTIO = "istio"
 BASELINE = "direct"
@@ -93,3 +95,8 @@ def in_turn(subjects: Sequence[T], round_index: int) -> list[T]:
 def process_cpu_seconds(pid: int) -> float:
     """User and system time of all its threads, from the clock that clock_getcpuclockid(3) would name."""
     return time.clock_gettime(~pid << 3 | 2)
+
+
+def only_child(pid: int) -> int:
+    path = Path(f"/proc/{pid}/task/{pid}/children")
+    return int(wait_until(lambda: path.read_text(encoding="ascii"), f"the child of process {pid}"))

@@ -10,7 +10,7 @@ from footprint import check_that_proxy_holds, memory_at_rest, replace_control, s
 from harness import Sandbox
 from measures import CONNECTIONS, CpuMeter, ask, requests, set_up_tcp, visiting
 from scale.directory import Directory
-from scale.growth import BASE, FACTOR, FLAT, LINEAR
+from scale.growth import BASE, FACTOR, FLAT, LINEAR, round_of, with_growths
 from scale.population import REPLICAS, Object, Population
 from streaming import start_echo
 from subjects import meshed
@@ -29,8 +29,7 @@ COSTS = {
 }
 GROWTHS = {(cost, case): FLAT if figure.unit == "us" else LINEAR
            for case in ("workloads", "policies", "connections") for cost, figure in COSTS.items()}
-FIGURES = {**COSTS, **{f"{cost}_by_{case}": Figure(f"{COSTS[cost].title}, at ten times the {case}", "times", target)
-                       for (cost, case), target in GROWTHS.items()}}
+FIGURES = with_growths(COSTS, GROWTHS)
 
 
 class Case(NamedTuple):
@@ -102,7 +101,5 @@ def run(settings: Settings) -> list[Round]:
                 with contextlib.ExitStack() as one:
                     one.callback((sandbox := Sandbox(settings.builds[OURS])).down)
                     costs[name] = measure(sandbox, settings, cases[name])
-            growths = {f"{cost}_by_{case}": costs[case][cost] / costs[BASE][cost] for cost, case in GROWTHS}
-            rounds.append({**{name if name == BASE else f"{name} x{FACTOR}": costs[name] for name in cases},
-                           OURS: growths})
+            rounds.append(round_of({name: costs[name] for name in cases}, GROWTHS))
     return rounds

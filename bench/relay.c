@@ -4,8 +4,8 @@
 #include "base/address.h"
 #include "base/memory.h"
 #include "base/thread.h"
+#include "bench/must.h"
 
-#include <err.h>
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -16,13 +16,6 @@ struct pair {
     int fds[2];
     bool ended[2];
 };
-
-static int must(int result, const char *what)
-{
-    if (result < 0)
-        err(1, "%s", what);
-    return result;
-}
 
 /* The low bit of the pointer says which side. */
 static void watch(int epoll_fd, struct pair *pair, unsigned side)
@@ -82,9 +75,7 @@ int main(int argc, char **argv)
     for (uint64_t i = 0; i < workers; i++) {
         must(pipe(pipes[i]), "make a pipe");
         pthread_t thread;
-        struct error *error = thread_start(&thread, "worker", work, pipes[i]);
-        if (error)
-            errx(1, "%s", error->text);
+        must_succeed(thread_start(&thread, "worker", work, pipes[i]));
     }
 
     union socket_address address;

@@ -12,7 +12,7 @@ from typing import Callable
 
 import pki
 import streaming
-from figures import BASELINE, Settings, istio_program
+from figures import BASELINE, Settings, istio_program, only_child
 from harness import BUILD, Host, Pod, Sandbox, wait_until
 from manifests import OUTSIDE, peer_authentication, pod
 
@@ -59,10 +59,6 @@ def meshed(sandbox: Sandbox, workers: int, proxy: Path | None = None, nodes: int
     return Route(sandbox.pod("client"), server, server.ip, proxies(), None if proxy else restart, tunnelled=True)
 
 
-def child_of(parent: int) -> int:
-    return int(Path(f"/proc/{parent}/task/{parent}/children").read_text(encoding="ascii"))
-
-
 def relayed(sandbox: Sandbox, workers: int) -> Route:
     route = direct(sandbox, workers)
     for port in PORTS:
@@ -70,7 +66,7 @@ def relayed(sandbox: Sandbox, workers: int) -> Route:
         for host, own, target in (route.server, between, local), (route.client, local, between):
             parent = host.spawn(BUILD / "bench/lateen-relay", own, target, workers).pid
             wait_for_listener(host, int(own.partition(":")[2]))
-            route.proxies.append(child_of(parent))
+            route.proxies.append(only_child(parent))
     route.host = "127.0.0.1"
     return route
 
@@ -126,7 +122,7 @@ def start_haproxy(host: Host, configuration: str, credentials: pki.Credentials, 
             Path(directory, name).write_text(text, encoding="utf-8")
         parent = host.spawn("haproxy", "-db", "-C", directory, "-f", "haproxy.cfg").pid
         wait_for_listener(host, port)
-    return child_of(parent)
+    return only_child(parent)
 
 
 def set_up_routes(stack: contextlib.ExitStack, settings: Settings) -> dict[str, Route]:

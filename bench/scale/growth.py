@@ -4,6 +4,7 @@ import itertools
 import tempfile
 import time
 from pathlib import Path
+from typing import Iterable
 
 from figures import OURS, Figure, Figures, Round, Settings, Target, in_turn, process_cpu_seconds, progress
 from harness import wait_until
@@ -19,6 +20,12 @@ ROOTS_KEY = f"configmaps/{SYSTEM}/istio-ca-root-cert"
 RESET_PEAK = "5"  # See proc(5).
 LINEAR, FLAT = Target(FACTOR * 1.2, rival=None), Target(1.5, rival=None)
 
+
+def with_growths(costs: dict[str, Figure], growths: dict[tuple[str, str], Target]) -> dict[str, Figure]:
+    return {**costs, **{f"{cost}_by_{case}": Figure(f"{costs[cost].title}, at ten times the {case}", "times", target)
+                        for (cost, case), target in growths.items()}}
+
+
 COSTS = {
     "start_cpu": Figure("CPU until ready", "s"),
     "memory": Figure("Memory", "MiB"),
@@ -32,8 +39,13 @@ COSTS = {
 # Every client must be written to, so the cost of a change does grow with their number.
 GROWTHS = {(cost, case): FLAT if "change" in cost and case != "clients" else LINEAR
            for case in ("pods", "policies", "clients") for cost in COSTS if cost != "sync_size"}
-FIGURES = {**COSTS, **{f"{cost}_by_{case}": Figure(f"{COSTS[cost].title}, at ten times the {case}", "times", target)
-                       for (cost, case), target in GROWTHS.items()}}
+FIGURES = with_growths(COSTS, GROWTHS)
+
+
+def round_of(costs: Round, growths: Iterable[tuple[str, str]]) -> Round:
+    """Each case as a subject, and how each cost has grown from the base."""
+    cases = {name if name == BASE else f"{name} x{FACTOR}": figures for name, figures in costs.items()}
+    return {**cases, OURS: {f"{cost}_by_{case}": costs[case][cost] / costs[BASE][cost] for cost, case in growths}}
 
 
 class Case:
@@ -99,7 +111,5 @@ def run(settings: Settings) -> list[Round]:
         for index in range(count := settings.rounds(3)):
             progress(f"round {index + 1} of {count}")
             costs = {name: cases[name].measure(program) for name in in_turn(list(cases), index)}
-            growths = {f"{cost}_by_{case}": costs[case][cost] / costs[BASE][cost] for cost, case in GROWTHS}
-            rounds.append({**{name if name == BASE else f"{name} x{FACTOR}": costs[name] for name in cases},
-                           OURS: growths})
+            rounds.append(round_of({name: costs[name] for name in cases}, GROWTHS))
     return rounds

@@ -8,6 +8,7 @@ import uuid
 from pathlib import Path
 from typing import Any, Iterator
 
+from figures import only_child
 from harness import wait_until
 from scale.api_server import HOST, PORT, SUBNET, ApiServer
 from scale.charts import Container
@@ -19,11 +20,6 @@ ACCOUNT_DIRECTORY = "/run/secrets/kubernetes.io/serviceaccount"
 START_PATIENCE = 300
 REST_SECONDS = 3  # Before memory is read.
 ASK = "exec 3<>/dev/tcp/127.0.0.1/$0 && printf 'GET %s HTTP/1.0\r\n\r\n' $1 >&3 && head -n 1 <&3"
-
-
-def only_child(pid: int) -> int:
-    path = Path(f"/proc/{pid}/task/{pid}/children")
-    return int(wait_until(lambda: path.read_text(encoding="ascii"), f"the child of process {pid}"))
 
 
 def memory_mib(pid: int, field: str = "VmRSS") -> float:

@@ -8,15 +8,16 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/map.h"
+#include "base/message.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "bench/must.h"
 #include "mesh/codec.h"
 #include "mesh/struct_codec.h"
 #include "net/grpc/client.h"
 #include "net/loop.h"
 #include "proto/xds.pb-c.h"
 
-#include <err.h>
 #include <stdio.h>
 #include <time.h>
 #include <unistd.h>
@@ -49,16 +50,11 @@ struct arrival {
     size_t count;
 };
 
-static void must(struct error *error)
-{
-    if (error)
-        errx(1, "%s", error->text);
-}
-
 static void send_request(struct subscriber *subscriber, const Xds__DeltaRequest *request)
 {
-    AUTO_FREE uint8_t *bytes = xmalloc(xds__delta_request__get_packed_size(request));
-    grpc_call_send(subscriber->call, slice_of(bytes, xds__delta_request__pack(request, bytes)));
+    AUTO_BUFFER struct buffer bytes = {0};
+    message_add_packed(&bytes, &request->base);
+    grpc_call_send(subscriber->call, buffer_slice(&bytes));
 }
 
 static void note_arrival(struct crowd *crowd, const char *name)
@@ -141,7 +137,7 @@ static void subscribe(struct subscriber *subscriber, size_t number, struct slice
     AUTO_JSON json_t *fields = json_pack("{s:s, s:s, s:s, s:s, s:s}", "NAME", pod, "NAMESPACE", "istio-system",
                                          "NODE_NAME", node_name, "CLUSTER_ID", "Kubernetes", "ISTIO_VERSION", "1.30.3");
     AUTO_BUFFER struct buffer metadata = {0};
-    must(struct_encode(fields, &metadata));
+    must_succeed(struct_encode(fields, &metadata));
     Xds__Node node = XDS__NODE__INIT;
     node.id = id;
     node.metadata = (ProtobufCBinaryData){metadata.len, metadata.data};
@@ -167,8 +163,8 @@ int main(int argc, char **argv)
     if (argc != 4 + is_on_demand || !slice_parse_uint(slice_of_text(argv[1]), UINT16_MAX, &port))
         errx(2, "%s", usage);
     AUTO_BUFFER struct buffer tokens = {0};
-    must(file_read(argv[3], MAX_TOKENS_BYTES, &tokens));
-    must(process_raise_file_limit());
+    must_succeed(file_read(argv[3], MAX_TOKENS_BYTES, &tokens));
+    must_succeed(process_raise_file_limit());
     setlinebuf(stdout);
     struct crowd crowd = {
         .loop = loop_new(),

@@ -1,4 +1,4 @@
-"""Many connections that stream numbered bytes while short ones come and go: the `stream` load of bench/load.c."""
+"""Many connections that stream numbered bytes while short ones come and go: the `stream` load of bench/load."""
 
 import contextlib
 import json
