@@ -10,7 +10,7 @@ static struct planner_node *add_node(struct planner *planner, const char *name)
     struct planner_node *node = NEW(struct planner_node);
     node->number = (uint32_t)planner->nodes.len + 1;
     node->object = planner_add(planner, object_new((struct object_ref){.kind = KIND_NODE, .name = name}));
-    if (strlen(name) <= PLANNER_MAX_LABEL_VALUE)
+    if (strlen(name) <= MAX_LABEL_LEN)
         planner_set_label(node->object, "kubernetes.io/hostname", name);
     planner_set_label(node->object, "kubernetes.io/os", "linux");
     json_t *ranges = json_array(), *addresses = json_array();

@@ -4,7 +4,7 @@
 #include "base/address.h"
 #include "sandbox/plan/plan.h"
 
-enum { PLANNER_MAX_LABEL_VALUE = 63 };
+enum { MAX_LABEL_LEN = 63 }; /* Kubernetes' own, for a value. */
 
 struct planner_node {
     json_t *object;

@@ -114,7 +114,7 @@ static struct error *draft_replica(struct planner *planner, const struct workloa
     }
     if (workload->kind == KIND_STATEFUL_SET)
         give_stable_identity(pod, workload->manifest, index);
-    if (workload->kind == KIND_JOB && strlen(owner) <= PLANNER_MAX_LABEL_VALUE) {
+    if (workload->kind == KIND_JOB && strlen(owner) <= MAX_LABEL_LEN) {
         planner_set_label(pod, "job-name", owner);
         planner_set_label(pod, "batch.kubernetes.io/job-name", owner);
     }
