@@ -168,37 +168,6 @@ def test_a_replica_that_starts_while_cacerts_is_missing_brings_in_no_other_root(
         assert chain_from(control)[1:] == [plugged.certificate, plugged.root]
 
 
-@pytest.mark.parametrize("remedy", ["restore", "force"])
-def test_a_replica_that_starts_does_not_take_a_signer_that_was_refused(store, capfd, remedy):
-    good, stranger = Authority(parent=Authority()), Authority(parent=Authority())
-    store.put(good.cacerts())
-    with Control(store) as running:
-        wait_until(store.published_roots, "the roots")
-        store.put(stranger.cacerts(roots=good.root + stranger.root))
-        wait_for_refusal(running)
-    with contextlib.closing(Control(store)) as control:
-        control.wait_until_waiting_for("the CA")
-        wait_for_refusal(control)
-        assert "do not trust the signer in cacerts" in capfd.readouterr().err
-        assert store.published_roots() == good.root
-        if remedy == "restore":
-            store.put(good.cacerts())
-        else:
-            store.delete(store.get("ConfigMap", "istio-ca-root-cert"))
-        wait_until(lambda: control.http("/ready")[0] == 200 and store.published_roots(), "readiness")
-        assert chain_from(control)[1] == (good if remedy == "restore" else stranger).certificate
-
-
-def test_a_replica_that_starts_takes_a_new_signer_under_the_published_root(store):
-    root = Authority()
-    store.put(Authority(parent=root).cacerts())
-    with Control(store):
-        wait_until(store.published_roots, "the roots")
-    store.put((signer := Authority(parent=root)).cacerts())
-    with Control(store) as control:
-        assert chain_from(control)[1] == signer.certificate
-
-
 def test_a_lost_root_is_replaced_once_its_config_map_is_deleted_too(store):
     lost = Authority()
     store.put(lost.secret())

@@ -197,35 +197,25 @@ bool authority_shares_root_key(const struct authority *authority, const x509_lis
 }
 
 /* Tries it out, as a proxy would: that also covers path lengths, and roots that were issued again. */
-static struct error *check_trust(const struct authority *issuer, x509_list *roots, int64_t now_ms)
+static struct error *check_trust(const struct authority *issuer, const struct authority *verifier, int64_t now_ms)
 {
     AUTO(EVP_PKEY_free) EVP_PKEY *key = NULL;
     AUTO(X509_free) X509 *leaf = NULL;
     TRY(x509_key_generate(&key));
     TRY(authority_issue(issuer, (struct x509_profile){.organization = "trial"}, key, now_ms, MINUTES(1), &leaf));
-    return x509_verify(leaf, issuer->chain, roots);
+    return x509_verify(leaf, issuer->chain, verifier->roots);
 }
 
 struct error *authority_check_successor(const struct authority *current, const struct authority *next, int64_t now_ms)
 {
-    TRY(error_wrap(check_trust(next, next->roots, now_ms), "it cannot issue a valid certificate"));
-    AUTO_ERROR struct error *lapse = current ? check_trust(current, current->roots, now_ms) : NULL;
+    TRY(error_wrap(check_trust(next, next, now_ms), "it cannot issue a valid certificate"));
+    AUTO_ERROR struct error *lapse = current ? check_trust(current, current, now_ms) : NULL;
     if (!current || lapse) /* There is no connection to lose. */
         return NULL;
-    TRY(error_wrap(check_trust(next, current->roots, now_ms),
+    TRY(error_wrap(check_trust(next, current, now_ms),
                    "the roots in use do not trust its signer; add the new root beside the old one first"));
-    return error_wrap(check_trust(current, next->roots, now_ms),
+    return error_wrap(check_trust(current, next, now_ms),
                       "its roots do not trust the signer in use; keep the old root until the signer has changed");
-}
-
-bool authority_is_foreign_to(const struct authority *authority, x509_list *roots, int64_t now_ms)
-{
-    bool has_live_root = false;
-    for (int i = 0; i < sk_X509_num(roots); i++)
-        has_live_root |= now_ms < x509_not_after_ms(sk_X509_value(roots, i));
-    AUTO_ERROR struct error *own_fault = check_trust(authority, authority->roots, now_ms);
-    AUTO_ERROR struct error *distrust = check_trust(authority, roots, now_ms);
-    return has_live_root && !own_fault && distrust;
 }
 
 bool authority_needs_renewal(const struct authority *authority, int64_t now_ms)

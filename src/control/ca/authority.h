@@ -32,9 +32,6 @@ bool authority_shares_root_key(const struct authority *authority, const x509_lis
  * Dates are checked against the clock. */
 struct error *authority_check_successor(const struct authority *current, const struct authority *next, int64_t now_ms)
     MUST_USE;
-/* Whether it works, but those who hold `roots` would refuse its certificates. If all of those have expired, nobody has
- * a connection to lose, and it is not foreign. */
-bool authority_is_foreign_to(const struct authority *authority, x509_list *roots, int64_t now_ms);
 
 /* Whether the signer is self-signed, and in the last fifth of its life or past it. */
 bool authority_needs_renewal(const struct authority *authority, int64_t now_ms);

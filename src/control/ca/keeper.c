@@ -140,67 +140,28 @@ static void note_outcome(struct keeper *keeper, struct object_ref secret, struct
         note_refusal(keeper, error);
 }
 
-/* What the proxies trust, or NULL if that is not known. The caller frees it. */
-static x509_list *published_roots(const struct keeper *keeper)
-{
-    x509_list *roots = NULL;
-    const char *pem = JSON_TEXT(kept_object_current(keeper->published), "data", AUTHORITY_ROOTS_KEY);
-    error_free(x509_list_parse(slice_of_text(pem), &roots));
-    return roots;
-}
-
-/* NULL if it is unusable, which follow_secret reports. */
-static struct authority *authority_in(const json_t *secret)
-{
-    struct authority *stored = NULL;
-    error_free(authority_read(JSON_AT(secret, "data"), &stored));
-    return stored;
-}
-
-/* A replica that starts must not take a signer that the running ones refuse: one eviction would split the mesh. */
-static struct error *check_plugged_is_trusted(const struct keeper *keeper, const json_t *plugged)
-{
-    AUTO(x509_list_free) x509_list *roots = published_roots(keeper);
-    AUTO(authority_free) struct authority *stored = authority_in(plugged);
-    if (!roots || !stored || !authority_is_foreign_to(stored, roots, clock_wall_ms()))
-        return NULL;
-    return error_new(EINVAL,
-                     "the roots in %s do not trust the signer in " PLUGGED_SECRET_NAME
-                     "; restore that Secret, or delete that ConfigMap to change the root",
-                     object_ref_to_text(keeper->published_ref).text);
-}
-
-typedef struct error *start_check_fn(const struct keeper *keeper, const json_t *secret);
-
-/* Until there is a CA, the published roots are all that says which one the mesh uses. */
-static bool may_follow(struct keeper *keeper, const json_t *secret, start_check_fn *check)
-{
-    if (keeper->authority)
-        return true;
-    if (!kept_object_is_known(keeper->published))
-        return false;
-    note_refusal(keeper, check(keeper, secret));
-    return !keeper->refusal;
-}
-
 static json_t *reconsider_plugged(void *context, const json_t *current)
 {
     struct keeper *keeper = context;
     json_t *wanted = NULL;
-    if (!current)
-        kept_object_reconsider(keeper->own);
-    else if (may_follow(keeper, current, check_plugged_is_trusted))
+    if (current)
         note_outcome(keeper, keeper->plugged_ref, follow_secret(keeper, current, &wanted));
+    else
+        kept_object_reconsider(keeper->own);
     return wanted;
 }
 
 /* A replica that starts while the mesh's Secret is missing must not bring in another root, whether new or left over:
  * no proxy would trust it, and as the leader it would publish it. `own` may be NULL. */
-static struct error *check_own_is_published(const struct keeper *keeper, const json_t *own)
+static struct error *check_published_roots(const struct keeper *keeper, const json_t *own)
 {
-    AUTO(x509_list_free) x509_list *roots = published_roots(keeper);
-    AUTO(authority_free) struct authority *stored = authority_in(own);
-    if (!roots || (own && !stored) || (stored && authority_shares_root_key(stored, roots)))
+    AUTO(x509_list_free) x509_list *roots = NULL;
+    AUTO(authority_free) struct authority *stored = NULL;
+    const char *pem = JSON_TEXT(kept_object_current(keeper->published), "data", AUTHORITY_ROOTS_KEY);
+    AUTO_ERROR struct error *unreadable = x509_list_parse(slice_of_text(pem), &roots);
+    if (!unreadable && own)
+        unreadable = authority_read(JSON_AT(own, "data"), &stored); /* follow_secret reports it. */
+    if (unreadable || (stored && authority_shares_root_key(stored, roots)))
         return NULL;
     return error_new(ENOENT,
                      "no Secret has the CA whose roots are in %s; restore " PLUGGED_SECRET_NAME " or " OWN_SECRET_NAME
@@ -212,9 +173,15 @@ static json_t *reconsider_own(void *context, const json_t *current)
 {
     struct keeper *keeper = context;
     json_t *wanted = NULL;
-    if (!kept_object_is_known(keeper->plugged) || kept_object_current(keeper->plugged) ||
-        !may_follow(keeper, current, check_own_is_published))
+    if (!kept_object_is_known(keeper->plugged) || kept_object_current(keeper->plugged))
         return NULL;
+    if (!keeper->authority) {
+        if (!kept_object_is_known(keeper->published))
+            return NULL;
+        note_refusal(keeper, check_published_roots(keeper, current));
+        if (keeper->refusal)
+            return NULL;
+    }
     if (current)
         note_outcome(keeper, keeper->own_ref, follow_secret(keeper, current, &wanted));
     else if (keeper->is_plugged) /* It is the user's to put back, and its key is not ours to copy. */
@@ -228,7 +195,7 @@ static json_t *reconsider_published(void *context, const json_t *current UNUSED)
 {
     struct keeper *keeper = context;
     if (!keeper->authority)
-        kept_object_reconsider(keeper->plugged);
+        kept_object_reconsider(keeper->own);
     return NULL;
 }
 

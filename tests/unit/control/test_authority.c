@@ -60,17 +60,6 @@ TEST(test_a_renewed_root_and_the_old_one_trust_each_others_leaves)
     assert_ok(x509_verify(new_leaf, NULL, old->roots));
 }
 
-TEST(test_a_ca_is_foreign_only_to_roots_that_still_serve)
-{
-    int64_t now_ms = clock_wall_ms();
-    AUTO(authority_free) struct authority *own = generate(now_ms), *other = generate(now_ms);
-    AUTO(authority_free) struct authority *expired = generate(now_ms - YEARS(11));
-    assert_true(authority_is_foreign_to(own, other->roots, now_ms));
-    assert_false(authority_is_foreign_to(own, own->roots, now_ms));
-    assert_false(authority_is_foreign_to(own, expired->roots, now_ms));
-    assert_false(authority_is_foreign_to(expired, own->roots, now_ms));
-}
-
 TEST(test_no_leaf_outlives_its_signer)
 {
     AUTO(authority_free) struct authority *authority = generate(0);
@@ -121,7 +110,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_renewed_root_and_the_old_one_trust_each_others_leaves),
-        cmocka_unit_test(test_a_ca_is_foreign_only_to_roots_that_still_serve),
         cmocka_unit_test(test_no_leaf_outlives_its_signer),
         cmocka_unit_test(test_an_intermediate_signer_must_be_a_ca_under_the_roots),
         cmocka_unit_test(test_a_damaged_secret_is_refused_by_key),
