@@ -212,6 +212,12 @@ def test_every_variable_in_a_table_of_settings_exists():
     assert not absent_from(source(), set(re.findall(rf"`({UPPER_NAME})`", " ".join(cells))))
 
 
+def test_every_flag_in_a_table_of_settings_exists():
+    """By the source, since --help leaves out Istio's spellings."""
+    cells = re.findall(r"^\| (`-[^|]*\|(?: `-[^|]*\|)?)", reference(), re.MULTILINE)
+    assert not absent_from(source(), {f'"{name}"' for name in re.findall(r"`--([-\w]+)", " ".join(cells))})
+
+
 def test_the_reference_has_exactly_the_metrics_of_the_source():
     written = {*re.findall(rf'"({METRIC_NAME})"', source()), *re.findall(r'"(\w+)",\s*METRIC_[A-Z]+\b', source())}
     listed = {name.removesuffix("_total") for name in re.findall(rf"`({METRIC_NAME})[`{{]", reference())}
