@@ -184,6 +184,21 @@ def test_a_release_of_the_pushed_chart_keeps_its_image(bare, tmp_path):
     assert "@" + values["image"]["digest"] in manifests and "localhost/lateen" not in manifests
 
 
+def test_crds_that_plain_manifests_left_do_not_stop_an_install(bare):
+    def crds():
+        return bare.kubectl("get", "crds", "-oname", "-lapp.kubernetes.io/part-of=lateen").stdout
+
+    wait_until(lambda: not crds(), "no CRD")
+    rendered = bare.helm("template", "lateen", CHART, "--set", "crds.install=true,image.repository=unused",
+                         "--show-only", "templates/crds.yaml").stdout
+    bare.kubectl("apply", "--server-side", "-f", "-", input=rendered)
+    values = {name: bare.defaults[name] for name in ("image", "control")}  # The value crds is left to be detected.
+    bare.lateen("install", "-f", "-", "--set", "agent.enabled=false", "--set", "proxy.enabled=false",
+                input=json.dumps(values))
+    bare.lateen("uninstall", "--purge")
+    wait_until(lambda: not crds(), "no CRD")
+
+
 def test_a_failed_upgrade_is_named_and_uninstall_does_not_stick_on_it(bare):
     def fails_with(cause, *args):
         result = bare.lateen(*args, check=False)

@@ -36,7 +36,7 @@ static const char *name_platform(const char *version, const json_t *node)
     return has_docker && *object_label(node, "minikube.k8s.io/name") ? "minikube" : "";
 }
 
-struct error *checks_survey(struct cluster *cluster, struct cluster_facts *ret)
+struct error *checks_survey(struct cluster *cluster, const char *namespace, struct cluster_facts *ret)
 {
     AUTO_JSON json_t *about = NULL, *nodes = NULL, *crd = NULL;
     bool is_openshift;
@@ -50,7 +50,9 @@ struct error *checks_survey(struct cluster *cluster, struct cluster_facts *ret)
     const char *version = JSON_TEXT(about, "gitVersion");
     snprintf(ret->version, sizeof(ret->version), "%s", version);
     ret->platform = is_openshift ? "openshift" : name_platform(version, json_array_get(JSON_AT(nodes, "items"), 0));
-    ret->has_foreign_crds = crd && !object_is_of_lateen(crd);
+    /* Helm refuses to take over CRDs that plain manifests, or a release in another namespace, have left. */
+    const char *owner = object_annotation(crd, "meta.helm.sh/release-namespace");
+    ret->has_foreign_crds = crd && !(object_is_of_lateen(crd) && text_equal(owner, namespace));
     return NULL;
 }
 

@@ -7,10 +7,10 @@
 struct cluster_facts {
     char version[64];      /* Of Kubernetes, such as "v1.34.1+k3s1". */
     const char *platform;  /* As the chart's value names it, or "". */
-    bool has_foreign_crds; /* Istio's CRDs are there, and did not come from the chart. */
+    bool has_foreign_crds; /* Istio's CRDs are there, and did not come from a release of the chart in this namespace. */
 };
 
-struct error *checks_survey(struct cluster *cluster, struct cluster_facts *ret) MUST_USE;
+struct error *checks_survey(struct cluster *cluster, const char *namespace, struct cluster_facts *ret) MUST_USE;
 /* `steps` are as releases_plan_install gives them. */
 struct error *checks_run(struct cluster *cluster, const struct cluster_facts *facts, const char *namespace,
                          const json_t *steps, struct findings *findings) MUST_USE;

@@ -54,12 +54,13 @@ static json_t *fallback_values(const struct cluster_facts *facts)
 }
 
 /* A dry run goes on without a cluster, so that it can make manifests anywhere. */
-static struct error *find_cluster(const struct options *options, struct cluster **ret, struct cluster_facts *ret_facts)
+static struct error *find_cluster(const struct options *options, const char *namespace, struct cluster **ret,
+                                  struct cluster_facts *ret_facts)
 {
     AUTO(cluster_free) struct cluster *cluster = NULL;
     AUTO_ERROR struct error *error = cluster_open(&options->cluster, &cluster);
     if (!error)
-        error = checks_survey(cluster, ret_facts);
+        error = checks_survey(cluster, namespace, ret_facts);
     if (!error)
         *ret = TAKE_PTR(cluster);
     else if (options->is_dry_run)
@@ -132,7 +133,7 @@ static struct error *install(const struct options *options)
     values_set(values, "namespace", NULL);
     AUTO(cluster_free) struct cluster *cluster = NULL;
     struct cluster_facts facts = {.platform = ""};
-    TRY(find_cluster(options, &cluster, &facts));
+    TRY(find_cluster(options, namespace, &cluster, &facts));
     AUTO_JSON json_t *fallbacks = fallback_values(&facts);
     AUTO_HELM struct helm helm = {&options->cluster, .namespace = namespace};
     /* Without the right to read the releases, the checks say more than Helm does. */
