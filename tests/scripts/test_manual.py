@@ -102,6 +102,24 @@ def test_the_pages_that_the_product_names_exist():
     assert links and not [link for link in links if not leads_somewhere(link, ROOT)]
 
 
+def test_the_architecture_names_real_functions():
+    places = re.findall(r"`([\w/]+\.c)`: ((?:`\w+`(?:, )?)+)", text_of([ROOT / "docs/architecture.md"]))
+    assert len(places) > 40
+    for name, functions in places:
+        (path,) = [path for base in ("src", "src/proxy/path") if (path := ROOT / base / name).exists()]
+        defined = re.findall(r"^\w[^(\n]*\b(\w+)\(", text_of([path]), re.MULTILINE)
+        assert set(CODE_SPAN.findall(functions)) <= set(defined), name
+
+
+def test_the_architecture_maps_exactly_the_folders():
+    mapped, layer = set(), None
+    for row in text_of([ROOT / "docs/architecture.md"]).partition("| In `src` |")[2].splitlines()[2:]:
+        layers, folders = map(CODE_SPAN.findall, row.split("|")[1:3])
+        layer = layers[0] if layers else layer
+        mapped |= {ROOT / "src" / layer / folder for folder in folders}
+    assert mapped == {path for path in (ROOT / "src").glob("*/**") if path.parent.name != "src"}
+
+
 @dataclass
 class Command:
     flags: set
