@@ -28,6 +28,3 @@ void departure_inquire(struct departure *departure);
 /* Whether the runtime may call the plugin after its configuration has gone. containerd ends a pod's network with the
  * configuration of the day; CRI-O uses the one with which the pod started. True if the runtime is unknown. */
 bool departure_runtime_remembers(const struct departure *departure);
-
-/* By its nodeSelector and required node affinity. */
-bool daemon_set_wants_node(const json_t *daemon_set, const json_t *node);

@@ -20,6 +20,16 @@ int64_t clock_wall_ms(void)
     return read_clock(CLOCK_REALTIME);
 }
 
+int64_t clock_uptime_ms(void)
+{
+    return read_clock(CLOCK_BOOTTIME);
+}
+
+int64_t clock_process_cpu_ms(void)
+{
+    return read_clock(CLOCK_PROCESS_CPUTIME_ID);
+}
+
 struct time_text time_to_text(int64_t wall_ms)
 {
     struct time_text out = {""};

@@ -8,7 +8,9 @@
 #define HOURS(count) (MINUTES(count) * 60)
 
 int64_t clock_monotonic_ms(void);
-int64_t clock_wall_ms(void); /* Since 1970; it can step. */
+int64_t clock_wall_ms(void);   /* Since 1970; it can step. */
+int64_t clock_uptime_ms(void); /* Since the boot, with any time asleep. */
+int64_t clock_process_cpu_ms(void);
 
 struct time_text {
     char text[32];

@@ -7,7 +7,6 @@
 #include <dirent.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 /* Numbered as in proc(5). */
@@ -56,17 +55,10 @@ static bool read_stat_field(const struct buffer *stat, enum stat_field wanted, u
     return false;
 }
 
-static int64_t read_clock_ms(clockid_t clock)
-{
-    struct timespec now = {0};
-    clock_gettime(clock, &now);
-    return SECONDS(now.tv_sec) + now.tv_nsec / 1000000;
-}
-
 void process_write_metrics(struct buffer *out)
 {
     static const struct metric cpu = {"process_cpu_seconds", METRIC_COUNTER, "User and system CPU time."};
-    long long cpu_ms = read_clock_ms(CLOCK_PROCESS_CPUTIME_ID);
+    long long cpu_ms = clock_process_cpu_ms();
     metrics_write_header(out, &cpu);
     buffer_printf(out, "%s_total %lld.%03lld\n", cpu.name, cpu_ms / 1000, cpu_ms % 1000);
 
@@ -84,7 +76,7 @@ void process_write_metrics(struct buffer *out)
     if (read_stat_field(&stat, STAT_VIRTUAL_BYTES, &value))
         write_gauge(out, "process_virtual_memory_bytes", "Virtual memory.", value);
     if (read_stat_field(&stat, STAT_START_TICKS, &value)) {
-        int64_t booted_ms = clock_wall_ms() - read_clock_ms(CLOCK_BOOTTIME);
+        int64_t booted_ms = clock_wall_ms() - clock_uptime_ms();
         write_gauge(out, "process_start_time_seconds", "When the process started, since 1970.",
                     booted_ms / 1000 + value / sysconf(_SC_CLK_TCK));
     }

@@ -2,6 +2,13 @@
 
 static const char hex_digits[] = "0123456789abcdef";
 
+void text_replace(char **owned, const char *text)
+{
+    char *copy = text ? xstrdup(text) : NULL;
+    free(*owned);
+    *owned = copy;
+}
+
 int text_compare_indirect(const void *a, const void *b)
 {
     return strcmp(*(const char *const *)a, *(const char *const *)b);

@@ -20,6 +20,8 @@ static inline const char *text_or(const char *text, const char *fallback)
     return text_is_empty(text) ? fallback : text;
 }
 
+/* Frees `*owned`, and leaves a copy of `text` there, or NULL for NULL. */
+void text_replace(char **owned, const char *text);
 /* For qsort over an array of strings. */
 int text_compare_indirect(const void *a, const void *b);
 /* Go's spellings: 1 t T true True TRUE, and 0 f F false False FALSE. */

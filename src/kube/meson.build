@@ -30,6 +30,7 @@ library_sources += files(
   'manifest.c',
   'network_policy.c',
   'patch.c',
+  'node_affinity.c',
   'pod_ports.c',
   'reading/json_reader.c',
   'reading/paths.c',

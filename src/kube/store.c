@@ -93,7 +93,6 @@ struct store_call *store_apply(struct store *store, enum kind kind, const struct
 {
     struct store_call *call = call_new(store, STORE_APPLY, object_ref_of(kind, apply->object), done, context);
     call->body = json_deep_copy(apply->object);
-    call->status = apply->status;
     call->manager = arena_dup(&call->arena, slice_of_text(apply->manager));
     return call;
 }

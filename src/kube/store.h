@@ -85,7 +85,6 @@ struct store_call *store_patch(struct store *store, struct object_ref ref, const
 struct store_apply {
     const json_t *object; /* Its name, and all the fields that the manager wants. */
     const char *manager;
-    bool status; /* As in a patch. */
 };
 /* Server-side apply, which creates the object if need be, and takes the fields from whoever had them. An API server
  * also removes those that the manager applied last time and now leaves out; a directory does not. */

@@ -64,8 +64,6 @@ class StoreContract:
         pod = store.call("patch", "Pod", f"{namespace}/cart", body=change, status=True, uid=pod["metadata"]["uid"])
         assert pod["metadata"]["annotations"] == {"a": "b"} and pod["status"]["message"] == "hello"
         assert "activeDeadlineSeconds" not in pod["spec"]
-        wanted = {"metadata": {"namespace": namespace, "name": "cart"}, "status": {"message": "applied"}}
-        assert store.call("apply", body=wanted, status=True)["status"]["message"] == "applied"
 
     def test_a_watch_follows_its_selectors(self, store, namespace):
         for name, labels in [("a", {"app": "x"}), ("b", {"app": "y"}), ("c", {"app": "x"})]:

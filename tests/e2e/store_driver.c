@@ -83,7 +83,7 @@ static bool start_call(const char *verb, struct object_ref ref, const json_t *co
     else if (text_equal(verb, "patch"))
         store_patch(store, ref, &(struct store_patch){body, status, uid}, on_done, NULL);
     else if (text_equal(verb, "apply"))
-        store_apply(store, ref.kind, &(struct store_apply){body, "lateen-test", status}, on_done, NULL);
+        store_apply(store, ref.kind, &(struct store_apply){body, "lateen-test"}, on_done, NULL);
     else if (text_equal(verb, "delete"))
         store_delete(store, ref, body, on_done, NULL);
     else if (text_equal(verb, "delete in foreground"))

@@ -147,8 +147,7 @@ static void begin_enrolling(struct admission *admission, struct pod *pod)
     store_call_cancel(TAKE_PTR(admission->lookup));
     timer_stop(admission->next_lookup);
     admission->stage = STAGE_ENROLLING;
-    free(admission->enrolling_key);
-    admission->enrolling_key = xstrdup(pod_key(pod));
+    text_replace(&admission->enrolling_key, pod_key(pod));
     struct error *error = report_network(admission, pod, pod_key(pod));
     if (error)
         refuse(admission, error);

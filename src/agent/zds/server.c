@@ -249,8 +249,7 @@ static struct error *on_answered(void *context, const char *refusal)
         forget_if_withdrawn(server, offer);
     } else if (has_namespace(offer) && offer->serial == task->serial && proxy == newest_proxy(server)) {
         offer->state = text_is_empty(refusal) ? OFFER_SERVED : OFFER_REFUSED;
-        free(offer->refusal);
-        offer->refusal = xstrdup(refusal);
+        text_replace(&offer->refusal, refusal);
     }
     server->options.changed(server->options.context);
     return send_next(proxy);

@@ -22,12 +22,6 @@ struct remote {
     int64_t began_ms;
 };
 
-static void set_text(char **text, const char *value)
-{
-    free(*text);
-    *text = value ? xstrdup(value) : NULL;
-}
-
 /* The reading that has the latest credentials, or NULL. */
 static struct feed *newest_feed(const struct remote *remote)
 {
@@ -64,7 +58,7 @@ static void on_feed_settled(void *context, struct feed *feed)
         feed_free(remote->current); /* It has a store of its own, which is not the one that calls. */
         remote->current = TAKE_PTR(remote->next);
         remote->is_imported = false;
-        set_text(&remote->failure, NULL);
+        text_replace(&remote->failure, NULL);
     }
     import(remote);
     take_stock(remote);
@@ -87,7 +81,7 @@ static void on_feed_failed(void *context, struct feed *feed, const struct error 
         return;
     bool is_repeated = remote->failure && text_equal(strchr(remote->failure, ':'), strchr(error->text, ':'));
     log_printf(is_repeated ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN, "remote", "cluster %s: %s", remote->id, error->text);
-    set_text(&remote->failure, error->text);
+    text_replace(&remote->failure, error->text);
 }
 
 static struct error *open_store(struct remote *remote, struct slice kubeconfig, struct store **ret)
@@ -100,7 +94,7 @@ static struct error *open_store(struct remote *remote, struct slice kubeconfig, 
     if (trusts_anyone && !text_equal(remote->server, server))
         log_warn("remote", "cluster %s: its certificate is not checked, because of insecure-skip-tls-verify",
                  remote->id);
-    set_text(&remote->server, server);
+    text_replace(&remote->server, server);
     return NULL;
 }
 
@@ -127,7 +121,7 @@ static void on_begin_reading(void *context)
     feed_free(remote->next);
     remote->next = feed_open_remote(store, remote->id, &options);
     remote->has_new_credentials = false;
-    set_text(&remote->failure, NULL);
+    text_replace(&remote->failure, NULL);
 }
 
 static struct error *accept_offer(struct remote *remote)
@@ -147,7 +141,7 @@ static struct error *accept_offer(struct remote *remote)
 void remote_set_credentials(struct remote *remote, const char *secret_name, const char *encoded)
 {
     bool is_first = !remote->secret_name;
-    set_text(&remote->secret_name, secret_name);
+    text_replace(&remote->secret_name, secret_name);
     if (!is_first && slice_is(buffer_slice(&remote->offered), encoded))
         return;
     buffer_wipe(&remote->offered);

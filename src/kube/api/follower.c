@@ -30,12 +30,6 @@ struct follower {
     char *complaint; /* The last failure, until the watch works again. */
 };
 
-static void set_text(char **field, const char *text)
-{
-    free(*field);
-    *field = text ? xstrdup(text) : NULL;
-}
-
 static const struct kind_info *info_of(const struct follower *follower)
 {
     return kind_info(follower->watch->query.kind);
@@ -51,7 +45,7 @@ static void note_recovery(struct follower *follower)
 {
     if (follower->complaint)
         log_info("store", "watching %s again", info_of(follower)->plural);
-    set_text(&follower->complaint, NULL);
+    text_replace(&follower->complaint, NULL);
     follower->watch->failing = false;
 }
 
@@ -71,7 +65,7 @@ static void complain(struct follower *follower, const struct error *cause)
     }
     log_printf(text_equal(follower->complaint, error->text) ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN, "store", "%s",
                error->text);
-    set_text(&follower->complaint, error->text);
+    text_replace(&follower->complaint, error->text);
 }
 
 static void advance(struct follower *follower, enum watch_outcome outcome, int64_t least_delay_ms)
@@ -139,13 +133,13 @@ static void on_page_done(void *context, const struct api_result *result)
     } else if (!*version || !json_object_get(result->body, "items")) {
         fail_on_nonsense(follower, "the answer is not a list");
     } else if (*next_page) {
-        set_text(&follower->next_page, next_page);
+        text_replace(&follower->next_page, next_page);
         advance(follower, WATCH_MORE_PAGES, 0);
     } else {
         if (follower->progress.is_absent)
             log_info("store", "the cluster now has a CRD for %s", info_of(follower)->plural);
         follower->self->version_ages[follower->watch->query.kind] = follower->progress.version_age;
-        set_text(&follower->version, version);
+        text_replace(&follower->version, version);
         store_watch_end_listing(follower->watch);
         note_news(follower);
         advance(follower, WATCH_COMPLETE, 0);
@@ -177,7 +171,7 @@ static bool on_event(void *context, json_t *event)
         fail_on_nonsense(follower, "the answer is not a watch event");
         return false;
     }
-    set_text(&follower->version, version);
+    text_replace(&follower->version, version);
     if (is_deletion) {
         store_watch_see_deletion(follower->watch, object_ref_of(follower->watch->query.kind, object));
         note_news(follower);

@@ -41,7 +41,7 @@ static void copy_field(json_t *to, const json_t *from, const char *field)
 static struct error *write_in_batch(struct batch *batch, const struct store_call *call, json_t **ret)
 {
     AUTO_JSON json_t *current = NULL;
-    bool may_create = call->verb == STORE_CREATE || (call->verb == STORE_APPLY && !call->status);
+    bool may_create = call->verb == STORE_CREATE || call->verb == STORE_APPLY;
     TRY(may_create ? batch_find(batch, call->ref, &current) : batch_get(batch, call->ref, &current));
     if (call->verb == STORE_CREATE && current)
         return error_new(EEXIST, "%s already exists", object_ref_to_text(call->ref).text);

@@ -102,8 +102,7 @@ static struct imported_cluster *begin_cluster(struct translator *translator, con
         cluster->id = xstrdup(id);
         map_put_text(&translator->imported_clusters, cluster->id, cluster);
     }
-    free(cluster->network);
-    cluster->network = xstrdup(network);
+    text_replace(&cluster->network, network);
     return cluster;
 }
 

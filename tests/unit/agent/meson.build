@@ -1,1 +1,1 @@
-programs = ['census', 'departure', 'network', 'rules', 'steps', 'zds_server']
+programs = ['census', 'network', 'rules', 'steps', 'zds_server']

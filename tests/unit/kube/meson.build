@@ -5,6 +5,7 @@ programs = [
   'enrolment',
   'kubeconfig',
   'manifest',
+  'node_affinity',
   'pod_ports',
   'progress',
   'selector',

@@ -1,6 +1,6 @@
 #include "../unit.h"
 
-#include "agent/departure.h"
+#include "kube/node_affinity.h"
 #include "kube/yaml.h"
 
 #define TERMS(terms)                                                                                                   \
