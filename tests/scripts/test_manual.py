@@ -37,8 +37,8 @@ NOT_A_METRIC = {"istio_version", "istio_converted_static_strict", "lateen_missin
                 "lateen_sidecar"}
 # In an enum or a #define: the name, and a value such as 8, (4 * MIB) or SECONDS(5).
 LIMIT = re.compile(r"\b([A-Z_]*(?:MAX|LIMIT|TIMEOUT)[A-Z_]*)(?: =)? +(\(?[\w *]+(?:\(\d+\))?\)?)\s*[,}/\n]")
-# Named like limits, but they refuse nothing.
-INNER_LIMITS = {"MAX_NAME_PREFIX"}
+# Named like limits, but they refuse nothing, or a protocol fixes them.
+INNER_LIMITS = {"MAX_NAME_PREFIX", "RECORD_MAX_PLAINTEXT"}
 
 
 def text_of(paths):
@@ -242,7 +242,7 @@ def test_the_reference_has_exactly_the_metrics_of_the_source():
     assert len(written) > 50 and written - NOT_A_METRIC == listed - NOT_A_METRIC
 
 
-def spellings(value):
+def spellings(name, value):
     """The ways in which the manual may write a constant's value. None if it is not a plain size, time or count."""
     if match := re.fullmatch(r"(?:(\d+) \* )?([KM])IB", value):
         size = f"{match[1] or 1} {match[2]}iB"
@@ -250,7 +250,10 @@ def spellings(value):
     if match := re.fullmatch(r"(SECONDS|MINUTES|HOURS)\((\d+)\)", value):
         units = {"SECONDS": ["s"], "MINUTES": ["min", "minute", "minutes"], "HOURS": ["hour", "hours"]}
         return [f"{match[2]} {unit}" for unit in units[match[1]]]
-    return [value, f"{int(value):,}", f"{int(value) / 1024:g} KiB"] if value.isdigit() else None
+    if not value.isdigit():
+        return None
+    is_size = name.endswith(("_BYTES", "_SIZE", "_MESSAGE", "_OUTPUT", "_REPORT", "_TEXT", "_QUERY"))
+    return [value, f"{int(value):,}", *([f"{int(value) / 1024:g} KiB"] if is_size else [])]
 
 
 def test_the_value_of_every_named_limit_is_in_the_reference():
@@ -261,8 +264,8 @@ def test_the_value_of_every_named_limit_is_in_the_reference():
         if name.endswith("_MS") and value.isdigit():
             value = f"SECONDS({int(value) // 1000})" if int(value) % 1000 == 0 else ""
         # The lengths of names and messages are fixed by protocols, or only shorten what is printed.
-        if name not in INNER_LIMITS and not name.endswith(("_LEN", "_SHOWN")) and spellings(value):
-            limits[name, value] = spellings(value)
+        if name not in INNER_LIMITS and not name.endswith(("_LEN", "_SHOWN")) and spellings(name, value):
+            limits[name, value] = spellings(name, value)
     assert len(limits) > 100
     missing = [limit for limit, texts in limits.items() if not any(mentions(reference(), text) for text in texts)]
     assert not missing, "add each to docs/limits.md, or to INNER_LIMITS"
