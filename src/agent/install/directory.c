@@ -115,17 +115,19 @@ static bool could_be_primary(const struct cni_placement *placement, const struct
 }
 
 /* One that cannot be read is not passed over: it may be half written, and the next is some other network. */
-static struct error *find_primary(const struct cni_placement *placement, const struct conf_files *files,
-                                  const struct conf_file **ret)
+static const struct conf_file *find_primary(const struct cni_placement *placement, const struct conf_files *files)
 {
     VECTOR_FOR_EACH (file, files) {
-        if (!could_be_primary(placement, file))
-            continue;
-        if (file->fault)
-            return error_new(file->fault->code, "%s", file->fault->text);
-        *ret = file;
-        return NULL;
+        if (could_be_primary(placement, file))
+            return file;
     }
+    return NULL;
+}
+
+static struct error *explain_no_primary(const struct cni_placement *placement, const struct conf_file *unreadable)
+{
+    if (unreadable)
+        return error_new(unreadable->fault->code, "%s", unreadable->fault->text);
     return error_new(ENOENT, "%s has no %s yet; the cluster's network plugin writes it", placement->directory,
                      text_or(placement->primary_name, "network configuration"));
 }
@@ -162,8 +164,9 @@ static struct error *write_own(const struct cni_placement *placement, const json
 static struct error *follow_primary(const struct cni_placement *placement, const struct conf_files *files,
                                     const json_t *entry, bool *wrote)
 {
-    const struct conf_file *primary = NULL;
-    TRY(find_primary(placement, files, &primary));
+    const struct conf_file *primary = find_primary(placement, files);
+    if (!primary || primary->fault)
+        return explain_no_primary(placement, primary);
     /* The file of a single plugin has no room for another. */
     bool in_place = placement->mode == CNI_MODE_CHAINED && is_list(primary->name);
     if (!in_place)
@@ -191,8 +194,9 @@ static const struct conf_file *find_first(const struct conf_files *files)
 static struct error *place_hold(const struct cni_placement *placement, const struct conf_files *files,
                                 const json_t *entry, bool *wrote)
 {
-    const struct conf_file *primary = NULL, *first = find_first(files);
-    TRY(find_primary(placement, files, &primary));
+    const struct conf_file *primary = find_primary(placement, files), *first = find_first(files);
+    if (!primary || primary->fault)
+        return explain_no_primary(placement, primary);
     if (!is_list(primary->name) || is_multus(primary))
         return error_new(EINVAL, "%s is not a list of plugins that can take another", primary->path);
     AUTO_JSON json_t *config = NULL;
