@@ -6,8 +6,7 @@ TEST(test_how_many_attempts_each_remedy_allows)
     static const struct {
         const char *name;
         enum remedy remedy;
-        size_t other_addresses;
-        unsigned attempts;
+        unsigned other_addresses, attempts;
     } cases[] = {
         {"no remedy", REMEDY_NONE, 0, 1},
         {"stale tunnels", REMEDY_TRY_AGAIN, 0, MAX_ATTEMPTS},
