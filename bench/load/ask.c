@@ -76,7 +76,7 @@ static int compare_durations(const void *a, const void *b)
 static double percentile_us(const struct durations *sorted, size_t percent)
 {
     if (!sorted->items)
-        return 0;
+        errx(1, "no round trip was measured");
     size_t rank = (sorted->len - 1) * percent / 100;
     return (double)sorted->items[rank] / 1e3;
 }

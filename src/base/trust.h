@@ -20,3 +20,4 @@ int64_t x509_not_after_ms(const X509 *certificate);
 
 /* A store that trusts `roots`, which the caller frees. */
 X509_STORE *x509_store_new(const STACK_OF(X509) *roots) ALLOCATES;
+DEFINE_AUTO(X509_STORE *, X509_STORE_free)

@@ -13,7 +13,7 @@ struct hbone_credentials {
     X509_STORE *roots;
 };
 
-struct error *hbone_credentials_new(EVP_PKEY *key, X509 *leaf, STACK_OF(X509) *intermediates, STACK_OF(X509) *roots,
+struct error *hbone_credentials_new(EVP_PKEY *key, X509 *leaf, STACK_OF(X509) *intermediates, X509_STORE *roots,
                                     struct hbone_credentials **ret)
 {
     if (!X509_check_private_key(leaf, key)) {
@@ -23,8 +23,6 @@ struct error *hbone_credentials_new(EVP_PKEY *key, X509 *leaf, STACK_OF(X509) *i
     AUTO_FREE char *identity = x509_identity(leaf);
     if (!identity)
         return error_new(EINVAL, "the certificate holds no SPIFFE identity");
-    if (sk_X509_num(roots) <= 0)
-        return error_new(EINVAL, "there is no root to trust");
 
     struct hbone_credentials *credentials = NEW(struct hbone_credentials);
     credentials->references = 1;
@@ -34,7 +32,8 @@ struct error *hbone_credentials_new(EVP_PKEY *key, X509 *leaf, STACK_OF(X509) *i
     credentials->leaf = leaf;
     X509_up_ref(leaf);
     credentials->intermediates = intermediates ? must_allocate(X509_chain_up_ref(intermediates)) : NULL;
-    credentials->roots = x509_store_new(roots);
+    credentials->roots = roots;
+    X509_STORE_up_ref(roots);
     *ret = credentials;
     return NULL;
 }

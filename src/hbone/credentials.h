@@ -8,7 +8,7 @@
 struct hbone_credentials;
 
 /* The arguments are borrowed. `leaf` must match `key` and hold a SPIFFE identity; `intermediates` may be NULL. */
-struct error *hbone_credentials_new(EVP_PKEY *key, X509 *leaf, STACK_OF(X509) *intermediates, STACK_OF(X509) *roots,
+struct error *hbone_credentials_new(EVP_PKEY *key, X509 *leaf, STACK_OF(X509) *intermediates, X509_STORE *roots,
                                     struct hbone_credentials **ret) MUST_USE;
 struct hbone_credentials *hbone_credentials_ref(struct hbone_credentials *credentials);
 void hbone_credentials_unref(struct hbone_credentials *credentials); /* Accepts NULL. */

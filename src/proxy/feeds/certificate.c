@@ -41,6 +41,7 @@ static struct error *read_chain(const Ca__Response *response, struct certificate
         x509_list **list = i + 1 < response->n_cert_chain ? &certificate->intermediates : &certificate->roots;
         TRY(error_wrap(x509_list_parse(slice_of_text(response->cert_chain[i]), list), "element %zu of the chain", i));
     }
+    certificate->trust = x509_store_new(certificate->roots);
     certificate->leaf = sk_X509_shift(certificate->intermediates);
     certificate->expires_ms = x509_not_after_ms(certificate->leaf);
     for (int i = 0; i < sk_X509_num(certificate->intermediates); i++) {
@@ -73,21 +74,29 @@ struct error *certificate_read_response(struct slice response, const char *ident
                       time_to_text(x509_not_after_ms(certificate->leaf)).text);
 }
 
-static void share_equal(x509_list *list, const x509_list *other)
+/* Returns whether the lists are then the same. */
+static bool share_equal(x509_list *list, const x509_list *other)
 {
+    int shared = 0;
     for (int i = 0; i < sk_X509_num(list) && i < sk_X509_num(other); i++) {
         X509 *own = sk_X509_value(list, i), *twin = sk_X509_value(other, i);
         if (X509_cmp(own, twin) == 0 && X509_up_ref(twin)) {
             sk_X509_set(list, i, twin);
             X509_free(own);
+            shared++;
         }
     }
+    return shared == sk_X509_num(list) && shared == sk_X509_num(other);
 }
 
 void certificate_share_authorities(struct certificate *certificate, const struct certificate *other)
 {
     share_equal(certificate->intermediates, other->intermediates);
-    share_equal(certificate->roots, other->roots);
+    AUTO(X509_STORE_free) X509_STORE *own = certificate->trust;
+    if (share_equal(certificate->roots, other->roots) && X509_STORE_up_ref(other->trust))
+        certificate->trust = other->trust;
+    else
+        certificate->trust = x509_store_new(certificate->roots); /* The old one would keep the copies alive. */
 }
 
 void certificate_done(struct certificate *certificate)
@@ -95,6 +104,7 @@ void certificate_done(struct certificate *certificate)
     X509_free(certificate->leaf);
     x509_list_free(certificate->intermediates);
     x509_list_free(certificate->roots);
+    X509_STORE_free(certificate->trust);
     *certificate = (struct certificate){0};
 }
 

@@ -13,6 +13,7 @@ struct certificate {
     X509 *leaf;
     x509_list *intermediates; /* May be NULL. */
     x509_list *roots;
+    X509_STORE *trust;  /* The same roots, for handshakes. */
     int64_t expires_ms; /* Wall clock: the leaf's end, or an intermediate's if that comes first. */
 };
 

@@ -104,7 +104,7 @@ static struct error *accept_response(struct identity *identity, struct slice res
             break;
         }
     }
-    TRY(hbone_credentials_new(identity->request_key, fresh.leaf, fresh.intermediates, fresh.roots, &credentials));
+    TRY(hbone_credentials_new(identity->request_key, fresh.leaf, fresh.intermediates, fresh.trust, &credentials));
 
     struct certificate previous = identity->certificate;
     identity->certificate = fresh;

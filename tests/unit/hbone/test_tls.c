@@ -19,6 +19,7 @@ struct setup {
     bool peer_is_foreign;
     bool peer_has_expired;
     bool peer_speaks_tls12;
+    size_t peer_padding; /* OpenSSL 3.5 does not heed a change after the handshake. */
 };
 
 struct pair {
@@ -69,6 +70,7 @@ static SSL *new_peer(const struct setup *setup)
     assert_true(SSL_set_ciphersuites(ssl, text_or(setup->suite, "TLS_AES_256_GCM_SHA384")));
     if (setup->peer_speaks_tls12)
         SSL_set_max_proto_version(ssl, TLS1_2_VERSION);
+    assert_true(SSL_set_block_padding(ssl, setup->peer_padding));
     SSL_set_verify(ssl, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
     SSL_set_session_id_context(ssl, (const uint8_t *)"test", 4);
     SSL_set_bio(ssl, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
@@ -89,8 +91,9 @@ static struct pair *pair_new(const struct setup *setup)
     AUTO(X509_free) X509 *leaf = issue(OUR_IDENTITY, root, HOURS(1));
     STACK_OF(X509) *roots = sk_X509_new_null();
     sk_X509_push(roots, root);
+    AUTO(X509_STORE_free) X509_STORE *trust = x509_store_new(roots);
     AUTO(hbone_credentials_unref) struct hbone_credentials *credentials = NULL;
-    assert_ok(hbone_credentials_new(key, leaf, NULL, roots, &credentials));
+    assert_ok(hbone_credentials_new(key, leaf, NULL, trust, &credentials));
     sk_X509_free(roots);
     assert_ok(setup->we_are_client ? handshake_new_client(credentials, is_till, NULL, &pair->handshake)
                                    : handshake_new_server(credentials, &pair->handshake));
@@ -218,9 +221,8 @@ TEST(every_role_suite_and_library_exchanges_data)
 
 TEST(padding_is_removed_and_trailing_zeros_are_kept)
 {
-    AUTO(pair_free) struct pair *pair = connected((struct setup){0});
     for (size_t block = 2; block <= RECORD_MAX_PLAINTEXT; block *= 2) {
-        assert_true(SSL_set_block_padding(pair->peer, block));
+        AUTO(pair_free) struct pair *pair = connected((struct setup){.peer_padding = block});
         SSL_write(pair->peer, "ab\0\0", 4);
         collect_wire(pair);
         assert_true(pair->wire.len > block);

@@ -80,7 +80,8 @@ static struct hbone_credentials *new_credentials(uint8_t ret_key[KEY_LEN])
     assert_ok(x509_key_generate(&key));
     assert_ok(x509_issue(&profile, key, NULL, key, &leaf));
     assert_true(sk_X509_push(roots, leaf));
-    assert_ok(hbone_credentials_new(key, leaf, NULL, roots, &credentials));
+    AUTO(X509_STORE_free) X509_STORE *trust = x509_store_new(roots);
+    assert_ok(hbone_credentials_new(key, leaf, NULL, trust, &credentials));
     OSSL_PARAM in_native_order[] = {OSSL_PARAM_BN(OSSL_PKEY_PARAM_PRIV_KEY, ret_key, KEY_LEN), OSSL_PARAM_END};
     assert_true(EVP_PKEY_get_params(key, in_native_order));
     return credentials;

@@ -134,6 +134,17 @@ TEST(test_only_equal_authorities_are_shared)
     certificate_share_authorities(&second, &first);
     assert_ptr_equal(sk_X509_value(second.roots, 0), sk_X509_value(first.roots, 0));
     assert_int_equal(X509_cmp(sk_X509_value(second.roots, 1), fresh.certificate), 0);
+    assert_ptr_not_equal(second.trust, first.trust);
+
+    AUTO_CERTIFICATE struct certificate fewer = {0}, same = {0};
+    assert_ok(read_chain(CHAIN({leaf.certificate}, {root.certificate}), leaf.key, &fewer));
+    assert_ok(read_chain(CHAIN({leaf.certificate}, {root.certificate, old.certificate}), leaf.key, &same));
+    certificate_share_authorities(&fewer, &first);
+    assert_ptr_not_equal(fewer.trust, first.trust);
+    certificate_share_authorities(&first, &fewer);
+    assert_ptr_not_equal(first.trust, fewer.trust);
+    certificate_share_authorities(&same, &first);
+    assert_ptr_equal(same.trust, first.trust);
 }
 
 int main(void)
