@@ -1,6 +1,8 @@
 #include "cli/command.h"
 
+#include <poll.h>
 #include <stdio.h>
+#include <unistd.h>
 
 static const struct command commands[] = {
     {"sandbox", "Run a whole mesh on this machine, with no cluster", command_sandbox},
@@ -23,6 +25,14 @@ static const struct command commands[] = {
     {"version", "Print the version", command_version},
 };
 
+/* A reader that has had enough, such as `head`, is no news. */
+static int output_failed(int code)
+{
+    struct pollfd output = {.fd = STDOUT_FILENO};
+    bool reader_has_gone = poll(&output, 1, 0) == 1 && (output.revents & POLLERR);
+    return reader_has_gone ? EXIT_NEGATIVE : command_failed(error_from_errno(code, "write the output"));
+}
+
 int main(int argc, char **argv)
 {
     static const struct usage usage = {
@@ -34,6 +44,6 @@ int main(int argc, char **argv)
                         ? command_version(1, argv + 1)
                         : command_dispatch(&usage, commands, ARRAY_LEN(commands), argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout))
-        return command_failed(error_from_errno(errno, "write the output"));
+        return output_failed(errno);
     return exit_code;
 }
