@@ -117,7 +117,7 @@ def test_the_architecture_maps_exactly_the_folders():
         layers, folders = map(CODE_SPAN.findall, row.split("|")[1:3])
         layer = layers[0] if layers else layer
         mapped |= {ROOT / "src" / layer / folder for folder in folders}
-    assert mapped == {path for path in (ROOT / "src").glob("*/**") if path.parent.name != "src"}
+    assert mapped == {path for path in (ROOT / "src").glob("*/**/*") if path.is_dir()}
 
 
 @dataclass
