@@ -9,7 +9,7 @@ install_subdir('../docs', install_dir: manual)
 install_data('../README.md', '../SECURITY.md', '../LICENSE', install_dir: manual)
 
 # They are made from the program's help, so it has to run here. An instrumented build is not for installing.
-if meson.can_run_host_binaries() and not sanitized and not get_option('b_coverage')
+if not meson.is_cross_build() and not sanitized and not get_option('b_coverage')
   custom_target(
     'man-pages',
     output: 'man1',
