@@ -130,7 +130,7 @@ def test_static_pod_with_no_mirror_goes_with_its_network(node, proxy, end):
 def test_what_vanishes_from_a_pod_comes_back(node, proxy):
     def state(pod):
         return pod.exec("sh", "-c", "nft list ruleset; for v in -4 -6; do ip $v rule; ip $v route show table all; done"
-                        " | grep 100").stdout
+                        " | grep -Ew '(lookup|table) 100'").stdout
 
     damages = ["nft flush ruleset", "nft flush chain inet lateen outbound",
                "nft insert rule inet lateen inbound accept", "nft 'add table inet lateen { flags dormant; }'",
