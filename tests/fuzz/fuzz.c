@@ -2,10 +2,10 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "tests/namespaces.h"
 
 #include <event2/event.h>
 #include <limits.h>
-#include <sched.h>
 #include <stdio.h>
 #include <sys/mount.h>
 #include <unistd.h>
@@ -87,11 +87,9 @@ const char *fuzz_path(const char *name)
 
 static void isolate(void)
 {
-    AUTO_FREE char *users = xasprintf("0 %u 1", geteuid()), *groups = xasprintf("0 %u 1", getegid());
-    CHECK(unshare(CLONE_NEWUSER | CLONE_NEWNET | CLONE_NEWNS) == 0);
-    CHECK_OK(file_write_existing("/proc/self/setgroups", SLICE_LITERAL("deny")));
-    CHECK_OK(file_write_existing("/proc/self/uid_map", slice_of_text(users)));
-    CHECK_OK(file_write_existing("/proc/self/gid_map", slice_of_text(groups)));
+    CHECK_OK(enter_new_namespaces(CLONE_NEWNET | CLONE_NEWNS));
+    /* So that the next mount stays in here. The root of a chroot is no mount point, and SCRATCH need not be one. */
+    CHECK(mount(NULL, SCRATCH, NULL, MS_PRIVATE, NULL) == 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0);
     CHECK(mount("scratch", SCRATCH, "tmpfs", 0, NULL) == 0);
 }
 

@@ -12,6 +12,8 @@
 #include <fcntl.h>
 #include <linux/netlink.h>
 
+enum { MESON_SKIPPED = 77 };
+
 const bool fuzz_needs_isolation = true;
 
 static int lowest_free_descriptor(void)
@@ -52,7 +54,10 @@ static void read_nftables(int fd)
     static const struct nft_table table = {1, "lateen"};
     int own_fd = lowest_free_descriptor();
     AUTO_NFTABLES struct nftables *nftables = NULL;
-    CHECK_OK(nftables_open(NETNS_CURRENT, &nftables));
+    struct error *error = nftables_open(NETNS_CURRENT, &nftables);
+    if (error && error->code == EPROTONOSUPPORT) /* As under qemu-user. */
+        exit(MESON_SKIPPED);
+    CHECK_OK(error);
     CHECK(dup2(fd, own_fd) == own_fd);
     uint64_t fingerprint;
     succeeds(nftables_fingerprint(nftables, table, (const char *const[]){"set", NULL}, &fingerprint));

@@ -4,24 +4,32 @@
 
 #include "unit.h"
 
-#include "base/file.h"
+#include "tests/namespaces.h"
 
+#include <fcntl.h>
 #include <ftw.h>
-#include <sched.h>
+#include <linux/nsfs.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 static char isolated_directory[] = "/tmp/lateen-test-XXXXXX";
 
 static inline int isolate(void **state UNUSED)
 {
-    AUTO_FREE char *users = xasprintf("0 %u 1", geteuid()), *groups = xasprintf("0 %u 1", getegid());
-    if (unshare(CLONE_NEWUSER | CLONE_NEWNET) < 0)
-        fail_msg("these tests need user namespaces: %s", strerror(errno));
-    assert_ok(file_write_existing("/proc/self/setgroups", SLICE_LITERAL("deny")));
-    assert_ok(file_write_existing("/proc/self/uid_map", slice_of_text(users)));
-    assert_ok(file_write_existing("/proc/self/gid_map", slice_of_text(groups)));
+    assert_ok(enter_new_namespaces(CLONE_NEWNET));
     return mkdtemp(isolated_directory) ? chdir(isolated_directory) : -1;
+}
+
+/* For a test that opens a namespace. qemu-user does not pass on the ioctl that tells what kind it is. */
+static inline void skip_if_emulated(void)
+{
+    int fd = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
+    assert_return_code(fd, errno);
+    int kind = ioctl(fd, NS_GET_NSTYPE);
+    close(fd);
+    if (kind < 0)
+        skip();
 }
 
 static inline int remove_isolated_file(const char *path, const struct stat *status UNUSED, int type UNUSED,

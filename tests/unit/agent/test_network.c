@@ -14,6 +14,7 @@ static struct error *describe(const struct network_finder *with, int netns_fd, c
 
 TEST(test_a_saved_network_is_found_again_but_not_its_successor)
 {
+    skip_if_emulated();
     AUTO_CLOSE int netns = -1, successor = -1, opened = -1;
     AUTO_NETLINK struct netlink *netlink = NULL;
     AUTO_POD_NETWORK struct pod_network *network = NULL, *loaded = NULL;
@@ -35,6 +36,7 @@ TEST(test_a_saved_network_is_found_again_but_not_its_successor)
 
 TEST(test_requests_that_are_refused)
 {
+    skip_if_emulated();
     AUTO_CLOSE int netns = -1;
     struct network_finder on_host = finder;
     struct pod_network *network = NULL;

@@ -60,6 +60,8 @@ static int complain_of_surprises(void)
 
 TEST(test_each_role_has_its_own_system_calls_and_survives_a_refusal)
 {
+    if (syscall(SYS_seccomp, -1, 0, NULL) < 0 && errno == ENOSYS) /* As under qemu-user. */
+        skip();
     for (role = HARDENED_CONTROL; role <= HARDENED_SIDECAR; role++) {
         AUTO_BUFFER struct buffer output = {0};
         int status = run_in_child(complain_of_surprises, &output);

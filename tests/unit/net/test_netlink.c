@@ -42,6 +42,7 @@ static bool has_route(int netns_fd, const char *text, uint32_t mark)
 
 TEST(test_links_addresses_and_routes)
 {
+    skip_if_emulated();
     AUTO_CLOSE int pod = -1;
     AUTO_NETLINK struct netlink *outside = NULL, *inside = NULL;
     assert_ok(netns_create(&pod));
@@ -67,6 +68,7 @@ TEST(test_links_addresses_and_routes)
 
 TEST(test_a_rule_routes_just_its_mark)
 {
+    skip_if_emulated();
     static const char *const destinations[] = {"10.9.9.9", "fd09::9"};
     AUTO_CLOSE int pod = -1;
     AUTO_NETLINK struct netlink *netlink = NULL;

@@ -19,6 +19,7 @@ static struct netns_id id_of(int fd)
 
 TEST(test_a_visit_ends_at_home)
 {
+    skip_if_emulated();
     struct netns_id home = id_of(NETNS_CURRENT);
     AUTO_CLOSE int other = -1;
     assert_ok(netns_create(&other));
@@ -34,6 +35,7 @@ TEST(test_a_visit_ends_at_home)
 
 TEST(test_a_socket_belongs_where_it_was_made)
 {
+    skip_if_emulated();
     AUTO_CLOSE int other = -1;
     assert_ok(netns_create(&other));
     AUTO_CLOSE int made = netns_socket(other, AF_INET, SOCK_STREAM, 0), owner = ioctl(made, SIOCGSKNS);
@@ -58,6 +60,7 @@ TEST(test_only_a_network_namespace_opens)
 
 TEST(test_a_closed_descriptor_does_not_mean_home)
 {
+    skip_if_emulated();
     int closed = -1;
     assert_ok(netns_create(&closed));
     close_fd(&closed);
@@ -70,6 +73,7 @@ TEST(test_a_closed_descriptor_does_not_mean_home)
 
 TEST(test_a_sysctl_changes_one_namespace)
 {
+    skip_if_emulated();
     AUTO_CLOSE int other = -1;
     AUTO_BUFFER struct buffer values = {0};
     assert_ok(netns_create(&other));

@@ -20,6 +20,7 @@ static void keep_result(void *context, struct error *error)
 
 TEST(test_a_script_is_one_transaction_in_one_namespace)
 {
+    skip_if_emulated();
     AUTO_CLOSE int other = -1;
     assert_ok(netns_create(&other));
     assert_ok(nft_run(other, SLICE_LITERAL("add table inet first\n")));
