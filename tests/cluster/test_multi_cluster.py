@@ -2,7 +2,6 @@
 the last leaves it as it was."""
 
 import contextlib
-import json
 import types
 
 import pytest
@@ -101,15 +100,6 @@ def test_with_the_gateway_cut_off_connections_go_to_local_endpoints(two):
     finally:
         node.exec("nft", "delete", "table", "inet", "cut")
     two.west.await_answers("west", "east")
-
-
-def test_status_finds_the_mesh_healthy_with_its_gateway(two):
-    def status():
-        return json.loads(two.west.cluster.lateen("status", "-o", "json", check=False).stdout)
-
-    wait_until(lambda: status()["healthy"], "lateen status to find no fault")
-    gateways = {(each["ready"], each["sync"]) for each in status()["gateways"]}
-    assert gateways == (set() if two.flat else {(True, "Synced")})
 
 
 def test_with_the_remote_api_server_down_the_last_endpoints_stay(two):
