@@ -2,6 +2,7 @@
 the last leaves it as it was."""
 
 import contextlib
+import json
 import types
 
 import pytest
@@ -34,6 +35,18 @@ def applied(item, *shops):
     yield
     for shop in shops:
         shop.kubectl("delete", item["kind"], item["metadata"]["name"])
+
+
+def test_status_shows_the_gateway(two):
+    def is_as_expected():
+        status = json.loads(two.west.cluster.lateen("status", "-o", "json", check=False).stdout)
+        gateways = {(each["ready"], each.get("sync")) for each in status["gateways"]}
+        # The tests' CA lasts two days.
+        return gateways == {(True, "Synced")} and {each["code"] for each in status["findings"]} == {"LAT0307"}
+
+    if two.flat:
+        pytest.skip("one network has no gateway")
+    wait_until(is_as_expected, "a gateway in sync, and no fault but the CA's short life")
 
 
 def test_a_global_service_spans_both_prefers_its_own_and_fails_over(two):
