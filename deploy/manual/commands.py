@@ -10,8 +10,8 @@ from typing import Iterator
 
 FLAG_LINE = re.compile(r" +(?:(-\w), )?(--[\w-]+)(?: (\S+))?  +(\S.*)")
 PATH_NAMES = {"PATH", "FILE", "DIR", "BINARY"}
-# How a flag's help lists its values: "text or json; for connections, also dot", "Info, Warning (the default) or Error".
-CHOICES = re.compile(r"(\w+(?:, \w+)*) or (\w+)(?:; for \w+, also (\w+))?")
+# How a flag's help lists its values: "text or json; for connections, also dot", "Sort by: age, name (default) or size".
+CHOICES = re.compile(r"(?:[^:]+: )?(\w+(?:, \w+)*) or (\w+)(?:; for \w+, also (\w+))?")
 
 
 @dataclass(frozen=True)

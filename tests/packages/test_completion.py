@@ -54,6 +54,7 @@ def complete(request, unpacked, tmp_path_factory):
     ("get connections -o d\t", "get connections -o dot"),
     ("get connections --output=j\t", "get connections --output=json"),
     ("analyze --failure-threshold W\t", "analyze --failure-threshold Warning"),
+    ("inject --capture c\t --native a\t", "inject --capture cni --native always"),
     ("why -f man\t", "why -f manifest.yaml"),
     ("why --filename=man\t", "why --filename=manifest.yaml"),
     ("analyze man\t", "analyze manifest.yaml"),

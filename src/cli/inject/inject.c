@@ -135,9 +135,9 @@ int command_inject(int argc, char **argv)
     const struct flag flags[] = {
         FILENAME_FLAG(&wishes.files),
         {"image", 0, "IMAGE", "The sidecar's image", .text = &wishes.image},
-        {"capture", 0, "HOW", "Who writes the rules: cni, the agent; or init, a privileged container (default)",
+        {"capture", 0, "HOW", "Who writes the rules: cni (the agent) or init (a privileged container; default)",
          .text = &wishes.capture, .choices = "cni init"},
-        {"native", 0, "WHEN", "Make it a native sidecar: always, or never (default)", .text = &wishes.native,
+        {"native", 0, "WHEN", "Make it a native sidecar: always or never (default)", .text = &wishes.native,
          .choices = "always never"},
         {"revision", 'r', "NAME", "The revision of the control plane that it uses", .text = &wishes.revision},
         SYSTEM_NAMESPACE_FLAG(&wishes.system_namespace),
