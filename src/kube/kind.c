@@ -131,6 +131,12 @@ json_t *object_new(struct object_ref ref)
     return object;
 }
 
+bool pod_has_finished(const json_t *pod)
+{
+    const char *phase = JSON_TEXT(pod, "status", "phase");
+    return text_equal(phase, "Succeeded") || text_equal(phase, "Failed");
+}
+
 const char *pod_spec_service_account(const json_t *spec)
 {
     return text_or(JSON_TEXT(spec, "serviceAccountName"), text_or(JSON_TEXT(spec, "serviceAccount"), "default"));

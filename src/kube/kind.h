@@ -130,6 +130,7 @@ static inline const char *object_annotation(const json_t *object, const char *ke
     return JSON_TEXT(object, "metadata", "annotations", key);
 }
 
+bool pod_has_finished(const json_t *pod);
 /* The account that a pod with this spec runs as, with Kubernetes' defaults. */
 const char *pod_spec_service_account(const json_t *spec);
 /* The {"metadata", "spec"} from which a Deployment, a CronJob or the like makes pods; NULL for other kinds. */

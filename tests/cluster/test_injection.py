@@ -1,4 +1,4 @@
-"""The injector behind a real API server. Pods are only created in dry runs; test_sidecars.py runs them."""
+"""The injector behind a real API server. No pod runs here; test_sidecars.py runs them."""
 
 import json
 import os
@@ -131,8 +131,13 @@ def test_labels_choose_the_injector_and_a_tag_moves_them(mesh, new_namespace):
                          '[{"op": "replace", "path": "/webhooks/0/clientConfig/caBundle", "value": "b2xk"}]')
             wait_until(lambda: bundles(name) == roots, f"the caBundle of {name} to be repaired")
 
+        for namespace in tagged, both:
+            namespace.apply(pod(nodeSelector={"never": "scheduled"}))
         assert tagged.name in tag("remove", "stable").stderr
         mesh.lateen("tag", "remove", "stable", "--yes")
+        assert f"{tagged.name}/cart uses that revision" in mesh.lateen("uninstall", "-r", "blue", check=False).stderr
+        tagged.kubectl("delete", "pod", "cart")
+        assert "Would remove revision blue" in mesh.lateen("uninstall", "-r", "blue", "--dry-run").stdout
         mesh.lateen("tag", "set", "orphan", "-r", "blue")
     finally:
         tag("remove", "stable", "--yes")

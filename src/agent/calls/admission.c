@@ -103,7 +103,7 @@ static void on_live_namespace(void *context, const struct error *error, const js
         capture_sidecar(admission);
     else if (eligibility != POD_ELIGIBLE)
         admit_outside_mesh(admission, eligibility);
-    else if (pod_object_has_finished(admission->live_pod))
+    else if (pod_has_finished(admission->live_pod))
         refuse(admission, error_new(ESRCH, "it has finished"));
     else /* It waits for the cache, which would otherwise release it again. */
         timer_start(admission->next_lookup, LOOK_AGAIN_MS);

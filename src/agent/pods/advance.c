@@ -12,7 +12,7 @@
 
 enum pod_goal pod_goal(const struct pod *pod)
 {
-    if (pod_object_has_finished(pod->object))
+    if (pod_has_finished(pod->object))
         return GOAL_FINISHED;
     if (pod->stopped)
         return GOAL_STOPPED;

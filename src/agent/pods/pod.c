@@ -14,12 +14,6 @@ void pod_wake(void *context)
     pod->tools->wake(pod->tools->context);
 }
 
-bool pod_object_has_finished(const json_t *object)
-{
-    const char *phase = JSON_TEXT(object, "status", "phase");
-    return text_equal(phase, "Succeeded") || text_equal(phase, "Failed");
-}
-
 enum pod_annotation pod_annotation_of(const json_t *object)
 {
     const json_t *value = JSON_AT(object, "metadata", "annotations", REDIRECTION_ANNOTATION);
@@ -97,7 +91,7 @@ void pod_set_object(struct pod *pod, const json_t *object)
     pod->annotation = pod_annotation_of(object);
     pod->changed_during_patch = true;
     pod->orphaned = false;
-    if (pod_object_has_finished(object) != pod_object_has_finished(old))
+    if (pod_has_finished(object) != pod_has_finished(old))
         pod_forget_failure(pod);
     read_status_ips(pod);
     read_options(pod);
@@ -247,6 +241,5 @@ bool pod_holds_netns(const struct pod *pod)
 
 bool pod_is_eligible(const struct pod *pod)
 {
-    return pod->verdict == GOAL_MESHED && pod->tools->regime == REGIME_BY_LABELS &&
-           !pod_object_has_finished(pod->object);
+    return pod->verdict == GOAL_MESHED && pod->tools->regime == REGIME_BY_LABELS && !pod_has_finished(pod->object);
 }

@@ -79,7 +79,6 @@ const char *pod_key(const struct pod *pod);
 const json_t *pod_object(const struct pod *pod);
 bool pod_holds_netns(const struct pod *pod);
 bool pod_is_eligible(const struct pod *pod);
-bool pod_object_has_finished(const json_t *object);
 
 enum pod_state { POD_OUTSIDE, POD_ENROLLING, POD_ENROLLED, POD_RELEASING };
 enum { POD_STATE_COUNT = POD_RELEASING + 1 };

@@ -49,7 +49,7 @@ static json_t *slim_pod(const json_t *pod)
 static struct error *keep(void *context, enum kind kind, json_t *object)
 {
     struct analysis *analysis = context;
-    if (kind == KIND_POD && words_include("Succeeded Failed", JSON_TEXT(object, "status", "phase")))
+    if (kind == KIND_POD && pod_has_finished(object))
         return NULL;
     json_t *kept = kind == KIND_POD ? slim_pod(object) : json_incref(object);
     json_array_append_new(analysis->objects[kind], kept);

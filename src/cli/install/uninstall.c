@@ -5,6 +5,7 @@
 #include "cli/install/releases.h"
 #include "cli/view/parts.h"
 #include "cli/view/pods.h"
+#include "kube/conventions/sidecar.h"
 #include "kube/selector.h"
 
 #include <stdio.h>
@@ -48,6 +49,16 @@ static struct error *confirm(const struct removal *removal)
     return answer == 'y' || answer == 'Y' ? NULL : error_new(ECANCELED, "nothing was changed");
 }
 
+/* A sidecar keeps the control plane that it started with. Without one, it works until its certificate runs out. */
+static struct error *refuse_sidecar_of(void *service, enum kind kind, json_t *pod)
+{
+    if (!slice_starts_with(slice_of_text(sidecar_control_address(pod)), service) || pod_has_finished(pod) ||
+        JSON_AT(pod, "metadata", "deletionTimestamp"))
+        return NULL;
+    return error_new(EBUSY, "the sidecar of %s uses that revision; first restart such pods with another",
+                     object_ref_to_text(object_ref_of(kind, pod)).text);
+}
+
 static struct error *remove_revision(struct removal *removal, const json_t *releases)
 {
     const json_t *release = releases_find(releases, removal->revision), *main = releases_find_main(releases);
@@ -61,15 +72,17 @@ static struct error *remove_revision(struct removal *removal, const json_t *rele
             EBUSY, "the proxies use revision %s; first move them with 'lateen install --revision OTHER --activate'",
             removal->revision);
     TRY(tags_check_unused(removal->cluster, removal->revision));
+    AUTO_FREE char *name = release_control_name(release);
+    AUTO_FREE char *service = xasprintf("%s.%s.svc", name, removal->helm.namespace);
+    TRY(cluster_list(removal->cluster, &(struct store_query){.kind = KIND_POD}, refuse_sidecar_of, service));
     if (!announce(removal, "revision", removal->revision))
         return NULL;
     AUTO_JSON json_t *rest = release_without_control(release);
     TRY(release == main ? helm_apply(&removal->helm, rest)
                         : helm_uninstall(&removal->helm, release, HELM_RUN_HOOKS, removal->patience_ms));
     AUTO_FREE char *labels = xasprintf(NAME_LABEL "=" CONTROL_NAME "," REVISION_KEY "=%s", removal->revision);
-    AUTO_FREE char *lease = release_control_name(release);
     TRY(progress_await_end(removal->cluster, removal->helm.namespace, labels, removal->patience_ms));
-    return cluster_delete(removal->cluster, (struct object_ref){KIND_LEASE, removal->helm.namespace, lease});
+    return cluster_delete(removal->cluster, (struct object_ref){KIND_LEASE, removal->helm.namespace, name});
 }
 
 /* What the parts made themselves, and Helm knows nothing of. */

@@ -21,6 +21,12 @@ static json_t *literal_variable(const json_t *container, const char *name)
     return JSON_AT(json_find_named(JSON_AT(container, "env"), name), "value");
 }
 
+const char *sidecar_control_address(const json_t *pod)
+{
+    bool is_injected = *object_annotation(pod, SIDECAR_STATUS_ANNOTATION);
+    return is_injected ? json_text(literal_variable(pod_container(pod, SIDECAR_CONTAINER), "XDS_ADDRESS")) : "";
+}
+
 bool sidecar_needs_node_capture(const json_t *pod)
 {
     const json_t *proxy = pod_container(pod, SIDECAR_CONTAINER), *args = JSON_AT(proxy, "args");

@@ -65,9 +65,8 @@ static struct error *draft_pod(struct planner *planner, json_t *object, uint64_t
 static struct error *draft_bare_pod(struct planner *planner, const json_t *manifest)
 {
     const json_t *status = JSON_AT(manifest, "status"), *ips = JSON_AT(status, "podIPs");
-    const char *phase = JSON_TEXT(status, "phase");
-    bool finished = text_equal(phase, "Succeeded") || text_equal(phase, "Failed");
-    bool exported = planner->imagined && (finished || json_array_size(ips) > 0 || JSON_AT(status, "podIP"));
+    bool exported =
+        planner->imagined && (pod_has_finished(manifest) || json_array_size(ips) > 0 || JSON_AT(status, "podIP"));
     if (exported) {
         json_object_set_new(planner->taken_ips, JSON_TEXT(status, "podIP"), json_string("a pod"));
         JSON_FOR_EACH (entry, ips)
