@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import subprocess
 from pathlib import Path
 
 import h2.events
@@ -99,6 +100,21 @@ def test_a_proxy_that_reads_nothing_is_dropped(store, ends_its_side):
         client.flush()
         assert isinstance(client.next_end(), h2.events.StreamReset)
         assert (control.metric("xds_streams"), control.metric("xds_stalled_streams_total")) == (0, 1)
+
+
+def test_the_kernel_holds_little_for_a_proxy_that_offers_large_windows_and_reads_nothing(store):
+    accounts = from_accounts(*[f"account-{number:0200}" for number in range(1000)])
+    store.put(*[policy(f"big-{number}", accounts) for number in range(20)])
+    with Control(store, "--stall-timeout=1s") as control:
+        client = connect(control)
+        request = encode((1, encode((1, NODE_ID))), (2, POLICY))
+        stream = client.call(XDS_METHOD, store.token("istio-system/proxy"), message=request)
+        for window in None, stream:
+            client.h2.increment_flow_control_window(1 << 30, window)
+        client.flush()
+        wait_until(lambda: control.metric("xds_stalled_streams_total") == 1, "the stream to stall")
+        sockets = subprocess.check_output(["ss", "-Htn", "state", "established", f"sport = :{control.grpc_port}"])
+        assert 0 < int(sockets.split()[1]) < 256 << 10
 
 
 def test_a_proxy_that_has_read_everything_outlasts_the_check_for_a_stall(store):

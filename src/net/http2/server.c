@@ -5,11 +5,16 @@
 #include "base/log.h"
 #include "net/http2/connection.h"
 #include "net/listener.h"
+#include "net/socket.h"
 #include "net/tls/socket.h"
+
+#include <netinet/tcp.h>
 
 enum {
     /* Small, because this much can be held for a caller who is not yet authenticated. */
     STREAM_WINDOW = 128 * KIB,
+    /* The kernel would take megabytes for each client, as copies of what here they all share. */
+    MAX_UNSENT_BYTES = 64 * KIB,
     DEFAULT_MAX_CONNECTIONS = 20000,
     DEFAULT_MAX_STREAMS = 256,
     DEFAULT_HANDSHAKE_TIMEOUT_MS = SECONDS(10),
@@ -92,6 +97,7 @@ static void on_accepted(struct evconnlistener *listener UNUSED, evutil_socket_t 
         }
         close_first(&server->idle_clients);
     }
+    socket_set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, MAX_UNSENT_BYTES);
     SSL *tls = must_allocate(SSL_new(server->options.tls));
     SSL_set_accept_state(tls);
     if (server->options.invites_certificates)
