@@ -21,7 +21,7 @@ BULK_STREAMS = 16
 VISITS = 2000
 STREAMS, RESTARTS = 2000, 20
 STREAM_INTERVAL_MS = 250
-BUSY_STREAM_INTERVAL_MS = 100  # Fills two cores, so most of a wait is then the queue that the pause has left.
+BUSY_STREAM_INTERVAL_MS = 100  # Can fill two cores, and most of a wait is then the queue that the pause has left.
 MOST_IN_TIME_WAIT = 1000
 
 
