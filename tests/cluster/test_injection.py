@@ -12,6 +12,7 @@ from injection import PROXY, container, names, pod
 
 CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 ENABLED = {"istio-injection": "enabled"}
+NO_NODE = {"never": "scheduled"}
 REFUSED = {
     "gateway.yaml": 'inject.istio.io/templates: the template "gateway" needs Envoy',
     "traffic-annotations-bad-excludeinboundports.yaml":
@@ -131,12 +132,14 @@ def test_labels_choose_the_injector_and_a_tag_moves_them(mesh, new_namespace):
                          '[{"op": "replace", "path": "/webhooks/0/clientConfig/caBundle", "value": "b2xk"}]')
             wait_until(lambda: bundles(name) == roots, f"the caBundle of {name} to be repaired")
 
-        for namespace in tagged, both:
-            namespace.apply(pod(nodeSelector={"never": "scheduled"}))
+        elsewhere = {"sidecar.istio.io/discoveryAddress": "other.example:15012"}  # Its CA is still the revision.
+        tagged.apply(pod(nodeSelector=NO_NODE), pod(name="other", annotations=elsewhere, nodeSelector=NO_NODE))
+        both.apply(pod(nodeSelector=NO_NODE))
         assert tagged.name in tag("remove", "stable").stderr
         mesh.lateen("tag", "remove", "stable", "--yes")
-        assert f"{tagged.name}/cart uses that revision" in mesh.lateen("uninstall", "-r", "blue", check=False).stderr
-        tagged.kubectl("delete", "pod", "cart")
+        for name in "cart", "other":
+            assert f"{tagged.name}/{name} uses that" in mesh.lateen("uninstall", "-r", "blue", check=False).stderr
+            tagged.kubectl("delete", "pod", name)
         assert "Would remove revision blue" in mesh.lateen("uninstall", "-r", "blue", "--dry-run").stdout
         mesh.lateen("tag", "set", "orphan", "-r", "blue")
     finally:

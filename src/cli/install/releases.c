@@ -27,7 +27,10 @@ bool release_has_node_parts(const json_t *release)
 /* A further revision has the value too, as a copy, and the chart ignores it there. */
 bool release_has_gateway(const json_t *release)
 {
-    return json_is_true(JSON_AT(release, "values", "gateway", "enabled")) && release_has_node_parts(release);
+    bool is_first = text_equal(release_revision(release), DEFAULT_REVISION) &&
+                    !text_equal(JSON_TEXT(release, "name"), MAIN_NAME "-" DEFAULT_REVISION);
+    return json_is_true(JSON_AT(release, "values", "gateway", "enabled")) &&
+           (is_first || release_has_node_parts(release));
 }
 
 char *release_control_name(const json_t *release)
@@ -59,6 +62,14 @@ const char *releases_active_revision(const json_t *releases)
 {
     const json_t *main = releases_find_main(releases);
     return text_or(JSON_TEXT(main, "values", "proxy", "revision"), release_revision(main));
+}
+
+bool releases_have_proxies_on(const json_t *releases, const char *revision)
+{
+    const json_t *main = releases_find_main(releases);
+    return main && (release_has(main, "proxy") || release_has_gateway(main)) &&
+           !*JSON_TEXT(main, "values", "proxy", "controlAddress") &&
+           text_equal(revision, releases_active_revision(releases));
 }
 
 /* An image with no tag follows the chart's version, which must not happen to a revision that is only a bystander. */

@@ -52,10 +52,10 @@ static struct error *confirm(const struct removal *removal)
 /* A sidecar keeps the control plane that it started with. Without one, it works until its certificate runs out. */
 static struct error *refuse_sidecar_of(void *service, enum kind kind, json_t *pod)
 {
-    if (!slice_starts_with(slice_of_text(sidecar_control_address(pod)), service) || pod_has_finished(pod) ||
-        JSON_AT(pod, "metadata", "deletionTimestamp"))
+    if (!sidecar_depends_on(pod, service) || pod_has_finished(pod) || JSON_AT(pod, "metadata", "deletionTimestamp"))
         return NULL;
-    return error_new(EBUSY, "the sidecar of %s uses that revision; first restart such pods with another",
+    return error_new(EBUSY,
+                     "the sidecar of %s uses that revision; first have such pods injected by another, and restart them",
                      object_ref_to_text(object_ref_of(kind, pod)).text);
 }
 
@@ -66,8 +66,7 @@ static struct error *remove_revision(struct removal *removal, const json_t *rele
         command_warn("there is no revision %s in %s", removal->revision, removal->helm.namespace);
         return NULL;
     }
-    if (main && release_has(main, "proxy") && !*JSON_TEXT(main, "values", "proxy", "controlAddress") &&
-        text_equal(removal->revision, releases_active_revision(releases)))
+    if (releases_have_proxies_on(releases, removal->revision))
         return error_new(
             EBUSY, "the proxies use revision %s; first move them with 'lateen install --revision OTHER --activate'",
             removal->revision);

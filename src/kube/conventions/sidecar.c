@@ -21,10 +21,12 @@ static json_t *literal_variable(const json_t *container, const char *name)
     return JSON_AT(json_find_named(JSON_AT(container, "env"), name), "value");
 }
 
-const char *sidecar_control_address(const json_t *pod)
+bool sidecar_depends_on(const json_t *pod, const char *address_prefix)
 {
-    bool is_injected = *object_annotation(pod, SIDECAR_STATUS_ANNOTATION);
-    return is_injected ? json_text(literal_variable(pod_container(pod, SIDECAR_CONTAINER), "XDS_ADDRESS")) : "";
+    const json_t *proxy = pod_container(pod, SIDECAR_CONTAINER);
+    return *object_annotation(pod, SIDECAR_STATUS_ANNOTATION) &&
+           (slice_starts_with(slice_of_text(json_text(literal_variable(proxy, "XDS_ADDRESS"))), address_prefix) ||
+            slice_starts_with(slice_of_text(json_text(literal_variable(proxy, "CA_ADDRESS"))), address_prefix));
 }
 
 bool sidecar_needs_node_capture(const json_t *pod)

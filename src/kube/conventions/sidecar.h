@@ -54,8 +54,9 @@ struct sidecar_capture {
 /* Among init containers and others. Borrowed; NULL if there is none. */
 const json_t *pod_container(const json_t *pod, const char *name);
 
-/* The HOST:PORT of the control plane that Lateen's sidecar in this pod uses, or "". */
-const char *sidecar_control_address(const json_t *pod);
+/* Whether the pod has Lateen's sidecar, which gets its configuration or certificates from an address with this start.
+ */
+bool sidecar_depends_on(const json_t *pod, const char *address_prefix);
 
 /* Whether the pod counts on its node for its sidecar's rules. */
 bool sidecar_needs_node_capture(const json_t *pod);

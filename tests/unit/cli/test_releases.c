@@ -10,6 +10,7 @@
 #define NEW_IMAGE "'image':{'repository':'r','tag':'2'}"
 #define MOVED "'agent':{'enabled':true,'image':'r:2'},'proxy':{'enabled':true,'image':'r:2','revision':'new'}"
 #define GATEWAY "'gateway':{'enabled':true}"
+#define NO_NODE_PARTS "'agent':{'enabled':false},'proxy':{'enabled':false},"
 #define RETIRED "'control':{'enabled':false},"
 #define RESTORED "'control':{'enabled':true},"
 
@@ -52,11 +53,31 @@ TEST(test_only_the_main_release_has_a_gateway_to_wait_for)
         assert_int_equal(release_has_gateway(release), release_index == 0);
 }
 
+TEST(test_which_revision_the_proxies_depend_on)
+{
+    static const struct {
+        const char *releases, *revision;
+    } cases[] = {
+        {"[" MAIN("") "," CANARY(GATEWAY) "]", "default"},
+        {"[" MAIN(MOVED) "," CANARY(GATEWAY) "]", "new"},
+        {"[" MAIN("'proxy':{'enabled':false}," GATEWAY) "]", "default"},
+        {"[" MAIN(NO_NODE_PARTS GATEWAY) "]", "default"},
+        {"[" MAIN(NO_NODE_PARTS OLD_IMAGE) "," CANARY(GATEWAY) "]", "none"},
+        {"[" MAIN("'proxy':{'controlAddress':'istiod:15012'}," GATEWAY) "]", "none"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        AUTO_JSON json_t *releases = quoted_json(cases[i].releases);
+        assert_int_equal(releases_have_proxies_on(releases, "default"), strcmp(cases[i].revision, "default") == 0);
+        assert_int_equal(releases_have_proxies_on(releases, "new"), strcmp(cases[i].revision, "new") == 0);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_the_steps_of_an_install),
         cmocka_unit_test(test_only_the_main_release_has_a_gateway_to_wait_for),
+        cmocka_unit_test(test_which_revision_the_proxies_depend_on),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
