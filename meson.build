@@ -103,12 +103,15 @@ lateen = declare_dependency(
   dependencies: libraries,
 )
 
+layout = meson.current_source_dir() / 'deploy/image/layout.ld'
+
 # A crash report names the build by its ID, and takes its unwinder from libgcc.
 program = executable(
   'lateen',
   cli_main,
   dependencies: lateen.as_link_whole(), # Or a name that two files define would silently mean just one of them.
-  link_args: ['-Wl,--build-id', '-static-libgcc'],
+  link_args: ['-Wl,--build-id', '-static-libgcc'] + (get_option('prefer_static') ? ['-Wl,-T,' + layout] : []),
+  link_depends: layout,
   install: true,
 )
 

@@ -1,5 +1,5 @@
-/* The handler allocates nothing and takes no lock. The unwinder finds its tables with _dl_find_object, which the C
- * library documents as safe in a signal handler. */
+/* The handler allocates nothing and takes no lock. The unwinder is linked in, so its first use loads nothing, and it
+ * finds its tables with _dl_find_object, which the C library documents as safe in a signal handler. */
 #include "base/crash.h"
 
 #include "base/slice.h"
@@ -122,7 +122,6 @@ static int find_build_id(struct dl_phdr_info *object, size_t size UNUSED, void *
 void crash_reports_enable(void)
 {
     dl_iterate_phdr(find_build_id, NULL);
-    _Unwind_Backtrace(add_frame, &(struct report){0}); /* The unwinder sets itself up on its first use. */
     sigaltstack(&(stack_t){.ss_sp = signal_stack, .ss_size = sizeof(signal_stack)}, NULL);
     const struct sigaction action = {.sa_handler = on_fatal_signal, .sa_flags = SA_ONSTACK | SA_RESETHAND | SA_NODEFER};
     for (size_t i = 0; i < ARRAY_LEN(fatal_signals); i++)
