@@ -7,7 +7,7 @@ usual:
 gke:
   binDir: /home/kubernetes/bin
 k3d:
-  binDir: /bin
+  binDir: /var/lib/rancher/k3s/data/cni
   confDir: /var/lib/rancher/k3s/agent/etc/cni/net.d
 k3s:
   binDir: /var/lib/rancher/k3s/data/cni
