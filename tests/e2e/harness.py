@@ -24,6 +24,7 @@ import itertools
 import json
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -58,6 +59,17 @@ def wait_until(condition: Callable[[], T | None], what: str = "the condition", t
         time.sleep(pause)
         pause = min(pause * 2, 0.2)
     return result
+
+
+@contextlib.contextmanager
+def stopped(pid: int) -> Iterator[None]:
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        wait_until(lambda: ") T " in Path(f"/proc/{pid}/stat").read_text(encoding="utf-8"), "the process to stop")
+        yield
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGCONT)
 
 
 def lateen(*args: object, check: bool = True, program: Path = LATEEN,

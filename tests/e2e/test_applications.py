@@ -1,10 +1,7 @@
 """Whatever an application does with the network works as it would without the mesh."""
 
-import contextlib
-import os
 import re
 import select
-import signal
 import socket
 from collections import Counter
 from pathlib import Path
@@ -12,7 +9,7 @@ from typing import NamedTuple
 
 import pytest
 
-from harness import Pod, receive, receive_all, wait_until
+from harness import Pod, receive, receive_all, stopped, wait_until
 from hbone_peer import HBONE_PORT
 from manifests import OUTSIDE, deployment, peer_authentication, pod, service
 from traffic import (GIB, MIB, abort, accept, assert_carries_both_ways, assert_refused, assert_reset, assert_talks,
@@ -315,16 +312,6 @@ def test_stalled_readers_hold_up_nobody_and_cost_bounded_memory(sandbox, client_
         assert receive_all(reader) == offered[:count]
 
 
-@contextlib.contextmanager
-def control_paused(sandbox):
-    pid = sandbox.pid("control")
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(pid, signal.SIGCONT)
-
-
 @pytest.mark.parametrize("known", [[], [pod("early", "node1", labels=OUTSIDE)]], ids=["for-xds", "for-a-certificate"])
 def test_early_connection_waits(sandbox, known):
     """Under STRICT, so that a connection which did not wait, and left in plaintext, is refused."""
@@ -335,7 +322,7 @@ def test_early_connection_waits(sandbox, known):
     def is_enrolled():
         return any(entry["name"] == "early" and entry["meshed"] and entry["ips"] for entry in sandbox.status()["pods"])
 
-    with control_paused(sandbox):
+    with stopped(sandbox.pid("control")):
         applied = background(sandbox.apply, pod("early", "node1"))
         wait_until(is_enrolled, "the pod to start without the control plane")
         sandbox.refresh()

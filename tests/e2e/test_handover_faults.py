@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from handover_peer import PIECE_SIZE, Line, Newcomer, hello, socket_path
-from harness import PATIENCE, receive_all, wait_until
+from harness import PATIENCE, receive_all, stopped, wait_until
 from manifests import OUTSIDE, pod, policy, to_ports
 from stand_ins import SIOCGSKNS, decode, encode
 from streaming import start_echo, streaming
@@ -49,17 +49,6 @@ def new_pair(mesh, port=0):
 
 def wait_for_log(mesh, text):
     wait_until(lambda: text in mesh.logs("proxy", NODE), f'"{text}" in the log')
-
-
-@contextlib.contextmanager
-def stopped(pid):
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        wait_until(lambda: ") T " in Path(f"/proc/{pid}/stat").read_text(), "the process to stop")
-        yield
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGCONT)
 
 
 def test_a_taker_that_goes_or_talks_nonsense_at_any_step(mesh, traffic):

@@ -2,13 +2,11 @@
 
 import base64
 import json
-import os
-import signal
 import tarfile
 
 import pytest
 
-from harness import wait_until
+from harness import stopped, wait_until
 from manifests import OUTSIDE, deployment, pod, policy, service, to_ports
 from pki import Authority
 from traffic import assert_refused, assert_talks, connected_pair, port_of
@@ -57,11 +55,8 @@ def test_status_names_a_pod_that_cannot_be_captured_and_a_ca_that_will_expire(sa
 
 def test_a_proxy_that_does_not_answer_makes_a_list_incomplete(sandbox):
     sandbox.up(pod("one", "node1"), pod("two", "node2"))
-    os.kill(pid := sandbox.pid("proxy", "node2"), signal.SIGSTOP)
-    try:
+    with stopped(sandbox.pid("proxy", "node2")):
         result = ask(sandbox, "get", "certificates", check=False)
-    finally:
-        os.kill(pid, signal.SIGCONT)
     assert result.returncode == 1 and "sa/one" in result.stdout and "on node2" in result.stderr
 
 

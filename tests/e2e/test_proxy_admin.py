@@ -8,12 +8,13 @@ import signal
 import pytest
 from cryptography import x509
 
-from harness import LATEEN, wait_until
+from harness import LATEEN, stopped, wait_until
 from manifests import pod, policy, service, to_ports
-from traffic import assert_refused, assert_reset, assert_talks, connected_pair
+from traffic import accept, assert_refused, assert_reset, assert_talks, connected_pair, port_of
 
 SHOP = [pod("client", "node1"), pod("server", "node2"), service("server", 80),
         policy("deny", to_ports(1), action="DENY")]
+QUEUED = 800
 
 
 @pytest.fixture(scope="module")
@@ -152,6 +153,23 @@ def test_a_drain_lasts_as_long_as_its_connections(sandbox):
     for end in pair:
         end.close()
     wait_until(lambda: has_exited(pid), "the proxy to exit")
+
+
+def test_a_drain_serves_the_connections_that_were_queued_when_it_began(sandbox):
+    sandbox.env["CONNECTION_TERMINATION_DEADLINE"] = "1h"
+    sandbox.up(*SHOP)
+    client, server = sandbox.pod("client"), sandbox.pod("server")
+    assert_talks(*connected_pair(client, server))
+    with server.listen(0) as listener:
+        listener.listen(QUEUED)
+        with stopped(pid := sandbox.pid("proxy", "node1")):
+            queued = [client.connect(server.ip, port_of(listener)) for _ in range(QUEUED)]
+            os.kill(pid, signal.SIGTERM)
+        for end in queued:
+            end.sendall(b"?")
+        for _ in queued:
+            with accept(listener) as end:
+                assert end.recv(1) == b"?"
 
 
 def test_a_drain_ends_at_its_deadline(sandbox):

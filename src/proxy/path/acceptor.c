@@ -131,6 +131,17 @@ struct error *acceptors_start(struct shard *shard)
     return NULL;
 }
 
+void acceptors_empty_queues(struct shard *shard)
+{
+    for (enum pod_port port = 0; port < POD_PORT_COUNT; port++) {
+        struct acceptor *acceptor = &shard->acceptors[port];
+        /* No more than a queue can hold, since clients may go on filling it. */
+        int passes = acceptor->shard ? LISTEN_BACKLOG / ACCEPTS_PER_PASS : 0;
+        while (passes > 0 && accept_some(acceptor))
+            passes--;
+    }
+}
+
 void acceptors_stop(struct shard *shard)
 {
     for (enum pod_port port = 0; port < POD_PORT_COUNT; port++) {

@@ -242,10 +242,16 @@ static void retire_tunnels(struct shard *shard, void *unused UNUSED)
         tunnel_wake(tunnel);
 }
 
+static void accept_queued(struct shard *shard, void *unused UNUSED)
+{
+    acceptors_empty_queues(shard);
+}
+
 void datapath_drain(struct datapath *datapath)
 {
     datapath->draining = true;
     LIST_FOR_EACH (struct datapath_pod, pod, &datapath->pods, link) {
+        call_shards(pod, accept_queued, NULL);
         stop_listening(pod);
         call_shards(pod, retire_tunnels, NULL);
     }

@@ -10,7 +10,6 @@
 #include <netinet/tcp.h>
 
 enum {
-    LISTEN_BACKLOG = 4096,
     /* A pod may hold this many times the descriptors that are still free: alone that is three quarters of them, and
      * however many pods are greedy, the others find some left. */
     POD_SHARE_OF_FREE_DESCRIPTORS = 3,

@@ -13,6 +13,7 @@ enum socket_end { END_CLEAN, END_RESET };
 
 enum {
     CONNECT_TIMEOUT_MS = 10000,
+    LISTEN_BACKLOG = 4096,
     /* Bytes that wait for a pod's slow readers. Above the first mark they hold back their tunnel's window, and above
      * the second a stalled connection that brings more is reset. */
     POD_BUFFER_SOFT_LIMIT = 64 * MIB,
