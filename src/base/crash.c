@@ -45,6 +45,15 @@ static void add_hex(struct report *report, uint64_t value, unsigned digits)
         add_text(report, (char[]){"0123456789abcdef"[value >> 4 * digits & 0xf], '\0'});
 }
 
+/* The program has no name here, and the vDSO has no folder. On arm64 every signal's frame is in the vDSO. */
+static const char *name_of(const struct link_map *object)
+{
+    const char *slash = strrchr(object->l_name, '/');
+    if (slash)
+        return slash + 1;
+    return *object->l_name ? object->l_name : "lateen";
+}
+
 static _Unwind_Reason_Code add_frame(struct _Unwind_Context *frame, void *context)
 {
     struct report *report = context;
@@ -56,8 +65,7 @@ static _Unwind_Reason_Code add_frame(struct _Unwind_Context *frame, void *contex
     struct dl_find_object found;
     const char *file = "?";
     if (_dl_find_object((void *)address, &found) == 0) { /* NOLINT(performance-no-int-to-ptr) */
-        const char *slash = strrchr(found.dlfo_link_map->l_name, '/');
-        file = slash ? slash + 1 : "lateen";
+        file = name_of(found.dlfo_link_map);
         address -= found.dlfo_link_map->l_addr;
     }
     add_text(report, "  at ");

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <time.h>
 
 static void prepare(void)
 {
@@ -16,6 +17,13 @@ static int touch_forbidden_page(void)
 {
     prepare();
     return *(volatile int *)mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
+/* This clock is read without entering the kernel, whatever the machine's clock source. */
+static int fault_in_the_vdso(void)
+{
+    prepare();
+    return clock_gettime(CLOCK_MONOTONIC_COARSE, mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
 }
 
 static int give_up(void)
@@ -71,12 +79,21 @@ TEST(test_a_trap_on_another_thread_is_reported)
     assert_non_null(strstr(buffer_text(&output), "crashed with SIGTRAP"));
 }
 
+TEST(test_the_kernels_code_is_not_taken_for_the_programs)
+{
+    AUTO_BUFFER struct buffer output = {0};
+    if (!WIFSIGNALED(run_in_child(fault_in_the_vdso, &output)))
+        skip(); /* Under qemu-user it is a system call, which fails. */
+    assert_non_null(strstr(buffer_text(&output), "\n  at linux-vdso.so.1+0x"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_fault_is_reported_and_still_fatal),
         cmocka_unit_test(test_an_abort_is_reported_and_still_fatal),
         cmocka_unit_test(test_a_trap_on_another_thread_is_reported),
+        cmocka_unit_test(test_the_kernels_code_is_not_taken_for_the_programs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
