@@ -407,6 +407,14 @@ def test_kernel_check_names_cause_and_remedy_and_installs_nothing(idle_node, tmp
     assert not any(idle_node.bin_dir.iterdir())
 
 
+def test_an_nft_that_crashes_is_said_to(idle_node, tmp_path):
+    nft = tmp_path / "nft"
+    nft.write_text("#!/bin/sh\nkill -KILL $$\n")
+    nft.chmod(0o755)
+    result = idle_node.exec("env", f"PATH={tmp_path}", LATEEN, *idle_node.agent_arguments(), check=False)
+    assert result.returncode == 1 and "nft was killed by SIGKILL" in result.stderr
+
+
 def test_start_needs_capabilities_and_the_host_network(idle_node):
     for wrapper, message in (["setpriv", "--bounding-set=-sys_admin"], "SYS_ADMIN"), (["unshare", "-n"], "hostNetwork"):
         result = idle_node.exec(*wrapper, LATEEN, *idle_node.agent_arguments(), *idle_node.host_flags(), check=False)

@@ -4,6 +4,7 @@
 #include "agent/capture/rules.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "net/kernel/capture.h"
 #include "net/kernel/netns.h"
 #include "net/kernel/nft.h"
 
@@ -71,8 +72,11 @@ static struct error *check_rules(int netns_fd, const struct rule_settings *setti
     AUTO_BUFFER struct buffer script = {0};
     rules_write_pod(&script, RULES_CAPTURE, settings, &(struct pod_options){.dns_capture = true}, false);
     rules_write_node(&script, settings, &(struct ip_list){0});
-    AUTO_ERROR struct error *error = nft_run(netns_fd, buffer_slice(&script));
-    if (error && error->code == EIO)
+    AUTO_ERROR struct error *error = capture_prepare_node(netns_fd, settings->ipv6);
+    bool is_prepared = !error;
+    if (is_prepared)
+        error = nft_run(netns_fd, buffer_slice(&script));
+    if (error && (!is_prepared || error->code == EIO))
         TRY(find_missing_feature(netns_fd));
     return TAKE_PTR(error);
 }

@@ -79,6 +79,11 @@ static void on_timer(void *context)
         on_written(probes, NULL);
         return;
     }
+    struct error *error = capture_prepare_node(NETNS_CURRENT, probes->settings->ipv6);
+    if (error) {
+        on_written(probes, error);
+        return;
+    }
     AUTO_VECTOR struct ip_list all = {0};
     LIST_FOR_EACH (struct probe_entry, entry, &probes->entries, link) {
         VECTOR_FOR_EACH (ip, &entry->ips)

@@ -119,9 +119,8 @@ void rules_write_pod(struct buffer *out, enum rule_set set, const struct rule_se
     buffer_add_text(out, "}\n");
 }
 
-static void add_probed_set(struct buffer *out, int version, const struct ip_list *probed)
+static void fill_probed_set(struct buffer *out, int version, const struct ip_list *probed)
 {
-    buffer_printf(out, "add set " NODE_TABLE " pods_v%d { type ipv%d_addr; }\n", version, version);
     buffer_printf(out, "flush set " NODE_TABLE " pods_v%d\n", version);
     VECTOR_FOR_EACH (ip, probed) {
         if ((ip_addr_family(ip) == AF_INET6) == (version == 6))
@@ -132,9 +131,9 @@ static void add_probed_set(struct buffer *out, int version, const struct ip_list
 void rules_write_node(struct buffer *out, const struct rule_settings *settings, const struct ip_list *probed)
 {
     script_empty_table(out, NODE_TABLE);
-    add_probed_set(out, 4, probed);
+    fill_probed_set(out, 4, probed);
     if (settings->ipv6)
-        add_probed_set(out, 6, probed);
+        fill_probed_set(out, 6, probed);
     buffer_add_text(out, "table " NODE_TABLE " {\n");
     /* Just ahead of the usual source NAT, so that the primary CNI's masquerading cannot come first. */
     script_begin_chain(out, "probes", "nat", "postrouting", PRIORITY_SRCNAT - 1);

@@ -13,4 +13,5 @@ enum rule_set {
 /* Each script replaces whatever an earlier one wrote. `inherited` is for a pod that has had Istio's rules. */
 void rules_write_pod(struct buffer *out, enum rule_set set, const struct rule_settings *settings,
                      const struct pod_options *options, bool inherited);
+/* The script needs the sets of capture_prepare_node. */
 void rules_write_node(struct buffer *out, const struct rule_settings *settings, const struct ip_list *probed);

@@ -51,6 +51,20 @@ struct error *capture_fingerprint_node(uint64_t *ret)
     return nftables_fingerprint(nftables, node_table, probed_sets, ret);
 }
 
+struct error *capture_prepare_node(int netns_fd, bool ipv6)
+{
+    AUTO_NFTABLES struct nftables *nftables = NULL;
+    TRY(nftables_open(netns_fd, &nftables));
+    for (const char *const *set = probed_sets; *set; set++) {
+        bool is_from_nft = false;
+        TRY(nftables_set_has_user_data(nftables, node_table, *set, &is_from_nft));
+        if (is_from_nft)
+            TRY(nftables_delete_table(nftables, node_table));
+    }
+    TRY(nftables_add_address_set(nftables, node_table, probed_sets[0], AF_INET));
+    return ipv6 ? nftables_add_address_set(nftables, node_table, probed_sets[1], AF_INET6) : NULL;
+}
+
 struct error *capture_add_probed(const struct ip_addr *ip)
 {
     AUTO_NFTABLES struct nftables *nftables = NULL;

@@ -24,6 +24,10 @@ struct error *capture_survey(int netns_fd, struct capture_survey *ret) MUST_USE;
 struct error *capture_fingerprint_pod(int netns_fd, uint64_t *ret) MUST_USE;
 struct error *capture_fingerprint_node(uint64_t *ret) MUST_USE;
 
+/* Makes the node's table and its sets, if they are missing. nft must not make those: since 1.1.2 it describes a set's
+ * key in a way that crashes every older nft in the namespace, such as the node's own and kube-proxy's. So a table
+ * whose sets nft has made is dropped first. */
+struct error *capture_prepare_node(int netns_fd, bool ipv6) MUST_USE;
 /* Adds an address to the node's table, which must have a set for its family. */
 struct error *capture_add_probed(const struct ip_addr *ip) MUST_USE;
 

@@ -120,7 +120,9 @@ static struct error *process_finish(struct nft_process *process, bool ended)
         return error_from_errno(errno, "wait for nft");
     if (!ended)
         return error_new(ETIMEDOUT, "nft did not finish within %d ms", NFT_TIME_LIMIT_MS);
-    return WIFEXITED(status) && WEXITSTATUS(status) == 0 ? NULL : complaint(buffer_slice(&output));
+    if (WIFSIGNALED(status))
+        return error_new(EIO, "nft was killed by SIG%s", text_or(sigabbrev_np(WTERMSIG(status)), "RT"));
+    return WEXITSTATUS(status) == 0 ? NULL : complaint(buffer_slice(&output));
 }
 
 struct error *nft_run(int netns_fd, struct slice script)

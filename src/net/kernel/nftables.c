@@ -84,7 +84,13 @@ static void put_text(struct nftables *nftables, uint16_t type, const char *text)
     put_attribute(nftables, type, slice_of(text, strlen(text) + 1));
 }
 
-/* Tables, chains, rules and set elements all name their table in their first attribute. */
+static void put_number(struct nftables *nftables, uint16_t type, uint32_t number)
+{
+    const uint32_t value = htonl(number);
+    put_attribute(nftables, type, slice_of(&value, sizeof(value)));
+}
+
+/* Tables, chains, rules, sets and their elements all name their table in their first attribute. */
 static void put_message(struct nftables *nftables, enum nf_tables_msg_types type, uint16_t flags,
                         struct nft_table table)
 {
@@ -190,6 +196,41 @@ struct error *nftables_fingerprint(struct nftables *nftables, struct nft_table t
         code = sum_table(nftables, table, sets, ret);
     }
     return outcome(code, "read", table);
+}
+
+static int find_set(struct nftables *nftables, struct nft_table table, const char *set, visit_fn *visit, void *context)
+{
+    put_message(nftables, NFT_MSG_GETSET, NLM_F_ACK, table);
+    put_text(nftables, NFTA_SET_NAME, set);
+    return exchange(nftables, visit, context);
+}
+
+struct error *nftables_add_address_set(struct nftables *nftables, struct nft_table table, const char *set, int family)
+{
+    enum { TYPE_IPV4_ADDRESS = 7, TYPE_IPV6_ADDRESS = 8 }; /* nft's numbers, which the kernel only keeps. */
+    int code = find_set(nftables, table, set, NULL, NULL);
+    if (code == ENOENT) {
+        put_header(nftables, NFNL_MSG_BATCH_BEGIN, 0, AF_UNSPEC);
+        put_message(nftables, NFT_MSG_NEWTABLE, NLM_F_CREATE, table);
+        put_message(nftables, NFT_MSG_NEWSET, NLM_F_CREATE | NLM_F_ACK, table);
+        put_text(nftables, NFTA_SET_NAME, set);
+        put_number(nftables, NFTA_SET_ID, 1);
+        put_number(nftables, NFTA_SET_KEY_TYPE, family == AF_INET6 ? TYPE_IPV6_ADDRESS : TYPE_IPV4_ADDRESS);
+        put_number(nftables, NFTA_SET_KEY_LEN, family == AF_INET6 ? sizeof(struct in6_addr) : sizeof(struct in_addr));
+        code = commit(nftables);
+    }
+    return code ? error_from_errno(code, "add set %s to table %s", set, table.name) : NULL;
+}
+
+static void note_user_data(void *found, struct slice set)
+{
+    *(bool *)found = netlink_attribute(set, NFTA_SET_USERDATA).len > 0;
+}
+
+struct error *nftables_set_has_user_data(struct nftables *nftables, struct nft_table table, const char *set, bool *ret)
+{
+    *ret = false;
+    return outcome(find_set(nftables, table, set, note_user_data, ret), "look for a set in", table);
 }
 
 struct error *nftables_add_member(struct nftables *nftables, struct nft_table table, const char *set, struct slice key)

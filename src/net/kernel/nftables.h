@@ -28,6 +28,12 @@ struct error *nftables_has_chain(struct nftables *nftables, struct nft_table tab
 struct error *nftables_fingerprint(struct nftables *nftables, struct nft_table table, const char *const *sets,
                                    uint64_t *ret) MUST_USE;
 
+/* Makes the table and a set of AF_INET or AF_INET6 addresses, if they are missing. The set has no user data. */
+struct error *nftables_add_address_set(struct nftables *nftables, struct nft_table table, const char *set, int family)
+    MUST_USE;
+/* Whether the set is there with user data, which nft gives to each that it makes. */
+struct error *nftables_set_has_user_data(struct nftables *nftables, struct nft_table table, const char *set, bool *ret)
+    MUST_USE;
 /* The set must exist, and may have the member already. */
 struct error *nftables_add_member(struct nftables *nftables, struct nft_table table, const char *set, struct slice key)
     MUST_USE;

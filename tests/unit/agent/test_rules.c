@@ -2,8 +2,13 @@
 #include "../isolation.h"
 
 #include "agent/capture/rules.h"
+#include "base/fd.h"
+#include "net/kernel/capture.h"
 #include "net/kernel/netns.h"
 #include "net/kernel/nft.h"
+#include "net/kernel/nftables.h"
+
+#include <linux/netfilter.h>
 
 static const struct rule_settings defaults = {
     .ipv6 = true, .dns_capture = true, .probe_v4 = {4, {169, 254, 7, 127}}, .probe_v6 = {16, {0xfd, 0x16}}};
@@ -96,8 +101,39 @@ TEST(test_the_kernel_takes_each_script_over_the_last)
         }
         AUTO_BUFFER struct buffer script = {0};
         rules_write_node(&script, &settings, &(struct ip_list){ips, bits % (ARRAY_LEN(ips) + 1), 0});
+        assert_ok(capture_prepare_node(NETNS_CURRENT, settings.ipv6));
         assert_ok(nft_run(NETNS_CURRENT, buffer_slice(&script)));
     }
+}
+
+static bool has_user_data(int netns_fd, const char *set)
+{
+    AUTO_NFTABLES struct nftables *nftables = NULL;
+    bool found = false;
+    assert_ok(nftables_open(netns_fd, &nftables));
+    assert_ok(nftables_set_has_user_data(nftables, (struct nft_table){NFPROTO_INET, NODE_TABLE_NAME}, set, &found));
+    return found;
+}
+
+TEST(test_the_nodes_sets_hold_nothing_that_an_older_nft_could_misread)
+{
+    skip_if_emulated();
+    AUTO_CLOSE int node = -1;
+    assert_ok(netns_create(&node));
+    assert_ok(nft_run(node, SLICE_LITERAL("table inet lateen_node { set pods_v6 { type ipv6_addr; }; }\n")));
+    assert_true(has_user_data(node, "pods_v6"));
+
+    struct rule_settings settings = defaults;
+    settings.ipv6 = true;
+    AUTO_BUFFER struct buffer script = {0};
+    rules_write_node(&script, &settings, &(struct ip_list){&(struct ip_addr){4, {10, 0, 0, 2}}, 1, 0});
+    assert_null(strstr(buffer_text(&script), "add set"));
+    assert_ok(capture_prepare_node(node, true));
+    assert_ok(nft_run(node, buffer_slice(&script)));
+    assert_false(has_user_data(node, "pods_v4") || has_user_data(node, "pods_v6"));
+
+    assert_ok(capture_prepare_node(node, true));
+    assert_ok(nft_run(node, SLICE_LITERAL("delete element inet lateen_node pods_v4 { 10.0.0.2 }\n")));
 }
 
 int main(void)
@@ -107,6 +143,7 @@ int main(void)
         cmocka_unit_test(test_an_annotation_cannot_add_to_a_script),
         cmocka_unit_test(test_only_a_sound_exclusion_is_taken),
         cmocka_unit_test(test_the_kernel_takes_each_script_over_the_last),
+        cmocka_unit_test(test_the_nodes_sets_hold_nothing_that_an_older_nft_could_misread),
     };
     return cmocka_run_group_tests(tests, isolate, end_isolation);
 }
