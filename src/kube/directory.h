@@ -11,7 +11,6 @@ enum directory_opening { DIRECTORY_MUST_EXIST, DIRECTORY_CREATE };
 struct error *directory_open(const char *path, enum directory_opening opening, struct directory **ret) MUST_USE;
 void directory_free(struct directory *directory); /* Abandons an open batch. Accepts NULL. */
 DEFINE_AUTO(struct directory *, directory_free)
-#define AUTO_DIRECTORY AUTO(directory_free)
 
 /* Between begin and commit the store is locked, and writes are seen by this handle alone. They then reach each watcher
  * together, as one revision. Outside a batch, each call is a batch of its own. */

@@ -43,7 +43,7 @@ static struct error *put_live(struct directory *directory, enum kind kind)
 
 static struct error *run(int argc, char **argv)
 {
-    AUTO_DIRECTORY struct directory *directory = NULL;
+    AUTO(directory_free) struct directory *directory = NULL;
     TRY(directory_open(argv[1], DIRECTORY_CREATE, &directory));
     enum kind kind;
     if (text_equal(argv[2], "put") || text_equal(argv[2], "delete"))

@@ -58,7 +58,8 @@ json_t *releases_find(const json_t *releases, const char *revision)
     return found;
 }
 
-const char *releases_active_revision(const json_t *releases)
+/* The one that the proxies use. */
+static const char *active_revision(const json_t *releases)
 {
     const json_t *main = releases_find_main(releases);
     return text_or(JSON_TEXT(main, "values", "proxy", "revision"), release_revision(main));
@@ -68,8 +69,7 @@ bool releases_have_proxies_on(const json_t *releases, const char *revision)
 {
     const json_t *main = releases_find_main(releases);
     return main && (release_has(main, "proxy") || release_has_gateway(main)) &&
-           !*JSON_TEXT(main, "values", "proxy", "controlAddress") &&
-           text_equal(revision, releases_active_revision(releases));
+           !*JSON_TEXT(main, "values", "proxy", "controlAddress") && text_equal(revision, active_revision(releases));
 }
 
 /* An image with no tag follows the chart's version, which must not happen to a revision that is only a bystander. */
@@ -98,7 +98,7 @@ static json_t *image_of(const json_t *values)
 /* A further revision starts as a copy of the active one's values. */
 static json_t *first_values(const json_t *releases, const json_t *own, const struct install_wish *wish)
 {
-    const json_t *model = own ? own : releases_find(releases, releases_active_revision(releases));
+    const json_t *model = own ? own : releases_find(releases, active_revision(releases));
     json_t *values = must_allocate(json_object());
     values_merge(values, wish->fallbacks);
     if (!wish->resets_values)
@@ -159,7 +159,7 @@ static void keep_only_control(json_t *values, const json_t *main)
 
 json_t *releases_plan_install(const json_t *releases, const struct install_wish *wish)
 {
-    const char *active = releases_active_revision(releases), *named = JSON_TEXT(wish->values, "revision");
+    const char *active = active_revision(releases), *named = JSON_TEXT(wish->values, "revision");
     const char *revision = text_or(named, active);
     const json_t *main = releases_find_main(releases), *own = releases_find(releases, revision);
     bool is_main = !main || own == main;

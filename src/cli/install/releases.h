@@ -15,7 +15,6 @@ char *release_control_name(const json_t *release) ALLOCATES; /* Of its Deploymen
 /* Both give NULL if there is none. */
 json_t *releases_find_main(const json_t *releases);
 json_t *releases_find(const json_t *releases, const char *revision);
-const char *releases_active_revision(const json_t *releases); /* The one that the proxies use. */
 /* Whether node proxies or a gateway depend on that revision's control plane. */
 bool releases_have_proxies_on(const json_t *releases, const char *revision);
 
