@@ -1,8 +1,10 @@
 """What `make install` and `make deb` leave works with no checkout."""
 
+import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
@@ -56,6 +58,15 @@ def test_man_pages_have_every_command_and_flag(installed):
         page = re.sub(".\b", "", output_of("mandoc", "-Tascii", pages / ("-".join(["lateen", *words[:1]]) + ".1")))
         assert " ".join(["lateen", *words]) in page
         assert set(re.findall(r"--[\w-]+", text.partition("\nFlags:\n")[2])) <= set(re.findall(r"--[\w-]+", page))
+
+
+def test_the_manual_lacks_only_the_source_that_it_links_to(prefix):
+    manual = prefix / "share/doc/lateen"
+    pages = [*manual.glob("*.md"), *(manual / "docs").rglob("*.md"), manual / "examples/shop/README.md"]
+    targets = {page.parent / link for page in pages for link in re.findall(r"\]\(([^):#]+)[#)]", page.read_text())}
+    assert len(targets) > 30
+    missing = {Path(os.path.relpath(target, manual)).parts[0] for target in targets if not target.exists()}
+    assert missing <= {"tests", "proto", ".github", "LICENSE"}  # A package's LICENSE leads into the system.
 
 
 def test_uninstall_removes_all_that_install_put_there(tmp_path):
