@@ -157,7 +157,7 @@ def test_every_flag_is_in_the_reference_of_its_command(lateen):
     missing = []
     for name, command in lateen.subcommands.items():
         own = text_of([ROOT / PAGE_OF_COMMAND[name]]) if name in PAGE_OF_COMMAND else section(f"`lateen {name}`")
-        flags = {flag for each in walk(command) for flag in each.flags if flag.startswith("--")}
+        flags = {flag for each in walk(command) for flag in each.flags}
         missing += [f"{name} {flag}" for flag in sorted(flags) if not mentions(own + section("Common flags"), flag)]
     assert not missing
 
