@@ -6,8 +6,8 @@ usual:
   netnsDir: /var/run/netns
 gke:
   binDir: /home/kubernetes/bin
-k3d:
-  binDir: /var/lib/rancher/k3s/data/cni
+k3d: # With k3s before 1.30.11, 1.31.7 and 1.32.3. Later ones are as k3s.
+  binDir: /bin
   confDir: /var/lib/rancher/k3s/agent/etc/cni/net.d
 k3s:
   binDir: /var/lib/rancher/k3s/data/cni

@@ -20,15 +20,13 @@ CLUSTER_KINDS = ("ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition"
 pytestmark = pytest.mark.skipif(not shutil.which("helm"), reason="helm is not on PATH")
 
 
-def template(values, namespace=SYSTEM, check=True, kubernetes="1.34.0"):
-    return run("helm", "template", "lateen", CHART, "-n", namespace, "--kube-version", kubernetes, "-f", "-",
-               input=json.dumps(values), check=check)
+def template(values, namespace=SYSTEM, check=True):
+    return run("helm", "template", "lateen", CHART, "-n", namespace, "-f", "-", input=json.dumps(values), check=check)
 
 
-def render(namespace=SYSTEM, kubernetes="1.34.0", **values):
+def render(namespace=SYSTEM, **values):
     """The objects, by "Kind/name"."""
-    text = template(merged(IMAGE, values), namespace, kubernetes=kubernetes).stdout
-    objects = [item for item in yaml.safe_load_all(text) if item]
+    objects = [item for item in yaml.safe_load_all(template(merged(IMAGE, values), namespace).stdout) if item]
     by_name = {f"{item['kind']}/{item['metadata']['name']}": item for item in objects}
     assert len(by_name) == len(objects)
     return by_name
@@ -266,7 +264,7 @@ def test_each_privilege_has_its_reason_in_the_guide(objects):
 
 @pytest.mark.parametrize("platform, changes", [
     ("gke", {"cni-bin": "/home/kubernetes/bin"}),
-    ("k3d", {"cni-bin": "/var/lib/rancher/k3s/data/cni", "cni-conf": "/var/lib/rancher/k3s/agent/etc/cni/net.d"}),
+    ("k3d", {"cni-bin": "/bin", "cni-conf": "/var/lib/rancher/k3s/agent/etc/cni/net.d"}),
     ("k3s", {"cni-bin": "/var/lib/rancher/k3s/data/cni", "cni-conf": "/var/lib/rancher/k3s/agent/etc/cni/net.d"}),
     ("microk8s", {"cni-bin": "/var/snap/microk8s/current/opt/cni/bin",
                   "cni-conf": "/var/snap/microk8s/current/args/cni-network"}),
@@ -278,12 +276,6 @@ def test_a_platform_sets_the_paths_that_the_user_has_not(objects, platform, chan
     assert host_paths(render(platform=platform), "agent") == expected
     chosen = render(platform=platform, agent={"cni": {"binDir": "/my bin"}})
     assert host_paths(chosen, "agent") == {**expected, "cni-bin": "/my bin"}
-
-
-@pytest.mark.parametrize("before, after", [("1.30.10", "1.30.11"), ("1.31.6", "1.31.7"), ("1.32.2", "1.32.3")])
-def test_the_plugin_goes_where_that_release_of_k3d_looks(before, after):
-    for version, folder in (before, "/bin"), (after, "/var/lib/rancher/k3s/data/cni"):
-        assert host_paths(render(kubernetes=f"v{version}+k3s1", platform="k3d"), "agent")["cni-bin"] == folder
 
 
 def test_platforms_get_the_objects_that_they_need():

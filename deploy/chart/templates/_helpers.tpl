@@ -38,10 +38,6 @@ lateen-validator{{ include "lateen.suffix" . }}
 {{/* agent.cni, with the platform's settings in its gaps. */}}
 {{- define "lateen.cni" -}}
 {{- $platforms := .Files.Get "platforms.yaml" | fromYaml -}}
-{{- /* The k3s image moved its plugins in the releases of March 2025. */ -}}
-{{- if semverCompare "<1.30.11 || ~1.31.0 <1.31.7 || ~1.32.0 <1.32.3" .Capabilities.KubeVersion.Version -}}
-{{- $_ := set $platforms.k3d "binDir" "/bin" -}}
-{{- end -}}
 {{ merge (deepCopy .Values.agent.cni) (get $platforms (.Values.platform | default "usual")) $platforms.usual | toYaml }}
 {{- end }}
 

@@ -24,12 +24,30 @@ static const struct finding_type
 
 static const struct place the_cluster = {.kind = "Cluster"};
 
-static const char *name_platform(const char *version, const json_t *node)
+/* From a version such as "v1.34.1+k3s1". */
+static bool parse_version(const char *version, uint64_t *ret_minor, uint64_t *ret_patch)
+{
+    struct slice rest = slice_of_text(version), minor;
+    if (!slice_take_prefix(&rest, "v1.") || !slice_take_until(&rest, '.', &minor))
+        return false;
+    struct slice patch = slice_take_at_most(&rest, strspn((const char *)rest.data, "0123456789"));
+    return slice_parse_uint(minor, UINT64_MAX, ret_minor) && slice_parse_uint(patch, UINT64_MAX, ret_patch);
+}
+
+/* Since its releases of March 2025, the image that k3d runs has its CNI plugins where any k3s does. */
+static bool is_old_k3s_image(const char *version)
+{
+    uint64_t minor, patch;
+    return parse_version(version, &minor, &patch) &&
+           ((minor == 30 && patch < 11) || (minor == 31 && patch < 7) || (minor == 32 && patch < 3));
+}
+
+const char *checks_name_platform(const char *version, const json_t *node)
 {
     if (strstr(version, "-gke"))
         return "gke";
     if (strstr(version, "+k3s"))
-        return slice_starts_with(slice_of_text(object_name(node)), "k3d-") ? "k3d" : "k3s";
+        return slice_starts_with(slice_of_text(object_name(node)), "k3d-") && is_old_k3s_image(version) ? "k3d" : "k3s";
     if (JSON_AT(object_labels(node), "microk8s.io/cluster"))
         return "microk8s";
     bool has_docker = strstr(JSON_TEXT(node, "status", "nodeInfo", "containerRuntimeVersion"), "docker");
@@ -49,7 +67,8 @@ struct error *checks_survey(struct cluster *cluster, const char *namespace, stru
         return TAKE_PTR(error);
     const char *version = JSON_TEXT(about, "gitVersion");
     snprintf(ret->version, sizeof(ret->version), "%s", version);
-    ret->platform = is_openshift ? "openshift" : name_platform(version, json_array_get(JSON_AT(nodes, "items"), 0));
+    ret->platform =
+        is_openshift ? "openshift" : checks_name_platform(version, json_array_get(JSON_AT(nodes, "items"), 0));
     /* Helm refuses to take over CRDs that plain manifests, or a release in another namespace, have left. */
     const char *owner = object_annotation(crd, "meta.helm.sh/release-namespace");
     ret->has_foreign_crds = crd && !(object_is_of_lateen(crd) && text_equal(owner, namespace));
@@ -58,10 +77,8 @@ struct error *checks_survey(struct cluster *cluster, const char *namespace, stru
 
 static void check_version(const char *version, struct findings *findings)
 {
-    struct slice rest = slice_of_text(version), minor;
-    uint64_t number;
-    if (slice_take_prefix(&rest, "v1.") && slice_take_until(&rest, '.', &minor) &&
-        slice_parse_uint(minor, UINT64_MAX, &number) && number < OLDEST_MINOR_VERSION)
+    uint64_t minor, patch;
+    if (parse_version(version, &minor, &patch) && minor < OLDEST_MINOR_VERSION)
         findings_add(findings, &too_old, the_cluster, "it runs Kubernetes %s, and Lateen needs 1.%d", version,
                      OLDEST_MINOR_VERSION);
 }

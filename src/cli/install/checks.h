@@ -11,6 +11,8 @@ struct cluster_facts {
 };
 
 struct error *checks_survey(struct cluster *cluster, const char *namespace, struct cluster_facts *ret) MUST_USE;
+/* The chart's platform for a cluster of that version with that Node, which may be NULL; or "". */
+const char *checks_name_platform(const char *version, const json_t *node);
 /* `steps` are as releases_plan_install gives them. */
 struct error *checks_run(struct cluster *cluster, const struct cluster_facts *facts, const char *namespace,
                          const json_t *steps, struct findings *findings) MUST_USE;

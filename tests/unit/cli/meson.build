@@ -1,1 +1,1 @@
-programs = ['command', 'harden', 'releases']
+programs = ['checks', 'command', 'harden', 'releases']
