@@ -49,6 +49,26 @@ def test_status_shows_the_gateway(two):
     wait_until(is_as_expected, "a gateway in sync, and no fault but the CA's short life")
 
 
+def test_a_load_balancer_is_missed_while_pending_and_used_once_it_has_an_address(two):
+    def install(**service):
+        return east.lateen("install", "-f", "-", input=json.dumps({"gateway": {"service": service}})).stderr
+
+    def status():
+        return east.lateen("status", check=False).stdout
+
+    if two.flat:
+        pytest.skip("one network has no gateway")
+    east = two.east.cluster
+    assert "no external address" in install(type="LoadBalancer", externalIPs=[]) and "LAT0312" in status()
+    two.west.await_answers("west")
+    east.kubectl("patch", "service", "-n", SYSTEM, "lateen-gateway", "--subresource=status", "--type=merge", "-p",
+                 json.dumps({"status": {"loadBalancer": {"ingress": [{"ip": east.node("node1").ip}]}}}))
+    two.west.await_answers("west", "east")
+    assert "LAT0312" not in status()
+    assert "no external address" not in install(**east.values["gateway"]["service"])
+    two.west.await_answers("west", "east")
+
+
 def test_a_global_service_spans_both_prefers_its_own_and_fails_over(two):
     west, east = two.west, two.east
     east.await_answers("west", "east")

@@ -87,6 +87,17 @@ static struct error *await_part(struct cluster *cluster, struct object_ref ref, 
     }
 }
 
+/* It does not wait: a load balancer can take minutes, and the rest of the mesh works without it. */
+static struct error *warn_of_pending_gateway(struct cluster *cluster, const char *namespace)
+{
+    AUTO_JSON json_t *service = NULL;
+    TRY(cluster_get_object(cluster, (struct object_ref){KIND_SERVICE, namespace, GATEWAY_NAME}, &service));
+    const char *trouble = gateway_service_trouble(service);
+    if (trouble)
+        command_warn("Service " GATEWAY_NAME ": %s; " GATEWAY_SERVICE_REMEDY, trouble);
+    return NULL;
+}
+
 struct error *progress_await_ready(struct cluster *cluster, const char *namespace, const json_t *release,
                                    int64_t patience_ms)
 {
@@ -105,7 +116,7 @@ struct error *progress_await_ready(struct cluster *cluster, const char *namespac
         if (parts[i].is_there)
             TRY(await_part(cluster, parts[i].ref, patience_ms));
     }
-    return NULL;
+    return release_has_gateway(release) ? warn_of_pending_gateway(cluster, namespace) : NULL;
 }
 
 struct error *progress_await_end(struct cluster *cluster, const char *namespace, const char *labels,

@@ -1,6 +1,7 @@
 #include "cli/status/health.h"
 
 #include "base/clock.h"
+#include "cli/names.h"
 #include "cli/view/pods.h"
 #include "cli/view/sync.h"
 
@@ -17,7 +18,8 @@ static const struct finding_type
     certificate_trouble = {"LAT0306", FINDING_ERROR, "read the logs of the proxy and the control plane, scope ca"},
     ca_trouble = {"LAT0307", FINDING_WARNING, "renew or mend the Secret cacerts"},
     input_trouble = {"LAT0308", FINDING_WARNING, "run 'lateen analyze', and read the control plane's log"},
-    pods_refused = {"LAT0309", FINDING_ERROR, "lift what refuses them, such as a quota or a Pod Security level"};
+    pods_refused = {"LAT0309", FINDING_ERROR, "lift what refuses them, such as a quota or a Pod Security level"},
+    gateway_unexposed = {"LAT0312", FINDING_WARNING, GATEWAY_SERVICE_REMEDY};
 
 static struct place place_of(const struct part *part)
 {
@@ -121,6 +123,20 @@ static json_t *gather_certificates(const struct examination *self, enum part_rol
     return parts_gather(self->parts, &proxies, "/config_dump?only=certificates", self->errors);
 }
 
+static void judge_gateway_service(const struct examination *self)
+{
+    const struct site *site = self->parts->site;
+    const struct store_query query = {KIND_SERVICE, site->system_namespace, .fields = "metadata.name=" GATEWAY_NAME};
+    AUTO_JSON json_t *found = NULL;
+    if (site->cluster)
+        error_free(site_collect(site, &query, &found));
+    const json_t *service = json_array_get(found, 0);
+    const char *trouble = gateway_service_trouble(service);
+    if (trouble)
+        findings_add(self->findings, &gateway_unexposed, place_in(object_ref_of(KIND_SERVICE, service), NULL), "%s",
+                     trouble);
+}
+
 static json_t *examine_gateways(const struct examination *self)
 {
     AUTO_JSON json_t *dumps = gather_certificates(self, PART_GATEWAY);
@@ -129,6 +145,8 @@ static json_t *examine_gateways(const struct examination *self)
         if ((*part)->role == PART_GATEWAY)
             json_array_append_new(entries, examine_proxy(self, *part, JSON_AT(dumps, (*part)->name)));
     }
+    if (json_array_size(entries) > 0)
+        judge_gateway_service(self);
     return entries;
 }
 

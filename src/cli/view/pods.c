@@ -70,3 +70,11 @@ char *workload_refusal(struct cluster *cluster, const json_t *workload)
     bool holds = failure && !has_pod_since(cluster, workload, JSON_TEXT(failure, "lastTimestamp"));
     return holds ? xstrdup(JSON_TEXT(failure, "message")) : NULL;
 }
+
+const char *gateway_service_trouble(const json_t *service)
+{
+    if (!service || json_array_size(JSON_AT(service, "status", "loadBalancer", "ingress")) > 0 ||
+        json_array_size(JSON_AT(service, "spec", "externalIPs")) > 0)
+        return NULL;
+    return "it has no external address yet, so other networks cannot reach this one";
+}

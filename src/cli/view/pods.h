@@ -1,4 +1,4 @@
-/* What Kubernetes says of the pods of the mesh's own parts, each of which has one container. */
+/* What Kubernetes says of the mesh's own parts and their pods, each of which has one container. */
 #pragma once
 
 #include "base/arena.h"
@@ -13,3 +13,6 @@ const char *pod_variable(const json_t *pod, const char *name);
 const char *pod_trouble(const json_t *pod, struct arena *arena);
 /* Why Kubernetes creates no pod for a DaemonSet or Deployment that lacks some, or NULL. The caller frees it. */
 char *workload_refusal(struct cluster *cluster, const json_t *workload);
+/* Why other networks cannot reach the east-west gateway through its Service, or NULL. Accepts NULL. */
+const char *gateway_service_trouble(const json_t *service);
+#define GATEWAY_SERVICE_REMEDY "wait for its load balancer, or set gateway.service.externalIPs"
