@@ -45,7 +45,7 @@ sanitized: packages-build packages-unit build/sanitize/build.ninja
 test: packages-test sanitized
 	@$(PYTHON) scripts/run_tests.py build/sanitize $(IN_PARALLEL)
 
-test-cluster: packages-test packages-image sanitized
+test-cluster: packages-test packages-image packages-push sanitized
 	@$(if $(LATEEN_IMAGE),,tests/cluster/lab/kube-lab check && tests/cluster/lab/kube-lab deps)
 	@LATEEN_BUILD=build/sanitize $(PYTHON) -m pytest tests/cluster $(PYTEST_FLAGS)
 

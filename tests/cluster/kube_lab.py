@@ -17,6 +17,7 @@ from cluster import Cluster, run
 from harness import BUILD, ROOT
 
 KUBE_LAB = ROOT / "tests/cluster/lab/kube-lab"
+UNPACKED = Path(os.environ.get("KUBE_LAB_HOME") or "/var/cache/kube-lab") / "unpacked"
 CLONE_NEWNET = 0x40000000
 REPORTS = "/var/log/sanitizers"
 
