@@ -2,11 +2,13 @@
 
 import contextlib
 import json
+import re
 
 import pytest
 import yaml
 
 from cluster import REDIRECTION, SYSTEM, Pod, is_ready, wait_until
+from harness import ROOT
 from manifests import peer_authentication
 from traffic import assert_talks, connected_pair
 from wiretap import Wiretap, is_only_hbone
@@ -163,6 +165,23 @@ def traces(node):
     files = node.exec("sh", "-c", "grep -rl lateen /etc/cni/net.d; find /opt/cni/bin /run/istio-cni -name '*lateen*'")
     tables = node.exec("nft", "list", "tables")
     return [word for word in (files.stdout + tables.stdout).split() if "lateen" in word]
+
+
+def test_a_chained_plugin_is_removed_by_hand_as_the_guide_says(lab, mesh, namespace):
+    section = (ROOT / "docs/break-glass.md").read_text().partition("## Removing Lateen from a node")[2]
+    usual, chained = re.findall(r"```sh\n(.*?)```", section, re.DOTALL)
+    node = lab.node("node2")
+    primary = json.loads(node.path(PRIMARY).read_text())
+    lab.install(agent={"cni": {"mode": "chained"}})
+    (old,) = namespace.start(pod("old", "node2"))
+    with image_missing(lab, "node2"):
+        delete_role_pods(lab, "node2", "agent", "proxy", options=["--grace-period=5"])
+        assert is_captured(lab, old) and "lateen-cni" in node.path(PRIMARY).read_text()
+        node.exec("sh", "-ec", usual.replace(f"rm {OWN}\n", chained))
+        assert traces(node) == [] and json.loads(node.path(PRIMARY).read_text()) == primary
+        (new,) = namespace.start(pod("new", "node2"))
+        assert new.fetch(old.ip) == "old" and old.fetch(new.ip) == "new"
+        namespace.kubectl("delete", "pod", "old")
 
 
 @pytest.mark.parametrize("how", ["deselected", "no hook"])
