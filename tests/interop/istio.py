@@ -107,6 +107,10 @@ class Istio:
     def upgrade(self, release, *flags):
         self.lab.helm("upgrade", release, self._charts / CHARTS[release], "--reuse-values", *flags)
 
+    def restore(self, release, saved_values):
+        """From what `helm get values` printed, and nothing else."""
+        self.lab.helm("install", release, self._charts / CHARTS[release], "-f", "-", "--wait", input=saved_values)
+
     def uninstall(self, *releases):
         self.lab.helm("uninstall", "--ignore-not-found", *releases)
 

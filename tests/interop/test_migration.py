@@ -21,6 +21,7 @@ IPTABLES = {"node1": "iptables-nft", "node2": "iptables-legacy"}
 class Migration:
     def __init__(self, istio, witness):
         self.istio, self.lab, self.witness = istio, istio.lab, witness
+        self.saved_values = {}
         self.controls, self.stages = ["istiod"], dict.fromkeys(self.lab.nodes)
         self.held = None
         # Calls that failed in a step at which no proxy stops listening. One that does resets those in its queue.
@@ -45,7 +46,7 @@ class Migration:
         self.lost_needlessly += self.settle(f"{node} is {'held' if held else 'free'}")
 
     def install_lateen(self, **values):
-        self.lab.install("-f", MIGRATION_VALUES / "lateen.yaml", wait=False, **values)
+        self.lab.install("-f", MIGRATION_VALUES / "lateen.yaml", "--wait", wait=False, **values)
 
     def captors(self, node):
         """Whose rules redirect the connections of that node's shop."""
@@ -79,7 +80,7 @@ class Migration:
 
     def prepare(self):
         for release in "istiod", "istio-cni", "ztunnel":
-            self.istio.upgrade(release, "-f", MIGRATION_VALUES / f"{release}.yaml")
+            self.istio.upgrade(release, "-f", MIGRATION_VALUES / f"{release}.yaml", "--wait")
             self.settle(f"{release} prepared")
         self.install_lateen()
         self.settle("Lateen installed")
@@ -91,7 +92,7 @@ class Migration:
             assert self.captors(node) == ["lateen"]
 
     def finish(self, **values):
-        self.lab.install(wait=False, **values)
+        self.lab.install("--wait", wait=False, **values)
         self.lost_needlessly += self.settle("Lateen without the migration's values")
         self.lab.kubectl("label", "nodes", "--all", "lateen/stage-")
         self.settle("labels removed")
@@ -100,13 +101,18 @@ class Migration:
         self.witness.add_newcomer(newcomer, "node1")
         self.witness.assert_newcomer_was_served(newcomer, "node1")
 
-    def reinstall(self, *releases):
-        self.lab.kubectl("label", "nodes", "--all", "lateen/stage=all")
+    def save_and_uninstall(self, *releases):
         for release in releases:
-            self.istio.install(release, "-f", MIGRATION_VALUES / f"{release}.yaml")
+            self.saved_values[release] = self.lab.helm("get", "values", release, "-o", "yaml").stdout
+        self.lab.helm("uninstall", *releases)
+
+    def reinstall(self, *releases):
+        self.lab.kubectl("label", "nodes", "--all", "lateen/stage=all", "--overwrite")
+        for release in releases:
+            self.istio.restore(release, self.saved_values.pop(release))
 
     def keep_istiod(self):
-        self.istio.uninstall("ztunnel", "istio-cni")
+        self.save_and_uninstall("ztunnel", "istio-cni")
         self.finish(control={"enabled": False}, proxy={"controlAddress": ISTIOD_ADDRESS})
 
     def restore_node_parts(self):
@@ -121,7 +127,7 @@ class Migration:
         self.install_lateen(control={"enabled": True}, proxy={"controlAddress": ""})
         self.lost_needlessly += self.settle("proxies on Lateen's control plane")
         self.istio.upgrade("istio-base", "--set", "defaultRevision=")
-        self.istio.uninstall("istiod", "ztunnel", "istio-cni")
+        self.save_and_uninstall("istiod", "ztunnel", "istio-cni")
         self.controls = ["lateen-control"]
         self.settle("Istio removed")
         self.finish()
