@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import yaml
 
 import harness
 from cluster import Cluster, run
@@ -47,8 +48,21 @@ def running_lab(*flags, lab=None):
         yield
 
 
+def load_compiled_image(root, lab):
+    archive = root / "build/lateen-image.tar"
+    version = yaml.safe_load((root / "deploy/chart/Chart.yaml").read_text())["appVersion"]
+    tag = f"compiled-{int(os.path.getmtime(archive))}"
+    kube_lab("load", archive, lab=lab)
+    for node in Path(kube_lab("kubeconfig", lab=lab).stdout.strip()).parents[1].glob("node*"):
+        kube_lab("exec", node.name, "ctr", "-n", "k8s.io", "images", "tag", "--force", f"localhost/lateen:{version}",
+                 f"localhost/lateen:{tag}", lab=lab)
+    return {"repository": "localhost/lateen", "tag": tag}
+
+
 def load_image(root, build, lab=None):
     """Gives the chart's value `image`. Each build has its own tag, so that a lab that is used again gets new pods."""
+    if os.environ.get("LATEEN_COMPILED_IMAGE"):
+        return load_compiled_image(root, lab)
     tag = f"test-{int(max(os.path.getmtime(build / name) for name in ('lateen', 'lateen-cni')))}"
     with tempfile.TemporaryDirectory() as work:
         run(root / "deploy/image/make-archive", f"localhost/lateen:{tag}", f"{work}/image.tar", "--from", build)
