@@ -1,7 +1,7 @@
 project(
   'lateen',
   'c',
-  version: '0.2.0',
+  version: '0.2.1',
   license: 'Apache-2.0',
   meson_version: '>= 1.0',
   default_options: ['c_std=gnu17', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized', 'b_pie=true'],
