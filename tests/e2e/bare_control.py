@@ -7,7 +7,6 @@ import http.client
 import json
 import os
 import queue
-import signal
 import socket
 import ssl
 import subprocess
@@ -24,7 +23,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 import manifests
-from harness import BUILD, LATEEN, PATIENCE, Metrics, wait_until
+from harness import BUILD, LATEEN, Metrics, PATIENCE, stopped, wait_until
 from stand_ins import ADDRESS, POLICY, decode, encode
 
 SERVER_NAME = "istiod.istio-system.svc"
@@ -238,13 +237,8 @@ class Control(contextlib.ExitStack):
         self.process.terminate()
         assert self.process.wait(PATIENCE) == self.exit_code
 
-    @contextlib.contextmanager
     def frozen(self):
-        self.process.send_signal(signal.SIGSTOP)
-        try:
-            yield
-        finally:
-            self.process.send_signal(signal.SIGCONT)
+        return stopped(self.process.pid)
 
     def http(self, path):
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.http_port)) as connection:
